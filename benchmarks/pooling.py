@@ -1,0 +1,82 @@
+"""Times roll and pooling: ours, stock, PyTorch's CPU kernels, jitted JAX, and a plain copy."""
+
+import argparse
+import statistics
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+import torch
+from matplotlib import pyplot
+from timing import finish, medians, print_header, print_row, timed
+from workloads import MAIN, OTHER_WINDOWS, Workload
+
+PEERS = ["stock", "CPU kernels", "JAX"]
+
+
+def jax_step(workload: Workload) -> Callable[[], Any]:
+    op = workload.jax_op
+    assert op is not None
+    x = jax.numpy.asarray(np.random.standard_normal(workload.shape), "float32")
+    grad = op(x)
+
+    @jax.jit
+    def step(x: Any, grad: Any) -> Any:
+        if not workload.train:
+            return op(x)
+        y, pullback = jax.vjp(op, x)
+        return y, pullback(grad)
+
+    return lambda: jax.block_until_ready(step(x, grad))
+
+
+def measure(workload: Workload, rounds: int) -> dict[str, float]:
+    step, source = workload.step("xla"), torch.randn(workload.shape).to("xla")
+    contenders = {
+        "ours": timed(lambda: finish(step())),
+        "stock": timed(lambda: finish(step()), stock=True),
+        "CPU kernels": timed(workload.step("cpu")),
+        "copy": timed(lambda: finish([-source])),
+    }
+    if workload.jax_op:
+        contenders["JAX"] = timed(jax_step(workload))
+    return {name: 1e3 * seconds for name, seconds in medians(contenders, rounds).items()}
+
+
+def report(workloads: list[Workload], rounds: int) -> list[dict[str, float]]:
+    columns = ["ours", *PEERS, "copy"]
+    print_header(["Workload (ms)", *columns, "stock / ours"])
+    rows = []
+    for workload in workloads:
+        rows.append(row := measure(workload, rounds))
+        print_row(workload.name, *(row.get(c, "") for c in columns), row["stock"] / row["ours"])
+    stock = statistics.geometric_mean(row["stock"] / row["ours"] for row in rows)
+    best = statistics.geometric_mean(
+        min(row[peer] for peer in PEERS if peer in row) / row["ours"] for row in rows
+    )
+    print(f"\nGeometric mean: {stock:.2f}x stock, {best:.2f}x the fastest peer")
+    return rows
+
+
+def draw(rows: list[dict[str, float]], path: str) -> None:
+    figure, axes = pyplot.subplots(figsize=(9, 6), layout="constrained")
+    for i, name in enumerate(["ours", *PEERS]):
+        places = np.arange(len(rows)) + (i - 1.5) / 5
+        axes.barh(places, [row.get(name, 0) for row in rows], 0.2, label=name)
+    axes.set_yticks(range(len(rows)), [workload.name for workload in MAIN])
+    axes.invert_yaxis()
+    axes.set_xlabel("median time in ms; shorter is better")
+    axes.legend()
+    figure.savefig(path, dpi=90)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--chart", help="PNG file to draw the main table in")
+    args = parser.parse_args()
+    main_rows = report(MAIN, args.rounds)
+    report(OTHER_WINDOWS, args.rounds)
+    if args.chart:
+        draw(main_rows, args.chart)

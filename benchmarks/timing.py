@@ -1,0 +1,58 @@
+"""What the benchmarks share: interleaved timing, and running xla work to completion."""
+
+import contextlib
+import os
+import statistics
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+os.environ.setdefault("PJRT_DEVICE", "CPU")
+
+import torch
+import torch_xla
+
+import torch_xla_status
+
+Timed = Callable[[], float]
+
+
+def finish(tensors: Iterable[torch.Tensor]) -> None:
+    """Runs the pending graph and waits for it. On CPU, sync(wait=True) returns before that."""
+    tensors = list(tensors)
+    torch_xla.sync(wait=True)
+    for tensor in tensors:
+        torch_xla._XLAC._unsafe_buffer_pointer(tensor)
+
+
+def timed(work: Callable[[], Any], stock: bool = False) -> Timed:
+    """Returns a function that gives the seconds that `work` takes, with us or on stock."""
+
+    def measure() -> float:
+        with torch_xla_status.disabled() if stock else contextlib.nullcontext():
+            start = time.perf_counter()
+            work()
+            return time.perf_counter() - start
+
+    return measure
+
+
+def medians(contenders: Mapping[str, Timed], rounds: int) -> dict[str, float]:
+    """Takes turns, so that drift hits all alike. Each timing follows a warm-up of its own."""
+    samples: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, measure in contenders.items():
+            measure()
+            samples[name].append(measure())
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def print_row(*cells: Any) -> None:
+    words = (f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print("|", " | ".join(words), "|", flush=True)
+
+
+def print_header(columns: Sequence[str]) -> None:
+    print()
+    print_row(*columns)
+    print("|---" * len(columns) + "|")

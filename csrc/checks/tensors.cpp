@@ -1,0 +1,69 @@
+#include "checks/tensors.h"
+
+#include <ATen/FunctionalTensorWrapper.h>
+
+#include <algorithm>
+
+namespace txs {
+
+bool IsDynamic(const at::Tensor& tensor) {
+  const auto sizes = tensor.sym_sizes();
+  return std::any_of(sizes.begin(), sizes.end(),
+                     [](const c10::SymInt& size) { return size.is_heap_allocated(); });
+}
+
+bool IsEmpty(const at::Tensor& tensor) {
+  const auto sizes = tensor.sym_sizes();
+  return std::any_of(sizes.begin(), sizes.end(), [](const c10::SymInt& size) {
+    return !size.is_heap_allocated() && size.as_int_unchecked() == 0;
+  });
+}
+
+at::DimVector UpperBounds(const at::Tensor& tensor) {
+  if (!IsDynamic(tensor)) return at::DimVector(C10_AS_INTARRAYREF_SLOW(tensor.sym_sizes()));
+  if (!at::functionalization::impl::isFunctionalTensor(tensor))
+    return at::DimVector(tensor.sizes());
+  // The functional wrapper refuses sizes(); the xla tensor inside answers with the bounds.
+  return at::DimVector(at::functionalization::impl::from_functional_tensor(tensor).sizes());
+}
+
+Status CheckOnXla(std::string_view name, const at::Tensor& tensor) {
+  TXS_REQUIRE(tensor.is_xla(), "expected `", name, "` to be on the xla device, got ",
+              Describe(tensor), " on ", tensor.device(), ".");
+  return OkStatus();
+}
+
+Status CheckDimInRange(std::string_view name, int64_t dim, const at::Tensor& tensor) {
+  const int64_t rank = std::max<int64_t>(tensor.dim(), 1);
+  TXS_REQUIRE_AS(kIndexError, -rank <= dim && dim < rank, "expected `", name, "` to be in range [",
+                 -rank, ", ", rank - 1, "] for ", Describe(tensor), ", got ", dim, ".");
+  return OkStatus();
+}
+
+Status CheckShape(std::string_view name, const at::Tensor& tensor, at::IntArrayRef sizes) {
+  TXS_REQUIRE(sizes.equals(UpperBounds(tensor)), "expected `", name, "` to have shape ", sizes,
+              ", got ", Describe(tensor), ".");
+  return OkStatus();
+}
+
+Status CheckDtype(std::string_view name, const at::Tensor& tensor, at::ScalarType dtype) {
+  TXS_REQUIRE(tensor.scalar_type() == dtype, "expected `", name, "` to have dtype ",
+              Describe(dtype), ", got ", Describe(tensor), ".");
+  return OkStatus();
+}
+
+Status CheckAllocatable(std::string_view name, at::ScalarType dtype, at::IntArrayRef sizes) {
+  for (const int64_t size : sizes) {
+    TXS_REQUIRE(size >= 0, "expected ", name, " to have no negative size, got ",
+                Describe(dtype, sizes), ".");
+  }
+  // Zeros are skipped: the strides of an empty tensor must not overflow either.
+  int64_t bytes = c10::elementSize(dtype);
+  for (const int64_t size : sizes) {
+    TXS_REQUIRE(!__builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes), "expected ",
+                name, " to take less than 2^63 bytes, got ", Describe(dtype, sizes), ".");
+  }
+  return OkStatus();
+}
+
+}  // namespace txs

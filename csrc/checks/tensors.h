@@ -1,0 +1,29 @@
+// Rules on tensors that many ops share. `name` is the argument's name as the user knows it.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <string_view>
+
+#include "checks/format.h"
+#include "status/macros.h"
+
+namespace txs {
+
+// Whether a size is only bounded, as after nonzero() with XLA_EXPERIMENTAL set.
+bool IsDynamic(const at::Tensor& tensor);
+
+bool IsEmpty(const at::Tensor& tensor);
+
+// The sizes, with the bound standing for each dynamic one.
+at::DimVector UpperBounds(const at::Tensor& tensor);
+
+Status CheckOnXla(std::string_view name, const at::Tensor& tensor);
+Status CheckDimInRange(std::string_view name, int64_t dim, const at::Tensor& tensor);
+Status CheckShape(std::string_view name, const at::Tensor& tensor, at::IntArrayRef sizes);
+Status CheckDtype(std::string_view name, const at::Tensor& tensor, at::ScalarType dtype);
+
+// Checks that a tensor of this description can exist: no negative size, and no overflow.
+Status CheckAllocatable(std::string_view name, at::ScalarType dtype, at::IntArrayRef sizes);
+
+}  // namespace txs

@@ -1,0 +1,19 @@
+// What the files of the pybind11 module share.
+#pragma once
+
+#include <torch/csrc/utils/pybind.h>
+
+namespace txs {
+
+namespace py = pybind11;
+
+// An attribute of torch_xla_status._host, the Python side of tensor_methods/host.h.
+py::object Hook(const char* name);
+
+// Decodes text that may hold a user's bytes, which need not be UTF-8.
+py::str Decode(const std::string& text);
+
+void BindCustomCalls(py::module_& module);
+void BindLowerings(py::module_& module);
+
+}  // namespace txs

@@ -1,0 +1,50 @@
+// Turns a status into a Python exception.
+#include <c10/util/Backtrace.h>
+#include <torch/csrc/utils/cpp_stacktraces.h>
+
+#include "python/python.h"
+#include "tensor_methods/host.h"
+
+namespace txs::host {
+namespace {
+
+py::handle BuiltinClass(Builtin builtin) {
+  switch (builtin) {
+    case Builtin::kIndexError:
+      return PyExc_IndexError;
+    case Builtin::kValueError:
+      return PyExc_ValueError;
+    case Builtin::kTypeError:
+      return PyExc_TypeError;
+    case Builtin::kNotImplementedError:
+      return PyExc_NotImplementedError;
+    default:
+      return PyExc_RuntimeError;
+  }
+}
+
+}  // namespace
+
+std::string CallingFunctional() {
+  const py::gil_scoped_acquire gil;
+  return Hook("calling_functional")().cast<std::string>();
+}
+
+void Raise(const std::string& op, Status status) {
+  if (status.cause()) std::rethrow_exception(status.cause());
+  const std::string cpp_stack = torch::get_cpp_stacktraces_enabled() ? c10::get_backtrace() : "";
+
+  // A c10::Error would reach Python as a plain RuntimeError. This way keeps the class.
+  const py::gil_scoped_acquire gil;
+  py::list trace;
+  for (const Frame& frame : status.trace()) {
+    trace.append(py::make_tuple(frame.function, frame.file, frame.line));
+  }
+  const py::object error =
+      Hook("error_from_status")(BuiltinClass(status.builtin()), static_cast<int>(status.code()),
+                                Decode(op), Decode(status.message()), trace, Decode(cpp_stack));
+  py::set_error(py::type::handle_of(error), error);
+  throw py::error_already_set();
+}
+
+}  // namespace txs::host

@@ -1,0 +1,43 @@
+// StatusOr<T>: a value, or the error that prevented it.
+#pragma once
+
+#include <optional>
+#include <utility>
+
+#include "status/status.h"
+
+namespace txs {
+
+template <typename T>
+class [[nodiscard]] StatusOr {
+ public:
+  StatusOr(T value) : value_(std::move(value)) {}
+  // A success without a value is a bug of ours; it must not read as a value.
+  StatusOr(Status error, Frame origin = Frame::Here())
+      : status_(error.ok() ? Status(Builtin::kRuntimeError, "produced no result.", origin)
+                           : std::move(error)) {}
+
+  bool ok() const { return status_.ok(); }
+  const Status& status() const& { return status_; }
+  Status status() && { return std::move(status_); }
+
+  // Only when ok().
+  const T& operator*() const& { return *value_; }
+  T&& operator*() && { return std::move(*value_); }
+  const T* operator->() const { return &*value_; }
+
+ private:
+  Status status_;
+  std::optional<T> value_;
+};
+
+// Records `frame` on an error and leaves a value as it is.
+template <typename T>
+StatusOr<T> Through(StatusOr<T> result, Frame frame) {
+  if (result.ok()) return result;
+  return std::move(result).status().Through(frame);
+}
+
+inline Status Through(Status status, Frame frame) { return std::move(status).Through(frame); }
+
+}  // namespace txs

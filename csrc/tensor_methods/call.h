@@ -1,0 +1,54 @@
+// One call of an op on its way through the dispatcher.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <ATen/core/function_schema.h>
+#include <ATen/core/ivalue.h>
+#include <ATen/core/stack.h>
+
+#include <tuple>
+
+#include "status/macros.h"
+
+namespace txs {
+
+using TensorPair = std::tuple<at::Tensor, at::Tensor>;
+
+// Runs code that is not ours and turns what it throws into a status.
+template <typename Function>
+auto Catching(Function&& function, Frame frame = Frame::Here()) -> StatusOr<decltype(function())> {
+  try {
+    return function();
+  } catch (...) {
+    return Status::FromCurrentException(frame);
+  }
+}
+
+class Call {
+ public:
+  virtual const c10::FunctionSchema& schema() const = 0;
+  virtual c10::ArrayRef<c10::IValue> args() const = 0;
+
+  // Runs the kernel that would have run without us.
+  virtual StatusOr<torch::jit::Stack> RunStock() const = 0;
+  // Sends other arguments through the dispatcher, to the default overload of `op`.
+  virtual StatusOr<torch::jit::Stack> RunOther(const std::string& op,
+                                               c10::ArrayRef<c10::IValue> args) const = 0;
+  // Counts the call in torch_xla's metrics, as a stock kernel counts its own.
+  virtual void Count() const = 0;
+
+  template <typename Result = at::Tensor>
+  StatusOr<Result> Stock() const {
+    TXS_ASSIGN_OR_RETURN(torch::jit::Stack results, RunStock());
+    if constexpr (std::is_same_v<Result, TensorPair>) {
+      return TensorPair(std::move(results[0]).toTensor(), std::move(results[1]).toTensor());
+    } else {
+      return std::move(results[0]).toTensor();
+    }
+  }
+
+ protected:
+  ~Call() = default;
+};
+
+}  // namespace txs

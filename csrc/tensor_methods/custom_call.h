@@ -1,0 +1,31 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "status/status_or.h"
+
+namespace txs {
+
+struct CustomCall {
+  std::vector<at::Tensor> inputs;
+  std::vector<std::vector<int64_t>> output_shapes;
+  std::vector<at::ScalarType> output_dtypes;
+  bool tpu = false;
+  std::string target;  // The payload, for the TPU form, which has none of the fields below.
+  bool has_side_effect = false;
+  std::string backend_config;
+  int64_t api_version = 0;
+  std::map<std::string, std::string> frontend_attributes;
+};
+
+StatusOr<std::vector<at::Tensor>> custom_call(const CustomCall& call);
+StatusOr<std::vector<at::Tensor>> tpu_custom_call(const CustomCall& call);
+
+// Checks a call of one of XLA's own targets against its fixed signature. Others pass.
+Status CheckBuiltinTargetSignature(const CustomCall& call);
+
+}  // namespace txs

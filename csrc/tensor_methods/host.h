@@ -1,0 +1,35 @@
+// What the C++ core needs from Python. csrc/python defines these functions.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "checks/window.h"
+#include "status/status_or.h"
+
+namespace txs {
+
+struct CustomCall;
+
+namespace host {
+
+// Adds the lowering of this name in torch_xla_status/_lowerings to the graph, as one node.
+StatusOr<std::vector<at::Tensor>> EmitLowering(std::string_view name, const PoolGeometry& geometry,
+                                               at::TensorList operands);
+
+StatusOr<std::vector<at::Tensor>> EmitCustomCall(const CustomCall& call);
+
+// Whether the device is one that our lowerings were not tuned on.
+bool OnAccelerator();
+
+// The function of torch.nn.functional that made this call, if one did.
+std::string CallingFunctional();
+
+// Throws `status` as a StatusError of `op`, or rethrows its cause. Only the boundary calls it.
+[[noreturn]] void Raise(const std::string& op, Status status);
+
+}  // namespace host
+}  // namespace txs

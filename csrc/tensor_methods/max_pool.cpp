@@ -1,0 +1,148 @@
+#include <ATen/ops/max_pool2d.h>
+#include <ATen/ops/max_pool2d_with_indices.h>
+#include <ATen/ops/max_pool3d_with_indices.h>
+#include <c10/core/GradMode.h>
+
+#include "checks/tensors.h"
+#include "tensor_methods/lower.h"
+#include "tensor_methods/registry.h"
+
+namespace txs {
+namespace {
+
+// Whether autograd, a transform or a tracer has to see the ops that are run on `input`.
+bool IsObserved(const at::Tensor& input) {
+  constexpr c10::DispatchKeySet kObservers({c10::DispatchKey::Python,
+                                            c10::DispatchKey::FuncTorchDynamicLayerFrontMode,
+                                            c10::DispatchKey::FuncTorchDynamicLayerBackMode});
+  const c10::DispatchKeySet keys =
+      input.key_set() | c10::impl::tls_local_dispatch_key_set().included_;
+  return keys.has_any(kObservers) || (c10::GradMode::is_enabled() && input.requires_grad()) ||
+         input._fw_grad(/*level=*/0).defined();
+}
+
+bool StockHasWindow(const PoolGeometry& geometry) {
+  return !geometry.dilated() && !geometry.empty() && !geometry.kernel_exceeds_input();
+}
+
+StatusOr<TensorPair> max_pool_nd(const Call& call, int64_t spatial_rank, const at::Tensor& input,
+                                 const WindowArgs& args, bool with_indices) {
+  TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
+                       FillAndCheckPoolNdInputs(Pool::kMax, spatial_rank, input, args));
+  if (with_indices) {
+    if (IsDynamic(input)) TXS_RETURN(call.Stock<TensorPair>());
+    TXS_RETURN(Lower<TensorPair>(call, "max_pool_with_indices", geometry, input));
+  }
+
+  // Stock's max_pool3d reaches into the tensor, which fails on the fake ones of torch.compile.
+  const bool traced_3d = spatial_rank == 3 && input.key_set().has(c10::DispatchKey::Python);
+  at::Tensor values;
+  if (IsDynamic(input) || (host::OnAccelerator() && StockHasWindow(geometry) && !traced_3d)) {
+    TXS_ASSIGN_OR_RETURN(values, call.Stock());
+  } else if (IsObserved(input)) {
+    // This op has PyTorch's own derivatives, of every order.
+    const auto pool = spatial_rank == 2 ? at::max_pool2d_with_indices : at::max_pool3d_with_indices;
+    TXS_RETURN(Catching([&] {
+      return pool(input, args.kernel_size, args.stride, args.padding, args.dilation,
+                  args.ceil_mode);
+    }));
+  } else {
+    TXS_ASSIGN_OR_RETURN(values, Lower(call, "max_pool", geometry, input));
+  }
+  return TensorPair(std::move(values), at::Tensor());
+}
+
+StatusOr<at::Tensor> max_pool_nd_backward(const Call& call, int64_t spatial_rank,
+                                          const at::Tensor& grad_output, const at::Tensor& input,
+                                          const WindowArgs& args, const at::Tensor& indices) {
+  TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
+                       FillAndCheckPoolNdInputs(Pool::kMax, spatial_rank, input, args));
+  TXS_RETURN_IF_ERROR(CheckGradOutput(grad_output, input, geometry));
+  TXS_RETURN_IF_ERROR(CheckIndices(indices, geometry.output_shape));
+  if (IsDynamic(grad_output)) TXS_RETURN(call.Stock());
+  TXS_RETURN(Lower(call, "max_pool_backward", geometry, {grad_output, indices}));
+}
+
+// PyTorch rewrites the 1-D ops as 2-D ones, whose errors would show another name and shape.
+Status max_pool1d_with_indices(const at::Tensor& input, at::IntArrayRef kernel_size,
+                               at::IntArrayRef stride, at::IntArrayRef padding,
+                               at::IntArrayRef dilation, bool ceil_mode) {
+  TXS_RETURN(FillAndCheckPoolNdInputs(Pool::kMax, 1, input,
+                                      {kernel_size, stride, padding, dilation, ceil_mode})
+                 .status());
+}
+
+StatusOr<at::Tensor> max_pool1d(const at::Tensor& input, at::IntArrayRef kernel_size,
+                                at::IntArrayRef stride, at::IntArrayRef padding,
+                                at::IntArrayRef dilation, bool ceil_mode) {
+  TXS_ASSIGN_OR_RETURN(
+      const PoolGeometry geometry,
+      FillAndCheckPoolNdInputs(Pool::kMax, 1, input,
+                               {kernel_size, stride, padding, dilation, ceil_mode}));
+  // A lone window has no use for its stride, which may be too large for the 2-D op.
+  const int64_t stride_2d = geometry.output_size()[0] == 1
+                                ? std::min<int64_t>(geometry.stride[0], INT32_MAX)
+                                : geometry.stride[0];
+  // PyTorch's own rewrite computes the indices too. Autocast has no rule for the 1-D op.
+  TXS_RETURN(Catching([&] {
+    const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::DispatchKey::AutocastXLA);
+    return at::max_pool2d(input.unsqueeze(-2), {1, geometry.kernel[0]}, {1, stride_2d},
+                          {0, geometry.padding[0]}, {1, geometry.dilation[0]}, ceil_mode)
+        .squeeze(-2);
+  }));
+}
+
+template <int64_t kRank>
+StatusOr<at::Tensor> max_pool(const Call& call, const at::Tensor& input,
+                              at::IntArrayRef kernel_size, at::IntArrayRef stride,
+                              at::IntArrayRef padding, at::IntArrayRef dilation, bool ceil_mode) {
+  TXS_ASSIGN_OR_RETURN(
+      TensorPair results,
+      max_pool_nd(call, kRank, input, {kernel_size, stride, padding, dilation, ceil_mode}, false));
+  return std::get<0>(std::move(results));
+}
+
+template <int64_t kRank>
+StatusOr<TensorPair> max_pool_with_indices(const Call& call, const at::Tensor& input,
+                                           at::IntArrayRef kernel_size, at::IntArrayRef stride,
+                                           at::IntArrayRef padding, at::IntArrayRef dilation,
+                                           bool ceil_mode) {
+  TXS_RETURN(
+      max_pool_nd(call, kRank, input, {kernel_size, stride, padding, dilation, ceil_mode}, true));
+}
+
+template <int64_t kRank>
+StatusOr<at::Tensor> max_pool_backward(const Call& call, const at::Tensor& grad_output,
+                                       const at::Tensor& input, at::IntArrayRef kernel_size,
+                                       at::IntArrayRef stride, at::IntArrayRef padding,
+                                       at::IntArrayRef dilation, bool ceil_mode,
+                                       const at::Tensor& indices) {
+  TXS_RETURN(max_pool_nd_backward(call, kRank, grad_output, input,
+                                  {kernel_size, stride, padding, dilation, ceil_mode}, indices));
+}
+
+// The backward op of stock's own autograd function, which takes no indices.
+Status max_pool2d_backward(const at::Tensor& grad_output, const at::Tensor& input,
+                           at::IntArrayRef kernel_size, at::IntArrayRef stride,
+                           at::IntArrayRef padding, bool ceil_mode) {
+  TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
+                       FillAndCheckPoolNdInputs(Pool::kMax, 2, input,
+                                                {kernel_size, stride, padding, {1}, ceil_mode}));
+  TXS_RETURN(CheckGradOutput(grad_output, input, geometry));
+}
+
+const Register kOps = {
+    Method<max_pool1d>("aten::max_pool1d", Layer::kEntry),
+    Method<max_pool<2>>("aten::max_pool2d", Layer::kEntry),
+    Method<max_pool<3>>("aten::max_pool3d", Layer::kEntry),
+    Check<max_pool1d_with_indices>("aten::max_pool1d_with_indices", Layer::kEntry),
+    Method<max_pool_with_indices<2>>("aten::max_pool2d_with_indices"),
+    Method<max_pool_with_indices<3>>("aten::max_pool3d_with_indices"),
+    Method<max_pool_backward<2>>("aten::max_pool2d_with_indices_backward"),
+    Method<max_pool_backward<3>>("aten::max_pool3d_with_indices_backward"),
+    Method<max_pool<2>>("xla::max_pool2d_forward"),
+    Check<max_pool2d_backward>("xla::max_pool2d_backward"),
+};
+
+}  // namespace
+}  // namespace txs

@@ -1,0 +1,61 @@
+#include "checks/tensors.h"
+#include "tensor_methods/lower.h"
+#include "tensor_methods/registry.h"
+
+namespace txs {
+namespace {
+
+StatusOr<PoolGeometry> CheckUnpool(int64_t spatial_rank, const at::Tensor& input,
+                                   const at::Tensor& indices, at::IntArrayRef output_size) {
+  TXS_RETURN_IF_ERROR(CheckOnXla("input", input));
+  TXS_ASSIGN_OR_RETURN(PoolGeometry geometry,
+                       CheckResizedPoolInputs(spatial_rank, input, output_size, 1));
+  TXS_RETURN_IF_ERROR(CheckIndices(indices, geometry.input_shape));
+  TXS_RETURN_IF_ERROR(CheckPoolDtype(Pool::kMax, input));
+  return geometry;
+}
+
+// F.max_unpool1d appends a dimension in Python, so its errors are worded again without it.
+Status max_unpool1d(const at::Tensor& input, const at::Tensor& indices,
+                    at::IntArrayRef output_size) {
+  TXS_ASSIGN_OR_RETURN(const TensorPair written, Catching([&] {
+                         return TensorPair(input.squeeze(-1), indices.squeeze(-1));
+                       }));
+  TXS_RETURN(CheckUnpool(1, std::get<0>(written), std::get<1>(written),
+                         output_size.slice(0, output_size.size() - 1))
+                 .status());
+}
+
+StatusOr<at::Tensor> max_unpool_nd(const Call& call, int64_t spatial_rank, const at::Tensor& input,
+                                   const at::Tensor& indices, at::IntArrayRef output_size) {
+  auto checked = CheckUnpool(spatial_rank, input, indices, output_size);
+  if (!checked.ok() && host::CallingFunctional() == "max_unpool1d") {
+    TXS_RETURN_IF_ERROR(max_unpool1d(input, indices, output_size));
+  }
+  TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry, std::move(checked));
+  const bool stock_accepts = input.dim() == spatial_rank + 2 && !geometry.empty();
+  if (IsDynamic(input) || (host::OnAccelerator() && stock_accepts)) TXS_RETURN(call.Stock());
+  TXS_RETURN(Lower(call, "max_unpool", geometry, {input, indices}));
+}
+
+StatusOr<at::Tensor> max_unpool2d(const Call& call, const at::Tensor& input,
+                                  const at::Tensor& indices, at::IntArrayRef output_size) {
+  TXS_RETURN(max_unpool_nd(call, 2, input, indices, output_size));
+}
+
+StatusOr<at::Tensor> max_unpool3d(const Call& call, const at::Tensor& input,
+                                  const at::Tensor& indices, at::IntArrayRef output_size,
+                                  at::IntArrayRef stride, at::IntArrayRef padding) {
+  TXS_RETURN_IF_ERROR(CheckPoolNdInputHasSize(3, "stride", stride));
+  TXS_RETURN_IF_ERROR(CheckPoolNdInputHasSize(3, "padding", padding));
+  TXS_RETURN_IF_ERROR(CheckPoolNdInputIsPositive("stride", stride));
+  TXS_RETURN(max_unpool_nd(call, 3, input, indices, output_size));
+}
+
+const Register kOps = {
+    Method<max_unpool2d>("aten::max_unpool2d"),
+    Method<max_unpool3d>("aten::max_unpool3d"),
+};
+
+}  // namespace
+}  // namespace txs

@@ -1,0 +1,77 @@
+// The `out=` overloads of roll and pooling. Stock's cast the result silently, and without
+// functionalization they call stock's kernels directly, past our checks.
+#include <ATen/native/Resize.h>
+
+#include "checks/tensors.h"
+#include "tensor_methods/registry.h"
+
+namespace txs {
+namespace {
+
+// Computes `functional` on the leading arguments and copies its results to the trailing ones.
+StatusOr<torch::jit::Stack> CopyToOut(const Call& call, const std::string& functional) {
+  const auto& parameters = call.schema().arguments();
+  const size_t first_out = parameters.size() - call.schema().returns().size();
+  const auto args = call.args();
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (!args[i].isTensor()) continue;
+    TXS_RETURN_IF_ERROR(CheckOnXla(UserName(parameters[i].name()), args[i].toTensor()));
+  }
+  TXS_ASSIGN_OR_RETURN(const torch::jit::Stack results,
+                       call.RunOther(functional, args.slice(0, first_out)));
+  const auto outs = args.slice(first_out);
+  for (size_t i = 0; i < outs.size(); ++i) {
+    TXS_RETURN_IF_ERROR(CheckDtype(parameters[first_out + i].name(), outs[i].toTensor(),
+                                   results[i].toTensor().scalar_type()));
+  }
+  TXS_RETURN(Catching([&] {
+    for (size_t i = 0; i < outs.size(); ++i) {
+      const at::Tensor &out = outs[i].toTensor(), &result = results[i].toTensor();
+      at::native::resize_output_symint(out, result.sym_sizes());
+      out.copy_(result);
+    }
+    return outs.vec();
+  }));
+}
+
+StatusOr<torch::jit::Stack> out_overload(const Call& call) {
+  TXS_RETURN(CopyToOut(call, call.schema().name()));
+}
+
+// The one overload whose functional form has another name.
+StatusOr<torch::jit::Stack> adaptive_avg_pool3d_backward_out(const Call& call) {
+  TXS_RETURN(CopyToOut(call, "aten::_adaptive_avg_pool3d_backward"));
+}
+
+Registration Out(const char* op) { return Method<out_overload>(op, Layer::kOut); }
+
+const Register kOps = {
+    Out("aten::roll.out"),
+    Out("aten::avg_pool1d.out"),
+    Out("aten::avg_pool2d.out"),
+    Out("aten::avg_pool3d.out"),
+    Out("aten::avg_pool2d_backward.grad_input"),
+    Out("aten::avg_pool3d_backward.grad_input"),
+    Out("aten::max_pool2d_with_indices.out"),
+    Out("aten::max_pool3d_with_indices.out"),
+    Out("aten::max_pool2d_with_indices_backward.grad_input"),
+    Out("aten::max_pool3d_with_indices_backward.grad_input"),
+    Out("aten::adaptive_avg_pool1d.out"),
+    Out("aten::adaptive_avg_pool2d.out"),
+    Out("aten::adaptive_avg_pool3d.out"),
+    Out("aten::_adaptive_avg_pool2d.out"),
+    Out("aten::_adaptive_avg_pool3d.out"),
+    Out("aten::_adaptive_avg_pool2d_backward.out"),
+    Out("aten::_adaptive_avg_pool3d_backward.out"),
+    Method<adaptive_avg_pool3d_backward_out>("aten::adaptive_avg_pool3d_backward.grad_input",
+                                             Layer::kOut),
+    Out("aten::adaptive_max_pool2d.out"),
+    Out("aten::adaptive_max_pool3d.out"),
+    Out("aten::adaptive_max_pool2d_backward.grad_input"),
+    Out("aten::adaptive_max_pool3d_backward.grad_input"),
+    Out("aten::max_unpool2d.out"),
+    Out("aten::max_unpool3d.out"),
+};
+
+}  // namespace
+}  // namespace txs

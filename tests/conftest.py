@@ -1,0 +1,29 @@
+import os
+
+os.environ["PJRT_DEVICE"] = "CPU"
+
+import pytest
+import torch
+import torch_xla
+
+import torch_xla_status
+
+pytest.register_assert_rewrite("support")
+
+# Autograd counts the devices once, so xla must exist before the first backward() on CPU.
+torch.zeros(1).to("xla")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def clean_slate():
+    torch.manual_seed(0)
+    yield
+    assert torch_xla_status.is_enabled()
+
+
+@pytest.fixture
+def eager():
+    torch_xla.experimental.eager_mode(True)
+    yield
+    torch_xla.experimental.eager_mode(False)

@@ -1,0 +1,143 @@
+"""The same results and errors in every way of running."""
+
+import concurrent.futures
+
+import pytest
+import torch
+import torch.nn.functional as F
+import torch_xla
+from support import assert_same, data, error_of, gradient, run_script
+from torch_xla.stablehlo import exported_program_to_stablehlo
+
+BAD_STRIDE = "max_pool1d(): expected `stride` to be positive, got [0]."
+
+
+def network(x):
+    x = F.max_pool3d(torch.roll(x, 1, 2), 2, 1, dilation=2).flatten(1, 2)
+    x = F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2)
+    x = F.avg_pool2d(F.max_pool2d(x, 3, 1, 1), 2, 1, divisor_override=3)
+    return F.max_pool1d(F.adaptive_avg_pool2d(x, (3, 4)).flatten(2), 2)
+
+
+def check(run=network, backward=True):
+    x = data(4, 2, 4, 8, 8)
+    assert_same(run(x.to("xla")), network(x))
+    if backward:
+        assert_same(gradient(run, x.to("xla")), gradient(network, x))
+    bystander = x.to("xla") + 1
+    assert str(error_of(F.max_pool1d, bystander[0, 0], 2, 0)) == BAD_STRIDE
+    torch_xla.sync(wait=True)
+    assert_same(bystander, x + 1)
+
+
+def test_lazy():
+    check()
+
+
+def test_eager(eager):
+    check()
+
+
+def test_inference_mode():
+    with torch.inference_mode():
+        check(backward=False)
+
+
+def test_autocast():
+    x = data(1, 2, 4, 4)
+    with torch.autocast("xla", dtype=torch.bfloat16):
+        assert_same(F.max_pool2d(x.to("xla"), 2), F.max_pool2d(x.bfloat16(), 2))
+        assert_same(F.max_pool1d(x[0].to("xla"), 2), F.max_pool1d(x[0], 2))
+        assert str(error_of(F.max_pool1d, x[0].to("xla"), 2, 0)) == BAD_STRIDE
+
+
+def test_compile():
+    check(torch.compile(network, backend="openxla", fullgraph=True))
+
+
+def test_threads():
+    def work(size):
+        x = data(1, 2, size, size)
+        assert str(error_of(F.max_pool1d, x[0].to("xla"), 2, 0)) == BAD_STRIDE
+        return F.max_pool2d(x.to("xla"), 2), F.max_pool2d(x, 2)
+
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        for actual, expected in list(pool.map(work, range(2, 14))):
+            assert_same(actual, expected)
+
+
+def test_an_error_in_backward_keeps_its_class():
+    x = data(3).to("xla").requires_grad_()
+    y = x * 2
+    y.register_hook(lambda grad: grad.roll(1, 5))
+    error = error_of(y.sum().backward)
+    assert isinstance(error, IndexError)
+    assert str(error) == "roll(): expected `dims` to be in range [-1, 0] for f32[3], got 5."
+
+
+def test_stablehlo_export():
+    class Network(torch.nn.Module):
+        forward = staticmethod(network)
+
+    x = data(4, 2, 4, 8, 8)
+    exported = exported_program_to_stablehlo(torch.export.export(Network(), (x,)))
+    assert "stablehlo.reduce_window" in exported.get_stablehlo_text()
+    torch.testing.assert_close(exported(x).cpu(), network(x))
+
+
+def test_spmd_keeps_a_sharded_batch_where_it_is(tmp_path):
+    run_script(
+        """
+        import torch_xla, torch_xla_status, torch_xla.distributed.spmd as xs
+        from support import assert_same, data, gradient
+        from test_modes import check, network
+        torch_xla.runtime.use_spmd()
+        x = data(4, 2, 4, 8, 8)
+        sharded = x.to("xla")
+        xs.mark_sharding(sharded, xs.Mesh(range(4), (4,)), (0, None, None, None, None))
+        result = gradient(network, sharded)
+        torch_xla.sync()
+        assert "devices=[4," in torch_xla._XLAC._get_xla_sharding_spec(result[0])
+        assert_same(result, gradient(network, x))
+        check()
+        """,
+        CPU_NUM_DEVICES="4",
+        XLA_FLAGS=f"--xla_dump_to={tmp_path}",
+    )
+    programs = [path.read_text() for path in tmp_path.glob("*after_optimizations.txt")]
+    assert programs
+    assert not any("all-gather" in program for program in programs)
+
+
+def test_without_functionalization():
+    run_script(
+        """
+        import test_modes, test_pool_errors, test_pool_values
+        from support import assert_fails_like_cpu, assert_matches_cpu
+        test_modes.check()
+        for case in test_pool_errors.CASES:
+            assert_fails_like_cpu(*case.values)
+        for expression in test_pool_values.KNOWN_FAULTS:
+            assert_matches_cpu(expression)
+        """,
+        XLA_DISABLE_FUNCTIONALIZATION="1",
+    )
+
+
+@pytest.mark.parametrize("functionalization_off", ["0", "1"])
+def test_bounded_dynamic_shapes(functionalization_off):
+    run_script(
+        """
+        import torch, torch.nn.functional as F, torch_xla_status
+        from support import error_of
+        x = torch.tensor([[0, 1, 1], [0, 0, 1]])
+        found = x.to("xla").nonzero().float()
+        assert isinstance(found.shape[0], torch.SymInt)
+        expected = x.nonzero().float()
+        assert found.roll(1, 1).cpu().equal(expected.roll(1, 1))
+        assert (found * 2).sum().item() == 2 * expected.sum().item()
+        assert error_of(found.roll, 1, 2).op == "roll"
+        """,
+        XLA_EXPERIMENTAL="nonzero",
+        XLA_DISABLE_FUNCTIONALIZATION=functionalization_off,
+    )

@@ -1,0 +1,166 @@
+import math
+import random
+
+import pytest
+import torch
+import torch.nn.functional as F
+import torch_xla
+from support import assert_matches_cpu, assert_same, data, evaluate, lines
+from torch_xla.debug import metrics
+
+import torch_xla_status
+from torch_xla_status import _C
+
+KNOWN_FAULTS = lines("""
+torch.roll(T(0, 3), 1, 0)
+F.adaptive_avg_pool2d(T(1, 2, 2), (0, 1))
+F.adaptive_max_pool2d(T(1, 2, 2), (0, 1), return_indices=True)
+[F.avg_pool2d(T(1, 2, 2), 2, divisor_override=d) for d in (None, 1, -2)]
+grad(lambda x: F.avg_pool2d(x, 3, 2, 1, True, divisor_override=5), T(1, 4, 6))
+F.avg_pool1d(T(1, 2), 3, ceil_mode=True), F.max_pool1d(T(1, 2), 3, ceil_mode=True)
+F.avg_pool2d(T(1, 4, 4), 2**31 - 1, 1, 2**30 - 1) * 2.0**60
+F.max_pool2d(T(1, 4, 4), 2**31 - 1, 1, 2**30 - 1, return_indices=True)
+F.max_pool1d(T(1, 4), 2, 2**40)
+F.avg_pool2d(T(1, 32, 32, dtype=torch.bfloat16).abs(), 32)
+F.avg_pool2d(T(1, 8, 8, dtype=torch.float16).abs() * 2000, 8)
+F.avg_pool2d(T(1, 5, 5, dtype=torch.long), 2, 2, 1)
+grad(lambda x: F.max_pool2d(x, 2, 1, 0, 3), T(1, 2, 7, 7))
+grad(lambda x: F.max_pool2d(x, 2), T(0, 1, 2, 2)), F.max_pool2d(T(0, 1, 2, 2), 2, 1, 1)
+F.max_pool2d(T(1, 1, 1), 2, 1, 1, 2, return_indices=True)
+F.max_pool2d(T(1, 4, 4), 2, return_indices=True)[1].float() + 1
+F.max_pool2d(L(1, 2, 2).byte(), 2, 1, 1, return_indices=True)
+F.max_pool1d(V([[nan, 1, nan, 0, -inf, -inf]]), 2, 1, 1, return_indices=True)
+F.max_unpool1d(V([[nan, -inf]]), V([[1, 2]]), 2)
+aten.max_unpool2d(T(1, 1, 1), L(1, 1, 1), [0, 2])
+aten.max_pool2d_with_indices_backward(T(1, 2, 2), T(1, 4, 4), 2, 2, 0, 1, False, L(1, 2, 2) + 5)
+grad(lambda x: F.lp_pool1d(x, 2, 2), V([[nan, 1.0, 0.0, 0.0]]))
+grad(lambda x: F.adaptive_avg_pool2d(x, (3, 40)), T(2, 70, 3))
+F.adaptive_max_pool1d(T(2, 700), 9, return_indices=True)
+aten.avg_pool2d.out(T(1, 4, 4), [2], [], [0], False, True, 3, out=T(0))
+aten.adaptive_max_pool3d.out(T(1, 3, 3, 3), [2, 2, 2], out=T(0), indices=L(0))
+aten.adaptive_avg_pool2d.out(T(1, 5, 5), [2, 2], out=T(1, 2, 2))
+""")
+
+
+@pytest.fixture
+def as_accelerator():
+    _C.force_accelerator(True)
+    yield
+    _C.force_accelerator(False)
+
+
+@pytest.mark.parametrize("expression", KNOWN_FAULTS)
+def test_known_fault(expression):
+    assert_matches_cpu(expression)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int32, torch.uint16])
+def test_dtypes_that_only_cpu_lacks_stay_allowed(dtype):
+    x = data(1, 4, 4, dtype=torch.long) + 200
+    for pool in (F.avg_pool2d, F.max_pool2d):
+        assert_same(pool(x.to(dtype).to("xla"), 2), pool(x, 2).to(dtype))
+
+
+def draw_case(rng):
+    """Returns a pooling function and an input that it accepts."""
+    rank = rng.choice([1, 2, 2, 3])
+    size = [rng.randint(1, [90, 22, 7][rank - 1]) for _ in range(rank)]
+    x = data(*[2, 2][: rng.randint(1, 2)], *size, dtype=torch.float64)
+    kernel = [rng.randint(1, rng.choice([min(3, n), n])) for n in size]
+    stride = [rng.choice([1, 2, 3, k]) for k in kernel]
+    window = (kernel, stride, [rng.randint(0, k // 2) for k in kernel])
+    ceil, flag = rng.random() < 0.5, rng.random() < 0.5
+    output = [rng.randint(1, n + 2) for n in size]
+    dilation = [2 if flag and 2 * k <= n else 1 for k, n in zip(kernel, size, strict=True)]
+    divisor = [rng.choice([None, None, 3])] if rank > 1 else []
+
+    def op(name):
+        return getattr(F, f"{name}{rank}d")
+
+    def unpool(x):
+        pooled = op("max_pool")(x, kernel, return_indices=True)
+        return op("max_unpool")(*pooled, kernel, output_size=size)
+
+    functions = [
+        lambda x: op("avg_pool")(x, *window, ceil, flag, *divisor),
+        lambda x: op("max_pool")(x, *window, dilation, ceil),
+        lambda x: op("max_pool")(x, *window, dilation, ceil, return_indices=True),
+        lambda x: op("adaptive_avg_pool")(x, output),
+        lambda x: op("adaptive_max_pool")(x, output, return_indices=True),
+        lambda x: torch.roll(x, output, list(range(rank))),
+        unpool,
+    ]
+    return rng.choice(functions), x
+
+
+def derivatives(function, x, order):
+    """Returns the outputs, then the derivatives of a sum of their squares."""
+    results = [function(x.requires_grad_())]
+    y = results[0][0] if isinstance(results[0], tuple) else results[0]
+    for _ in range(order):
+        (y,) = torch.autograd.grad((y * y).sum(), x, create_graph=True)
+        results.append(y)
+    return results
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_values_and_two_derivatives(seed):
+    function, x = draw_case(random.Random(seed))
+    metrics.clear_counters()
+    actual = derivatives(function, x.to("xla"), 2)
+    torch_xla.sync()
+    assert_same(actual, derivatives(function, x, 2))
+    assert metrics.executed_fallback_ops() == []
+
+
+@pytest.mark.parametrize("seed", range(100, 200))
+def test_ties_and_special_values(seed):
+    rng = random.Random(seed)
+    function, x = draw_case(rng)
+    pool = rng.choice([[0, 1], [-math.inf], [-math.inf] * 5 + [1], [0, 1, 2, math.inf, math.nan]])
+    x = torch.tensor(rng.choices(pool, k=x.numel()), dtype=torch.float32).view(x.shape)
+    assert_same(function(x.to("xla")), function(x))
+
+
+@pytest.mark.parametrize("seed", range(200, 260))
+def test_accelerator_routes_are_right(seed, as_accelerator):
+    function, x = draw_case(random.Random(seed))
+    metrics.clear_counters()
+    assert_same(derivatives(function, x.to("xla"), 1), derivatives(function, x, 1))
+    assert metrics.executed_fallback_ops() == []
+
+
+@pytest.mark.parametrize(
+    ("expression", "keeps_stock"),
+    [
+        ("grad(lambda x: F.max_pool2d(x, 3, 2, 1), T(1, 2, 8, 8))[0]", True),
+        ("grad(lambda x: F.avg_pool2d(x, 5), T(1, 2, 10, 10))[0]", True),
+        ("F.max_unpool2d(T(1, 1, 1, 1), L(1, 1, 1, 1), 2)", True),
+        ("F.max_pool2d(T(1, 2, 8, 8), 2, dilation=2)", False),
+        ("F.avg_pool2d(T(1, 2, 8, 8), 2, divisor_override=3)", False),
+    ],
+)
+def test_accelerators_keep_the_lowerings_that_stock_gets_right(
+    expression, keeps_stock, as_accelerator
+):
+    ours = torch_xla._XLAC._get_graph_hash([evaluate(expression, "xla")])
+    with torch_xla_status.disabled():
+        stock = torch_xla._XLAC._get_graph_hash([evaluate(expression, "xla")])
+    assert (ours == stock) == keeps_stock
+
+
+def test_the_graph_stays_small_for_a_huge_kernel():
+    outputs = F.max_pool2d(data(1, 600, 600).to("xla"), 501, 1, 250, return_indices=True)
+    assert len(torch_xla._XLAC._get_xla_tensors_hlo(list(outputs)).splitlines()) < 700
+
+
+def test_a_training_loop_compiles_once():
+    x = data(2, 2, 8, 8).to("xla").requires_grad_()
+    for step in range(4):
+        x.grad = None
+        F.adaptive_avg_pool2d(F.max_pool2d(x, 3, 1), 4).sum().backward()
+        torch_xla.sync()
+        if step == 0:
+            metrics.clear_counters()
+    assert not metrics.counter_value("UncachedCompile")
+    assert metrics.counter_value("xla::max_pool2d_with_indices") == 3

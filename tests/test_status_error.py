@@ -1,0 +1,111 @@
+import gc
+import pickle
+import re
+import sys
+import traceback
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support import data, error_of, python, run_script
+
+from torch_xla_status import StatusCode, StatusError
+
+MESSAGE = "avg_pool3d(): expected argument kernel_size [2, 2] (size: 2) to have size of 3."
+ROOT = Path(__file__).parents[1]
+
+
+def short_kernel():
+    return error_of(F.avg_pool3d, data(1, 1, 4, 4, 4).to("xla"), [2, 2], [], [0])
+
+
+def test_fields():
+    error = short_kernel()
+    assert type(error) is StatusError
+    assert (error.code, error.op) == (StatusCode.INVALID_ARGUMENT, "avg_pool3d")
+    assert str(error) == error.message == MESSAGE
+    assert [frame.function for frame in error.trace] == [
+        "CheckPoolNdInputHasSize",
+        "FillAndCheckPoolNdInputs",
+        "avg_pool_nd",
+        "avg_pool3d",
+    ]
+
+
+def test_the_trace_points_at_real_lines():
+    for frame in short_kernel().trace:
+        source = (ROOT / frame.file).read_text().splitlines()
+        assert frame.file.startswith("csrc/")
+        assert "TXS_" in source[frame.line - 1]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="Python 3.10 prints no notes")
+def test_the_traceback_ends_with_the_trace():
+    error = short_kernel()
+    origin, *callers = error.trace
+    assert "".join(traceback.format_exception_only(error)) == (
+        f"torch_xla_status.StatusError: {MESSAGE}\n"
+        "Status Propagation Trace:\n"
+        f"    From: CheckPoolNdInputHasSize at {origin.file}:{origin.line} (error: {MESSAGE})\n"
+        + "".join(f"    From: {f.function} at {f.file}:{f.line}\n" for f in callers)
+    )
+
+
+def test_cpp_stack_traces():
+    code = "import torch, torch_xla_status; torch.roll(torch.ones(2).to('xla'), [])"
+    printed = python("-c", code, TORCH_SHOW_CPP_STACKTRACES="1").stderr
+    message = re.escape("roll(): expected `shifts` to have at least 1 element.")
+    assert re.search(
+        rf"StatusError: {message}\n\nStatus Propagation Trace:\n"
+        rf"    From: CheckRollShiftsRequired at \S+ \(error: {message}\)\n    From: roll at \S+\n\n"
+        r"Exception raised from CheckRollShiftsRequired at \S+ \(most recent call first\):\n.+",
+        printed,
+    )
+    assert printed.count("Status Propagation Trace") == 1
+
+
+def test_pickling_keeps_everything():
+    error = error_of(torch.roll, data(2).to("xla"), 1, 4)
+    copy = pickle.loads(pickle.dumps(error))
+    assert isinstance(copy, IndexError)
+    assert (type(copy), copy.args, vars(copy)) == (type(error), error.args, vars(error))
+
+
+def test_an_error_crosses_launch(tmp_path):
+    script = tmp_path / "train.py"
+    script.write_text(
+        "import torch, torch_xla, torch_xla_status\n"
+        "def work(index):\n"
+        "    torch.ones(2).to('xla').roll(1, 4)\n"
+        "if __name__ == '__main__':\n"
+        "    try:\n"
+        "        torch_xla.launch(work)\n"
+        "    except torch_xla_status.StatusError as error:\n"
+        "        print(isinstance(error, IndexError), error)\n"
+    )
+    assert python(script).stdout == (
+        "True roll(): expected `dims` to be in range [-1, 0] for f32[2], got 4.\n"
+    )
+
+
+def test_errors_leave_nothing_behind():
+    x = data(2).to("xla")
+    references = sys.getrefcount(x), x._use_count()
+    for _ in range(100):
+        error_of(torch.roll, x, [])
+    gc.collect()
+    assert (sys.getrefcount(x), x._use_count()) == references
+
+
+def test_cpu_errors_are_untouched():
+    output = run_script(
+        """
+        import torch, torch_xla_status
+        try:
+            torch.roll(torch.ones(2), [])
+        except RuntimeError as error:
+            print(type(error).__name__, error)
+        """
+    )
+    assert output == "RuntimeError `shifts` required\n"

@@ -1,0 +1,12 @@
+"""After this import, an op on `xla` gives CPU PyTorch's answer or a clear error at its line."""
+
+from . import _compat
+
+_compat.import_supported_wheels()
+
+from ._errors import StatusCode, StatusError  # noqa: E402
+from ._switch import disable, disabled, enable, is_enabled  # noqa: E402
+
+__all__ = ["StatusCode", "StatusError", "disable", "disabled", "enable", "is_enabled"]
+
+enable()

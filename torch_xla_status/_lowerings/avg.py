@@ -1,0 +1,88 @@
+"""Average pooling, as one sum for each dimension."""
+
+import math
+import operator
+from collections.abc import Iterable, Sequence
+
+from .._C import PoolGeometry
+from .axes import Axis, spatial_dims, window_axes
+from .hlo import Op, along, constant, dtype_of, is_integral, pad, reduce_window, shape_of
+
+
+def forward(geometry: PoolGeometry, input: Op) -> Op:
+    total = widen(input)
+    for axis in window_axes(geometry):
+        total = sum_windows(total, axis)
+    return _divide(total, geometry).cast(dtype_of(input))
+
+
+def backward(geometry: PoolGeometry, grad_output: Op) -> Op:
+    share = _divide(widen(grad_output), geometry)
+    return spread(share, window_axes(geometry)).cast(dtype_of(grad_output))
+
+
+def widen(op: Op) -> Op:
+    """Converts to the type that CPU accumulates in."""
+    dtype = dtype_of(op)
+    if dtype in ("f64", "c64", "c128", "u64"):
+        return op
+    return op.cast("s64" if is_integral(dtype) else "f32")
+
+
+def sum_windows(op: Op, axis: Axis) -> Op:
+    padded = pad(op, 0, axis.edges)
+    return reduce_window(padded, operator.add, 0, {axis.dim: (axis.taps, axis.stride)})
+
+
+def spread(op: Op, axes: Sequence[Axis]) -> Op:
+    """Gives each input element the sum of the windows that hold it."""
+    # Runs of this many elements lie in the same windows, so they are computed once and repeated.
+    runs = {axis.dim: math.gcd(axis.taps, axis.stride) for axis in axes}
+    for axis in reversed(axes):
+        taps, stride = axis.taps // runs[axis.dim], axis.stride // runs[axis.dim]
+        if axis.overlaps:
+            op = pad(op, 0, {axis.dim: (taps - 1, taps - 1, stride - 1)})
+            op = reduce_window(op, operator.add, 0, {axis.dim: (taps, 1)})
+    op = _repeat(op, {axis.dim: runs[axis.dim] if axis.overlaps else axis.taps for axis in axes})
+    for axis in axes:
+        if axis.stride > axis.taps and axis.windows > 1:
+            op = _insert_gaps(op, axis)
+    return pad(op, 0, {axis.dim: (-axis.before, -axis.after, 0) for axis in axes})
+
+
+def _repeat(op: Op, times: dict[int, int]) -> Op:
+    shape = shape_of(op)
+    split: list[int] = []
+    kept = []
+    for dim, size in enumerate(shape):
+        kept.append(len(split))
+        split += [size, times[dim]] if times.get(dim, 1) > 1 else [size]
+    merged = [size * times.get(dim, 1) for dim, size in enumerate(shape)]
+    return op.broadcast_in_dim(split, kept).reshape(merged)
+
+
+def _insert_gaps(op: Op, axis: Axis) -> Op:
+    """Puts zeros between the windows, for the elements that the stride skips."""
+    shape, gap = shape_of(op), axis.stride - axis.taps
+    outer, inner = shape[: axis.dim], shape[axis.dim + 1 :]
+    op = pad(op.reshape([*outer, axis.windows, axis.taps, *inner]), 0, {axis.dim + 1: (0, gap, 0)})
+    return pad(op.reshape([*outer, axis.windows * axis.stride, *inner]), 0, {axis.dim: (0, -gap, 0)})
+
+
+def divide_by_counts(op: Op, counts: Iterable[tuple[int, Sequence[int]]]) -> Op:
+    """Divides by the product of one count for each position of each dimension."""
+    first, *rest = (along(op, numbers, dim) for dim, numbers in counts)
+    return op / math.prod(rest, start=first)
+
+
+def _divide(op: Op, geometry: PoolGeometry) -> Op:
+    if geometry.divisor_override:
+        return op / constant(op, geometry.divisor_override)
+    counts = []
+    for i, dim in enumerate(spatial_dims(geometry)):
+        padding, kernel = geometry.padding[i], geometry.kernel[i]
+        margin = padding if geometry.count_include_pad else 0
+        low, high = -margin, geometry.input_shape[dim] + margin
+        starts = (j * geometry.stride[i] - padding for j in range(geometry.output_shape[dim]))
+        counts.append((dim, [min(start + kernel, high) - max(start, low) for start in starts]))
+    return divide_by_counts(op, counts)

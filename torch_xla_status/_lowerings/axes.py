@@ -1,0 +1,79 @@
+"""A pooling geometry, one dimension at a time."""
+
+import dataclasses
+import math
+
+from .._C import PoolGeometry
+
+
+@dataclasses.dataclass(frozen=True)
+class Axis:
+    """Window `i` reads `taps` elements, `dilation` apart, from `i * stride - before`."""
+
+    dim: int
+    size: int
+    windows: int
+    taps: int
+    stride: int
+    before: int
+    dilation: int = 1
+
+    @property
+    def after(self) -> int:
+        """The padding that the last window needs; negative if it leaves input unread."""
+        reach = (self.windows - 1) * self.stride + (self.taps - 1) * self.dilation + 1
+        return reach - self.before - self.size
+
+    @property
+    def edges(self) -> dict[int, tuple[int, int, int]]:
+        return {self.dim: (self.before, max(self.after, 0), 0)}
+
+    @property
+    def overlaps(self) -> bool:
+        return self.taps > self.stride
+
+
+def spatial_dims(geometry: PoolGeometry) -> range:
+    rank = len(geometry.input_shape)
+    return range(rank - geometry.spatial_rank, rank)
+
+
+def window_axes(geometry: PoolGeometry) -> list[Axis]:
+    """Drops the taps that read only padding, so that a huge kernel costs no more than its input."""
+    axes = []
+    for i, dim in enumerate(spatial_dims(geometry)):
+        size, windows = geometry.input_shape[dim], geometry.output_shape[dim]
+        stride, padding, dilation = geometry.stride[i], geometry.padding[i], geometry.dilation[i]
+        last = min(geometry.kernel[i] - 1, (size - 1 + padding) // dilation)
+        first = min(last, max(0, ceil_div(padding - (windows - 1) * stride, dilation)))
+        taps = last - first + 1
+        if taps == 1:
+            padding, first, dilation = padding - first * dilation, 0, 1
+        if windows == 1:
+            stride = max(size + padding, taps)
+        axes.append(Axis(dim, size, windows, taps, stride, padding - first * dilation, dilation))
+    return axes
+
+
+def adaptive_axes(geometry: PoolGeometry) -> list[Axis]:
+    """Returns each dimension's shortest window; they are the real ones where the sizes divide."""
+    axes = []
+    for dim in spatial_dims(geometry):
+        size, windows = geometry.input_shape[dim], geometry.output_shape[dim]
+        axes.append(Axis(dim, size, windows, ceil_div(size, windows), ceil_div(size, windows), 0))
+    return axes
+
+
+def adaptive_ranges(size: int, windows: int) -> list[range]:
+    return [
+        range(i * size // windows, ceil_div((i + 1) * size, windows)) for i in range(windows)
+    ]
+
+
+def plane_stride(geometry: PoolGeometry, dim: int) -> int:
+    """Returns how far a step along `dim` moves a pooling index."""
+    return math.prod(geometry.input_shape[dim + 1 :])
+
+
+def ceil_div(numerator: int, denominator: int) -> int:
+    return -(-numerator // denominator)

@@ -1,0 +1,94 @@
+"""Short forms of the xla_builder calls that the lowerings share."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch_xla.core import xla_builder as xb
+
+Op = Any  # xla_builder.Op, which has no annotations.
+
+
+def shape_of(op: Op) -> list[int]:
+    return list(op.shape().sizes)
+
+
+def dtype_of(op: Op) -> str:
+    return op.shape().dtype
+
+
+def is_integral(dtype: str) -> bool:
+    return dtype[0] in "su"
+
+
+def constant(like: Op, value: float | Sequence[Any], dtype: str | None = None) -> Op:
+    """Returns a constant in the builder of `like`, of its type unless `dtype` says otherwise."""
+    dtype = dtype or dtype_of(like)
+    source = torch.int64 if is_integral(dtype) else torch.float64
+    return xb.Op.constant(like.builder(), torch.tensor(value, dtype=source, device="cpu")).cast(
+        dtype
+    )
+
+
+def full(like: Op, value: float, shape: Sequence[int], dtype: str | None = None) -> Op:
+    return constant(like, value, dtype).broadcast(shape)
+
+
+def along(like: Op, values: Sequence[Any], dim: int, dtype: str | None = None) -> Op:
+    """Returns an array shaped `like` that holds `values` along `dim`."""
+    if len(set(values)) == 1:
+        return full(like, values[0], shape_of(like), dtype)
+    return constant(like, values, dtype).broadcast_in_dim(shape_of(like), [dim])
+
+
+def iota(like: Op, dim: int, dtype: str) -> Op:
+    return xb.Op.iota(like.builder(), xb.mkshape(dtype, shape_of(like)), dim)
+
+
+def index_dtype(*counts: int) -> str:
+    """Returns the narrowest type that counts this far, with room for padding."""
+    return "s32" if max(counts) < 2**30 else "s64"
+
+
+def lowest(dtype: str) -> float:
+    if dtype[0] == "s":
+        return -(2 ** (int(dtype[1:]) - 1))
+    return 0 if dtype[0] == "u" else -math.inf
+
+
+def pad(op: Op, value: float, edges: Mapping[int, tuple[int, int, int]]) -> Op:
+    """Pads each dimension in `edges` by (before, after, between); a negative edge crops."""
+    config = [edges.get(dim, (0, 0, 0)) for dim in range(len(shape_of(op)))]
+    return op.pad(constant(op, value), config) if any(map(any, config)) else op
+
+
+def take(op: Op, dim: int, positions: Sequence[Any]) -> Op:
+    """Gathers along `dim`. A list of lists puts two dimensions in its place."""
+    shape = shape_of(op)
+    index = constant(op, positions, index_dtype(shape[dim]))
+    rank = len(shape_of(index))
+    return xb.mkop(
+        "Gather",
+        (op.op, index.op),
+        offset_dims=[*range(dim), *range(dim + rank, len(shape) + rank - 1)],
+        collapsed_slice_dims=[dim],
+        start_index_map=[dim],
+        index_vector_dim=rank,
+        slice_sizes=[*shape[:dim], 1, *shape[dim + 1 :]],
+    )
+
+
+def combiner(function: Callable[[Op, Op], Op], like: Op) -> Any:
+    """Returns `function` as the scalar computation of a reduction or a scatter."""
+    return xb.create_computation("combine", function, [xb.mkshape(dtype_of(like), ())] * 2)
+
+
+def reduce_window(
+    op: Op, function: Callable[[Op, Op], Op], start: float, windows: Mapping[int, tuple[int, int]]
+) -> Op:
+    """Reduces each dimension in `windows` over (size, stride)."""
+    sizes, strides = zip(
+        *(windows.get(dim, (1, 1)) for dim in range(len(shape_of(op)))), strict=True
+    )
+    return op.reduce_window(constant(op, start), combiner(function, op), sizes, strides)

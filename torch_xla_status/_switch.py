@@ -1,0 +1,41 @@
+"""Switches the extension on and off, for the whole process."""
+
+import contextlib
+from collections.abc import Iterator
+
+from . import _C, _host, _xlac  # noqa: F401  (C++ looks up _host by name.)
+
+_BINDINGS = {"_xla_custom_call": _C.custom_call, "_xla_tpu_custom_call": _C.tpu_custom_call}
+
+_enabled = False
+
+
+def enable() -> None:
+    """Puts the extension's kernels in front of stock's. The import has done so already."""
+    global _enabled
+    _C.interpose()
+    _xlac.set_bindings(_BINDINGS)
+    _enabled = True
+
+
+def disable() -> None:
+    """Restores stock torch_xla. No other thread may be running xla ops meanwhile."""
+    global _enabled
+    _C.withdraw()
+    _xlac.set_bindings(_xlac.stock)
+    _enabled = False
+
+
+def is_enabled() -> bool:
+    return _enabled
+
+
+@contextlib.contextmanager
+def disabled() -> Iterator[None]:
+    """Runs a block on stock torch_xla, then restores the previous state."""
+    restore = enable if _enabled else disable
+    disable()
+    try:
+        yield
+    finally:
+        restore()
