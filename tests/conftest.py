@@ -10,6 +10,9 @@ import torch_xla_status
 
 pytest.register_assert_rewrite("support")
 
+if os.environ.get("TEST_FFI_DEVICE"):
+    torch_xla_status.ffi.use_cpu_plugin()
+
 # Autograd counts the devices once, so xla must exist before the first backward() on CPU.
 torch.zeros(1).to("xla")
 torch.set_num_threads(1)

@@ -65,9 +65,11 @@ def assert_matches_cpu(expression, fallbacks=()):
 
 
 def error_of(function, *args, **kwargs):
-    with pytest.raises(StatusError) as caught:
+    try:
         function(*args, **kwargs)
-    return caught.value
+    except StatusError as error:
+        return error
+    pytest.fail("no StatusError was raised")
 
 
 def assert_fails_like_cpu(expression, message):

@@ -88,23 +88,25 @@ def test_stablehlo_export():
 def test_spmd_keeps_a_sharded_batch_where_it_is(tmp_path):
     run_script(
         """
-        import torch_xla, torch_xla_status, torch_xla.distributed.spmd as xs
-        from support import assert_same, data, gradient
+        import torch, torch_xla, torch_xla_status, torch_xla.distributed.spmd as xs
+        from support import assert_same, data
         from test_modes import check, network
         torch_xla.runtime.use_spmd()
         x = data(4, 2, 4, 8, 8)
         sharded = x.to("xla")
         xs.mark_sharding(sharded, xs.Mesh(range(4), (4,)), (0, None, None, None, None))
-        result = gradient(network, sharded)
+        def squares(x):
+            return torch.autograd.grad(network(x.requires_grad_()).square().sum(), x)
+        result = squares(sharded)
         torch_xla.sync()
         assert "devices=[4," in torch_xla._XLAC._get_xla_sharding_spec(result[0])
-        assert_same(result, gradient(network, x))
+        assert_same(result, squares(x))
         check()
         """,
         CPU_NUM_DEVICES="4",
         XLA_FLAGS=f"--xla_dump_to={tmp_path}",
     )
-    programs = [path.read_text() for path in tmp_path.glob("*after_optimizations.txt")]
+    programs = [path.read_text() for path in tmp_path.glob("*SyncTensors*optimizations.txt")]
     assert programs
     assert not any("all-gather" in program for program in programs)
 

@@ -4,9 +4,10 @@ from . import _compat
 
 _compat.import_supported_wheels()
 
+from . import ffi  # noqa: E402
 from ._errors import StatusCode, StatusError  # noqa: E402
 from ._switch import disable, disabled, enable, is_enabled  # noqa: E402
 
-__all__ = ["StatusCode", "StatusError", "disable", "disabled", "enable", "is_enabled"]
+__all__ = ["StatusCode", "StatusError", "disable", "disabled", "enable", "ffi", "is_enabled"]
 
 enable()

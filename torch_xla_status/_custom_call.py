@@ -4,11 +4,14 @@ Stock hashes only the target, so a second call can run the first one's program. 
 is hashed whole, so the call is lowered once on placeholders and emitted as one.
 """
 
+import hashlib
 from collections.abc import Callable
+from typing import Any
 
 import torch
 
-from . import _xlac
+from . import _sync, _targets, _xlac
+from .ffi import _plugin
 
 Tensors = list[torch.Tensor]
 
@@ -22,24 +25,45 @@ def build_custom_call(
     target: bytes,
     shapes: list[list[int]],
     dtypes: list[torch.dtype],
-    *options: object,
+    *options: Any,
 ) -> Callable[[Tensors], Tensors]:
-    """Returns a function that makes the call on inputs shaped `like` these."""
+    """Returns a function that makes the call on inputs shaped `like` these.
+
+    `options` are stock's: has_side_effect, backend_config, api_version and frontend_attributes.
+    """
 
     def stock_call(inputs: Tensors) -> Tensors:
         if tpu:
             return _xlac.stock["_xla_tpu_custom_call"](inputs, target, shapes, dtypes)
         return _xlac.stock["_xla_custom_call"](inputs, target, shapes, dtypes, *options)
 
-    name = "tpu_custom_call" if tpu else "custom_call"
-    computation, order = _xlac.capture(name, stock_call, like)
-    op = f"xla::{name}"
+    def compile_alone() -> None:
+        with _xlac.lazy_mode():
+            inputs = [_xlac.placeholder(input_shapes[i]) for i in order]
+            _xlac.compile_only(_xlac.user_computation(op, inputs, computation))
+
+    kind = "tpu_custom_call" if tpu else "custom_call"
+    input_shapes = [_xlac.xla_shape(tensor, "") for tensor in like]
+    digest = hashlib.sha256(repr((input_shapes, target, shapes, dtypes, options)).encode())
+    name, op = f"{kind}_{digest.hexdigest()[:16]}", f"xla::{kind}"
+    computation, order = _xlac.capture(name, stock_call, input_shapes)
     needs_cast = not _UNSIGNED.isdisjoint(dtypes)
+
+    shown = kind if tpu else target.decode(errors="backslashreplace")
+    is_kernel = not tpu and _plugin.has_handler(shown) and options[2] == _plugin.API_VERSION
+    is_identity = shown == "Sharding" and (shapes, dtypes) == ([[*like[0].shape]], [like[0].dtype])
+    # Accelerators word their errors in ways that we cannot test, so calls go to them untried.
+    trusted = shown in ("TopK", "Qr", "Eigh") or _targets.on_accelerator()
+    call = _targets.Call(name, shown, tpu, compile_alone, runs=trusted or is_kernel or is_identity)
 
     def emit_lazily(inputs: Tensors) -> Tensors:
         outputs = _xlac.user_computation(op, [inputs[i] for i in order], computation)
+        if not call.runs:
+            _targets.note(call)
+        elif is_kernel:
+            _plugin.note_call(shown)
         if needs_cast:
-            return [output.to(dtype) for output, dtype in zip(outputs, dtypes, strict=True)]
+            outputs = [output.to(dtype) for output, dtype in zip(outputs, dtypes, strict=True)]
         return outputs
 
     def emit(inputs: Tensors) -> Tensors:
@@ -47,7 +71,7 @@ def build_custom_call(
             return emit_lazily(inputs)
         with _xlac.lazy_mode():  # Eager mode would run the call once for each output.
             outputs = emit_lazily(inputs)
-        _xlac.run_together(outputs)
+        _sync.run(kind, outputs, lambda: _xlac.run_together(outputs))
         return outputs
 
     return emit

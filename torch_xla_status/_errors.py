@@ -2,9 +2,12 @@
 
 import enum
 import functools
+import os
 import sys
 from collections.abc import Iterable
 from typing import Any, NamedTuple
+
+_INSTALL_ROOT = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class StatusCode(enum.IntEnum):
@@ -110,6 +113,18 @@ def make_error(
     return error
 
 
+def python_error(
+    op: str,
+    detail: str,
+    code: StatusCode = StatusCode.INVALID_ARGUMENT,
+    builtin: type[Exception] = RuntimeError,
+) -> StatusError:
+    """Builds an error whose trace is the function of ours that asks for it."""
+    caller = sys._getframe(1)
+    file = caller.f_code.co_filename.removeprefix(_INSTALL_ROOT)
+    return make_error(op, detail, code, builtin, [Frame(caller.f_code.co_name, file, caller.f_lineno)])
+
+
 def error_from_status(
     builtin: type[Exception],
     code: int,
@@ -125,7 +140,7 @@ def error_from_status(
 def calling_functional() -> str:
     """Returns the name of the torch.nn.functional function that made the call in progress."""
     frame: Any = sys._getframe()
-    while frame and frame.f_globals.get("__package__") == __package__:
+    while frame and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
         frame = frame.f_back
     is_functional = frame and frame.f_globals.get("__name__") == "torch.nn.functional"
     return frame.f_code.co_name if is_functional else ""

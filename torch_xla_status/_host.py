@@ -3,7 +3,9 @@
 from ._custom_call import build_custom_call
 from ._errors import calling_functional, error_from_status
 from ._lowerings import build_lowering
-from ._xlac import hardware, user_computation, xla_shape
+from ._sync import read
+from ._targets import on_accelerator
+from ._xlac import user_computation, xla_shape
 
 __all__ = [
     "build_custom_call",
@@ -11,10 +13,7 @@ __all__ = [
     "calling_functional",
     "error_from_status",
     "on_accelerator",
+    "read",
     "user_computation",
     "xla_shape",
 ]
-
-
-def on_accelerator() -> bool:
-    return hardware() != "CPU"

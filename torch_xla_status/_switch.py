@@ -3,9 +3,15 @@
 import contextlib
 from collections.abc import Iterator
 
-from . import _C, _host, _xlac  # noqa: F401  (C++ looks up _host by name.)
+from . import _C, _host, _sync, _xlac  # noqa: F401  (C++ looks up _host by name.)
+from .ffi._handlers import register_custom_call_target
 
-_BINDINGS = {"_xla_custom_call": _C.custom_call, "_xla_tpu_custom_call": _C.tpu_custom_call}
+_BINDINGS = {
+    "_xla_custom_call": _C.custom_call,
+    "_xla_tpu_custom_call": _C.tpu_custom_call,
+    "_xla_register_custom_call_target": register_custom_call_target,
+    **_sync.BINDINGS,
+}
 
 _enabled = False
 
@@ -22,7 +28,7 @@ def disable() -> None:
     """Restores stock torch_xla. No other thread may be running xla ops meanwhile."""
     global _enabled
     _C.withdraw()
-    _xlac.set_bindings(_xlac.stock)
+    _xlac.set_bindings({name: _xlac.stock[name] for name in _BINDINGS})
     _enabled = False
 
 

@@ -11,12 +11,14 @@ _XLAC = torch_xla._XLAC
 
 Computation = Any
 
-# The bindings that we stand in for, as stock defines them.
-stock = {name: getattr(_XLAC, name) for name in ("_xla_custom_call", "_xla_tpu_custom_call")}
+# The bindings as stock defines them, whichever we stand in for.
+stock: dict[str, Any] = dict(vars(_XLAC))
 
 user_computation = _XLAC._xla_user_computation
 xla_shape = _XLAC._xla_op_tensor_shape
 is_eager = _XLAC._get_use_eager_mode
+runtime_started = _XLAC._xla_runtime_is_initialized
+ir_text = _XLAC._get_xla_tensors_text
 
 
 def set_bindings(bindings: Mapping[str, Callable[..., Any]]) -> None:
@@ -39,22 +41,49 @@ def lazy_mode() -> Iterator[None]:
         _XLAC._set_use_eager_mode(was_eager)
 
 
-def run_together(tensors: Sequence[torch.Tensor]) -> None:
+def run_together(tensors: Sequence[torch.Tensor], wait: bool = False) -> None:
     """Runs the tensors' pending work as one graph, as eager mode does for one op."""
-    _XLAC._xla_sync_multi(tensors, [], False, False)
+    stock["_xla_sync_multi"](tensors, [], wait, False)
+
+
+def compile_only(tensors: Sequence[torch.Tensor]) -> None:
+    """Compiles the tensors' pending work. Unlike a sync, it loses nothing when it fails."""
+    stock["_xla_warm_up_cache"](tensors, [])
+
+
+def wait() -> None:
+    stock["_xla_wait_device_ops"]([])
+
+
+def pending(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Returns those of the tensors that have not been computed yet."""
+    flags = _XLAC._check_tensor_need_materialization(tensors)
+    return [tensor for tensor, flag in zip(tensors, flags, strict=True) if flag]
+
+
+def program_text(tensors: Sequence[torch.Tensor] | None) -> str:
+    """Returns the program that computes `tensors`, or every live tensor for None."""
+    if tensors is None:
+        return _XLAC._get_stablehlo([], "", [], False).decode(errors="replace")
+    return _XLAC._get_xla_tensors_hlo_proto(tensors).decode(errors="replace")
+
+
+def placeholder(shape: Any) -> torch.Tensor:
+    """Returns a tensor with no memory, for graphs that are compiled but never run."""
+    return stock["_xla_create_placeholder_tensor"](shape)
 
 
 def capture(
     name: str,
     function: Callable[[list[torch.Tensor]], list[torch.Tensor]],
-    like: Sequence[torch.Tensor],
+    shapes: Sequence[Any],
 ) -> tuple[Computation, list[int]]:
-    """Lowers `function` on tensors shaped `like` these, without running it.
+    """Lowers `function` on tensors of these XLA shapes, without running it.
 
-    Returns the computation, and for each of its parameters the position of the tensor in `like`.
+    Returns the computation, and for each of its parameters the position of its shape.
     """
     with lazy_mode():  # Eager mode would run the placeholders, which have no memory.
-        inputs = [_XLAC._xla_create_placeholder_tensor(xla_shape(tensor, "")) for tensor in like]
+        inputs = [placeholder(shape) for shape in shapes]
         context = _XLAC.lowering.LoweringContext(name)
         context.build(function(inputs))
     order = sorted(range(len(inputs)), key=lambda i: context.tensor_parameter_id(inputs[i]))

@@ -72,12 +72,10 @@ class DispatchedCall final : public Call {
   const c10::FunctionSchema& schema() const override { return site_.op.schema(); }
   c10::ArrayRef<c10::IValue> args() const override { return args_; }
 
-  StatusOr<Stack> RunStock() const override {
-    return Catching([&] {
-      Stack stack = args_.vec();
-      site_.stock.callBoxed(site_.op, keys_, &stack);
-      return stack;
-    });
+  Stack RunStockOrThrow() const override {
+    Stack stack = args_.vec();
+    site_.stock.callBoxed(site_.op, keys_, &stack);
+    return stack;
   }
 
   StatusOr<Stack> RunOther(const std::string& op, c10::ArrayRef<c10::IValue> args) const override {

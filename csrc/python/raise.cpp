@@ -1,8 +1,9 @@
-// Turns a status into a Python exception.
+// Errors on their way to Python.
 #include <c10/util/Backtrace.h>
 #include <torch/csrc/utils/cpp_stacktraces.h>
 
 #include "python/python.h"
+#include "tensor_methods/call.h"
 #include "tensor_methods/host.h"
 
 namespace txs::host {
@@ -28,6 +29,16 @@ py::handle BuiltinClass(Builtin builtin) {
 std::string CallingFunctional() {
   const py::gil_scoped_acquire gil;
   return Hook("calling_functional")().cast<std::string>();
+}
+
+Status Read(at::TensorList tensors, const std::function<void()>& copy) {
+  return Catching([&] {
+           const py::gil_scoped_acquire gil;
+           Hook("read")(tensors.vec(),
+                        py::cpp_function(copy, py::call_guard<py::gil_scoped_release>()));
+           return true;
+         })
+      .status();
 }
 
 void Raise(const std::string& op, Status status) {

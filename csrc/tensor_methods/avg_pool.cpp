@@ -39,8 +39,10 @@ StatusOr<at::Tensor> avg_pool_nd_backward(const Call& call, int64_t spatial_rank
                        FillAndCheckPoolNdInputs(Pool::kAvg, spatial_rank, input, args));
   TXS_RETURN_IF_ERROR(CheckGradOutput(grad_output, input, geometry));
   const bool stock_falls_back = args.ceil_mode && args.count_include_pad;
-  if (IsDynamic(grad_output) ||
-      (host::OnAccelerator() && StockIsRight(input, geometry) && !stock_falls_back)) {
+  const bool stock_is_fastest =
+      StockIsFastest(geometry) && geometry.stride == at::DimVector(spatial_rank, 1);
+  if (IsDynamic(grad_output) || (StockIsRight(input, geometry) && !stock_falls_back &&
+                                 (stock_is_fastest || host::OnAccelerator()))) {
     TXS_RETURN(call.Stock());
   }
   TXS_RETURN(Lower(call, "avg_pool_backward", geometry, grad_output));

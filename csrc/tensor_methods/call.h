@@ -30,7 +30,11 @@ class Call {
   virtual c10::ArrayRef<c10::IValue> args() const = 0;
 
   // Runs the kernel that would have run without us.
-  virtual StatusOr<torch::jit::Stack> RunStock() const = 0;
+  StatusOr<torch::jit::Stack> RunStock() const {
+    return Catching([&] { return RunStockOrThrow(); });
+  }
+  // The same, for a callback that Python runs.
+  virtual torch::jit::Stack RunStockOrThrow() const = 0;
   // Sends other arguments through the dispatcher, to the default overload of `op`.
   virtual StatusOr<torch::jit::Stack> RunOther(const std::string& op,
                                                c10::ArrayRef<c10::IValue> args) const = 0;

@@ -3,6 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +22,9 @@ StatusOr<std::vector<at::Tensor>> EmitLowering(std::string_view name, const Pool
                                                at::TensorList operands);
 
 StatusOr<std::vector<at::Tensor>> EmitCustomCall(const CustomCall& call);
+
+// Runs `copy`, which brings `tensors` to the host, with Python's checks before and after it.
+Status Read(at::TensorList tensors, const std::function<void()>& copy);
 
 // Whether the device is one that our lowerings were not tuned on.
 bool OnAccelerator();

@@ -36,18 +36,24 @@ def sum_windows(op: Op, axis: Axis) -> Op:
 
 def spread(op: Op, axes: Sequence[Axis]) -> Op:
     """Gives each input element the sum of the windows that hold it."""
-    # Runs of this many elements lie in the same windows, so they are computed once and repeated.
-    runs = {axis.dim: math.gcd(axis.taps, axis.stride) for axis in axes}
+    repeats, edges = {}, {}
     for axis in reversed(axes):
-        taps, stride = axis.taps // runs[axis.dim], axis.stride // runs[axis.dim]
+        # Runs of this many elements lie in the same windows: each is computed once, then repeated.
+        run = math.gcd(axis.taps, axis.stride) if axis.overlaps else axis.taps
+        before, after = axis.before, axis.after
         if axis.overlaps:
-            op = pad(op, 0, {axis.dim: (taps - 1, taps - 1, stride - 1)})
+            taps, stride = axis.taps // run, axis.stride // run
+            # Padding that is never computed needs no pass to crop it.
+            skip_before, skip_after = (max(edge, 0) // run for edge in (before, after))
+            op = pad(op, 0, {axis.dim: (taps - 1 - skip_before, taps - 1 - skip_after, stride - 1)})
             op = reduce_window(op, operator.add, 0, {axis.dim: (taps, 1)})
-    op = _repeat(op, {axis.dim: runs[axis.dim] if axis.overlaps else axis.taps for axis in axes})
+            before, after = before - skip_before * run, after - skip_after * run
+        repeats[axis.dim], edges[axis.dim] = run, (-before, -after, 0)
+    op = _repeat(op, repeats)
     for axis in axes:
         if axis.stride > axis.taps and axis.windows > 1:
             op = _insert_gaps(op, axis)
-    return pad(op, 0, {axis.dim: (-axis.before, -axis.after, 0) for axis in axes})
+    return pad(op, 0, edges)
 
 
 def _repeat(op: Op, times: dict[int, int]) -> Op:

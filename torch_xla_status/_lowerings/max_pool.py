@@ -51,7 +51,7 @@ def values(geometry: PoolGeometry, input: Op) -> Op:
     for group in passes:
         best = reduce_window(
             _pad(best, group),
-            lambda old, new: _wins(new, old).select(new, old),
+            lambda old, new: (new != new).select(new, (new > old).select(new, old)),
             floor,
             {axis.dim: (axis.taps, axis.stride) for axis in group},
         )

@@ -12,23 +12,25 @@ from .hlo import Op, combiner, constant, dtype_of, full, index_dtype, iota, shap
 
 def max_pool_backward(geometry: PoolGeometry, grad_output: Op, indices: Op) -> Op:
     add = operator.or_ if dtype_of(grad_output) == "pred" else operator.add
-    return _scatter(grad_output, indices, geometry.input_shape, geometry.spatial_rank, add)
+    shape = geometry.input_shape
+    return _scatter(grad_output, indices, _planes(geometry, shape), add).reshape(shape)
 
 
 def max_unpool(geometry: PoolGeometry, input: Op, indices: Op) -> Op:
-    return _scatter(input, indices, geometry.output_shape, geometry.spatial_rank, lambda _, new: new)
+    shape = geometry.output_shape
+    # The extra dimension keeps XLA from sharing these zeros with the backward's, at two copies.
+    planes = [*_planes(geometry, shape), 1]
+    return _scatter(input, indices, planes, lambda _, new: new).reshape(shape)
 
 
-def _scatter(
-    values: Op,
-    indices: Op,
-    shape: Sequence[int],
-    spatial_rank: int,
-    combine: Callable[[Op, Op], Op],
-) -> Op:
+def _planes(geometry: PoolGeometry, shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[: -geometry.spatial_rank]), math.prod(shape[-geometry.spatial_rank :])]
+
+
+def _scatter(values: Op, indices: Op, shape: Sequence[int], combine: Callable[[Op, Op], Op]) -> Op:
     """Scatters into zeros, plane by plane. An index outside its plane is dropped."""
-    planes, plane = math.prod(shape[:-spatial_rank]), math.prod(shape[-spatial_rank:])
-    count = math.prod(shape_of(values)[-spatial_rank:])
+    planes, plane = shape[:2]
+    count = math.prod(shape_of(values)) // planes
     dtype = index_dtype(planes, plane)
     indices = indices.cast("s64")
     inside = indices.clamp(constant(indices, -1), constant(indices, plane)).cast(dtype)
@@ -37,9 +39,9 @@ def _scatter(
     coordinates = xb.Op.concat_in_dim([iota(column, 0, dtype), column], 2)
     return xb.mkop(
         "Scatter",
-        (full(values, 0, [planes, plane]).op, coordinates.op, values.reshape([planes, count]).op),
+        (full(values, 0, shape).op, coordinates.op, values.reshape([planes, count]).op),
         computation=combiner(combine, values),
-        inserted_window_dims=[0, 1],
+        inserted_window_dims=list(range(len(shape))),
         scatter_dims_to_operand_dims=[0, 1],
         index_vector_dim=2,
-    ).reshape(shape)
+    )

@@ -1,0 +1,119 @@
+"""Tests that need the FFI device. test_ffi.py runs them in a process of their own."""
+
+import ctypes
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import test_modes
+import torch
+import torch_xla
+from support import assert_same, data, error_of
+
+from torch_xla_status import StatusCode, ffi
+
+
+@pytest.fixture(scope="module", autouse=True)
+def library(tmp_path_factory):
+    path = tmp_path_factory.mktemp("ffi") / "handlers.so"
+    source = Path(__file__).parent / "cpp" / "handlers.cc"
+    flags = ["-std=c++17", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror"]
+    subprocess.run(["c++", *flags, "-isystem", ffi.include_dir(), source, "-o", path], check=True)
+    for target in ("scale", "count", "echo"):
+        ffi.register(target, path)
+    return path
+
+
+def capsule(function, name=None):
+    new = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+    return new(("PyCapsule_New", ctypes.pythonapi))(function, name, None)
+
+
+def scale(x, by):
+    return ffi.call("scale", ffi.Output(x.shape, x.dtype))(x, by=by)
+
+
+def test_attributes_choose_the_program():
+    x = data(2, 3)
+    for by in (3.0, 5.0):
+        assert_same(scale(x.to("xla").t() + 1, by) - 1, (x.t() + 1) * by - 1)
+
+
+def test_attributes_arrive_whole():
+    x, text = data(1).to("xla"), 'a "b", c = 1} \\ \n é'
+    y = ffi.call("echo", x)(
+        x,
+        flag=True,
+        big=-(2**63),
+        small=np.float32("-inf"),
+        byte=np.uint8(200),
+        text=text,
+        sizes=[1, -2],
+        weights=torch.tensor([0.5, -2]),
+        masks=np.array([2**32 - 1], np.uint32),
+        nested={"inner": 1e-30},
+    )
+    assert str(error_of(y.cpu)) == (
+        f"custom_call(echo): 1 {-(2**63)} -inf 200 {text} 1 -2 0.5 -2 {2**32 - 1} 1e-30"
+    )
+
+
+@pytest.mark.parametrize("trigger", [torch.Tensor.cpu, lambda _: torch_xla.sync()])
+@pytest.mark.parametrize(
+    ("by", "code", "text"),
+    [
+        (-1.0, StatusCode.OUT_OF_RANGE, "by must not be negative"),
+        (0.0, StatusCode.UNKNOWN, "thrown by the kernel"),
+    ],
+)
+def test_a_kernel_error_loses_no_other_tensor(by, code, text, trigger):
+    x = data(3).to("xla")
+    bystander, failed = x * 2, scale(x, by)
+    error = error_of(trigger, failed)
+    assert (error.code, str(error)) == (code, f"custom_call(scale): {text}")
+    assert failed.cpu().isnan().all()
+    assert_same(bystander, data(3) * 2)
+
+
+def test_eager_mode_runs_a_call_once_and_fails_at_it(eager):
+    x = torch.zeros(()).to("xla")
+    first, second = ffi.call("count", [x, x], has_side_effect=True)(x)
+    assert first.item() == second.item() == 1
+    assert str(error_of(scale, x, -1.0)) == "custom_call(scale): by must not be negative"
+
+
+def test_capsules_and_functions(library):
+    function, x = ctypes.CDLL(library).scale, data(2)
+    ffi.register("from_function", function)
+    ffi.register("from_capsule", capsule(function))
+    torch_xla._XLAC._xla_register_custom_call_target("from_binding", capsule(function), "CPU")
+    for target in ("from_function", "from_capsule", "from_binding"):
+        assert_same(ffi.call(target, x)(x.to("xla"), by=2.0), 2 * x)
+
+
+def test_bad_registrations(library):
+    ffi.register("scale", library)
+    assert str(error_of(ffi.register, "scale", library, "echo")) == (
+        "ffi.register(): expected a new target, but `scale` has another handler, which XLA keeps."
+    )
+    assert str(error_of(ffi.register, "absent", library)) == (
+        f"ffi.register(): could not load `absent`: {library}: undefined symbol: absent."
+    )
+    legacy = capsule(ctypes.CDLL(library).scale, b"xla._CUSTOM_CALL_TARGET")
+    assert str(error_of(ffi.register, "legacy", legacy)) == (
+        "ffi.register(): expected a typed FFI handler, got the capsule of an untyped custom call. "
+        "Define it with XLA_FFI_DEFINE_HANDLER_SYMBOL."
+    )
+
+
+def test_a_target_can_be_registered_after_its_call_failed(library):
+    y = ffi.call("late", data(2))(data(2).to("xla"), by=2.0)
+    assert error_of(torch_xla.sync).code == StatusCode.NOT_FOUND
+    ffi.register("late", library, "scale")
+    torch_xla.sync()
+    assert_same(y, 2 * data(2))
+
+
+def test_roll_and_pooling():
+    test_modes.check()

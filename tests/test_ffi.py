@@ -1,0 +1,93 @@
+import ctypes
+import importlib.metadata
+import subprocess
+from pathlib import Path
+
+import pytest
+import torch
+from support import data, error_of, python, run_script
+
+from torch_xla_status import ffi
+
+ROOT = Path(__file__).parents[1]
+INSTALL = 'In a checkout of torch_xla_status, run: pip install ".[ffi]"'
+
+
+def test_on_the_ffi_device():
+    result = python("-m", "pytest", "-q", ROOT / "tests/on_ffi_device.py", TEST_FFI_DEVICE="1")
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_example():
+    result = python(ROOT / "examples/ffi_rms_norm.py")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "custom_call(rms_norm): eps must be positive" in result.stdout
+
+
+@pytest.mark.parametrize("source", ["torch_xla_status/ffi/adapter.cpp", "examples/rms_norm.cc"])
+def test_code_compiled_at_run_time_has_no_warnings(source):
+    plugin = importlib.metadata.distribution("xla-cpu-pjrt").locate_file("xla_plugins/xla_cpu_pjrt")
+    includes = [f"-isystem{ffi.include_dir()}", f"-isystem{plugin}/include"]
+    flags = ["-std=c++17", "-fsyntax-only", "-fopenmp-simd", "-Wall", "-Wextra", "-Werror"]
+    assert subprocess.run(["c++", *flags, *includes, ROOT / source]).returncode == 0
+
+
+def test_choosing_the_plugin_too_late():
+    assert str(error_of(ffi.use_cpu_plugin)) == (
+        "ffi.use_cpu_plugin(): expected to be called before the XLA runtime starts, but it is "
+        "running on CPU. Move the call above the first use of the xla device."
+    )
+
+
+def test_registering_without_the_plugin():
+    assert str(error_of(ffi.register, "cos", ctypes.CDLL("libm.so.6").cos)) == (
+        "ffi.register(): expected torch_xla_status.ffi.use_cpu_plugin() to be called first, before "
+        "the xla device is used: torch_xla's own CPU client cannot run custom kernels."
+    )
+
+
+def test_a_missing_or_unknown_package(tmp_path, monkeypatch):
+    (tmp_path / "jaxlib-9.dist-info").mkdir()
+    (tmp_path / "jaxlib-9.dist-info/METADATA").write_text("Name: jaxlib\nVersion: 9\n")
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.path", [str(tmp_path)])
+        unknown = error_of(ffi.include_dir)
+        patch.setattr("sys.path", [])
+        missing = error_of(ffi.include_dir)
+    assert str(unknown) == f"ffi.include_dir(): expected jaxlib 0.7.1, got 9. {INSTALL}"
+    assert str(missing) == (
+        f"ffi.include_dir(): expected the package jaxlib to be installed. {INSTALL}"
+    )
+
+
+def test_a_missing_compiler(tmp_path):
+    output = run_script(
+        "import support, torch_xla_status as t; print(support.error_of(t.ffi.use_cpu_plugin))",
+        CXX="no-such-compiler",
+        XDG_CACHE_HOME=str(tmp_path),
+    )
+    assert output == (
+        f"ffi.use_cpu_plugin(): could not build the plugin's adapter in {tmp_path}/torch_xla_status "
+        "with `no-such-compiler`. Set CXX to a C++17 compiler, and XDG_CACHE_HOME to a folder that "
+        "can be written.\n"
+    )
+
+
+@pytest.mark.parametrize("value", [None, 2**63, [[1]], 1j, [1, "a"]])
+def test_a_bad_attribute(value):
+    x = data(1).to("xla")
+    error = error_of(ffi.call("kernel", x), x, size=value)
+    assert isinstance(error, TypeError)
+    assert str(error) == (
+        "custom_call(kernel): expected attribute `size` to be a bool, a 64-bit integer, a float, a "
+        f"string, a 1-D array of numbers on the host or a dict of these, got {value!r}."
+    )
+
+
+def test_a_bad_output():
+    error = error_of(ffi.call, "kernel", ([2], torch.float32))
+    assert isinstance(error, TypeError)
+    assert str(error) == (
+        "custom_call(kernel): expected each output to be an ffi.Output or a tensor, "
+        "got ([2], torch.float32)."
+    )

@@ -1,0 +1,65 @@
+"""Stands around everything that runs a graph: syncs, reads and compiled functions."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+
+from . import _targets, _xlac
+from ._errors import StatusError
+from ._failures import XLA_ERRORS, execution_error
+from .ffi import _plugin
+
+Result = TypeVar("Result")
+
+
+def run(op: str, tensors: Sequence[torch.Tensor] | None, action: Callable[[], Result]) -> Result:
+    """Calls `action`, which computes `tensors`, or every live tensor for None."""
+    try:
+        _targets.check_runnable(tensors)
+        result = action()
+    except StatusError:
+        raise
+    except XLA_ERRORS as failure:
+        raise execution_error(op, failure) from failure
+    _plugin.raise_kernel_error()
+    return result
+
+
+def read(tensors: Sequence[torch.Tensor], copy: Callable[[], None]) -> None:
+    run("read", tensors, copy)
+
+
+def _around(binding: str, op: str, computes: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(stock := _xlac.stock[binding])
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        return run(op, computes(*args, **kwargs), lambda: stock(*args, **kwargs))
+
+    return stand_in
+
+
+def _everything(*args: Any, **kwargs: Any) -> None:
+    return None
+
+
+def _nothing_pending(*args: Any, **kwargs: Any) -> list[torch.Tensor]:
+    return []
+
+
+def _its_tensors(tensors: Sequence[torch.Tensor], *args: Any, **kwargs: Any) -> list[torch.Tensor]:
+    return [tensor for tensor in tensors if tensor is not None and tensor.is_xla]
+
+
+BINDINGS = {
+    binding: _around(binding, op, computes)
+    for binding, op, computes in [
+        ("_xla_step_marker", "sync", _everything),
+        ("_xla_sync_live_tensors", "sync", _everything),
+        ("_xla_sync_multi", "sync", _its_tensors),
+        ("_xla_get_cpu_tensors", "read", _its_tensors),
+        ("_xla_warm_up_cache", "compile", _its_tensors),
+        ("_run_cached_graph", "compile", _nothing_pending),
+        ("_xla_wait_device_ops", "wait_device_ops", _nothing_pending),
+    ]
+}
