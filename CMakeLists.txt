@@ -28,7 +28,8 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 
 # Ops register themselves, so their objects must be linked in directly, not through an archive.
 file(GLOB sources CONFIGURE_DEPENDS
-     csrc/checks/*.cpp csrc/tensor_methods/*.cpp csrc/dispatch/*.cpp csrc/python/*.cpp)
+     csrc/checks/*.cpp csrc/tensor_methods/*.cpp csrc/guard/*.cpp csrc/dispatch/*.cpp
+     csrc/python/*.cpp)
 Python_add_library(_C MODULE WITH_SOABI ${sources})
 
 # find_package(Torch) needs a CUDA toolkit with PyPI's wheel. pybind11 comes from torch's own

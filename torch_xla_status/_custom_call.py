@@ -38,9 +38,8 @@ def build_custom_call(
         return _xlac.stock["_xla_custom_call"](inputs, target, shapes, dtypes, *options)
 
     def compile_alone() -> None:
-        with _xlac.lazy_mode():
-            inputs = [_xlac.placeholder(input_shapes[i]) for i in order]
-            _xlac.compile_only(_xlac.user_computation(op, inputs, computation))
+        inputs = [_xlac.placeholder(input_shapes[i]) for i in order]
+        _xlac.try_compiling(lambda: _xlac.user_computation(op, inputs, computation))
 
     kind = "tpu_custom_call" if tpu else "custom_call"
     input_shapes = [_xlac.xla_shape(tensor, "") for tensor in like]

@@ -95,10 +95,11 @@ def make_error(
     builtin: type[Exception] = RuntimeError,
     trace: Iterable[Frame] = (),
     cpp_stack: str = "",
+    verbatim: bool = False,
 ) -> StatusError:
     """Builds the error `op(): detail`. An op such as "custom_call(TopK)" has its own brackets."""
     name, bracket, _ = op.partition("(")
-    message = f"{op}: {detail}" if bracket else f"{op}(): {detail}"
+    message = detail if verbatim else f"{op}: {detail}" if bracket else f"{op}(): {detail}"
     error = _error_class(builtin)(message, code=code, op=name, trace=trace)
     if not error.trace:
         return error
@@ -132,9 +133,10 @@ def error_from_status(
     detail: str,
     trace: list[tuple[str, str, int]],
     cpp_stack: str,
+    verbatim: bool,
 ) -> StatusError:
     frames = [Frame(*frame) for frame in trace]
-    return make_error(_as_typed(op), detail, StatusCode(code), builtin, frames, cpp_stack)
+    return make_error(as_typed(op), detail, StatusCode(code), builtin, frames, cpp_stack, verbatim)
 
 
 def calling_functional() -> str:
@@ -147,11 +149,17 @@ def calling_functional() -> str:
 
 
 # Functions written in Python over an op of another name, whose arguments they pass on.
-_WRAPPERS = {"lp_pool1d", "lp_pool2d", "lp_pool3d", "max_unpool1d"}
+_WRAPPERS = {"lp_pool1d", "lp_pool2d", "lp_pool3d", "max_unpool1d", "cross_entropy", "interpolate"}
+_RENAMED = {"linalg_inv_ex": "linalg.inv", "index_put_impl_": "index_put_"}
+# The ops whose names really end in _copy; the others are functionalization's forms of views.
+_COPIES = {"index_copy", "narrow_copy"}
 
 
-def _as_typed(op: str) -> str:
+def as_typed(op: str) -> str:
     """Returns the name under which users call the dispatcher's `op`."""
     if (caller := calling_functional()) in _WRAPPERS:
         return caller
-    return op.lstrip("_").removesuffix("_with_indices")
+    name = op if op.endswith("__") or "(" in op else op.lstrip("_")
+    for suffix in ("_with_indices", "_forward", "_forward_only", "" if name in _COPIES else "_copy"):
+        name = name.removesuffix(suffix)
+    return _RENAMED.get(name, name.replace("linalg_", "linalg.", 1) if name.startswith("linalg_") else name)

@@ -16,6 +16,13 @@ _NOISE = re.compile(
     r"|\S+\.(?:cc|cpp|h):\d+ ?:? ?|\(at \S+|^Error: |^Frames:|during context \[.*?\]: ",
     re.MULTILINE,
 )
+_INTERNALS = re.compile(
+    r"Check failed|CHECK|INTERNAL ASSERT|Error while lowering|\w\.(?:cpp|cc|h)\b|::|StatusOr"
+    r"|Cannot infer shape|Value out of range|Shapes (?:must|are)|Invalid (?:type|dimension)"
+    r"|XLA|[Dd]imension number|is_dynamic|operation|\bOperand|Duplicate"
+)
+# PyTorch's name for the op, where ours will stand, and its request for a better message.
+_PREAMBLE = re.compile(r"^[\w.]+(?:\(\))? ?: ?|^[\w.]+\(\) | ?\(Could this error message.*")
 
 
 def reason(text: str) -> str:
@@ -24,6 +31,16 @@ def reason(text: str) -> str:
         if line := line.strip():
             return line.partition(". ")[0].rstrip(".:")[:400]
     return "no reason was given"
+
+
+def describe_exception(error: BaseException) -> tuple[str, str, bool, bool]:
+    """Returns its text, its reason as a sentence, whether it is clear, and whether it is ours."""
+    text = re.split(r"\n+(?:Exception raised from|Status Propagation Trace)", str(error))[0].strip()
+    sentence = _PREAMBLE.sub("", " ".join(text.split()))
+    if "INTERNAL ASSERT" in sentence:
+        sentence = reason(sentence.rpartition("please report a bug to PyTorch.")[2])
+    sentence = (sentence or "the arguments are invalid").rstrip(".") + "."
+    return text, sentence, not _INTERNALS.search(text), isinstance(error, StatusError)
 
 
 def execution_error(op: str, failure: BaseException, culprit: str = "") -> StatusError:

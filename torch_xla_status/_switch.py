@@ -4,12 +4,14 @@ import contextlib
 from collections.abc import Iterator
 
 from . import _C, _host, _sync, _xlac  # noqa: F401  (C++ looks up _host by name.)
+from ._user_computation import user_computation
 from .ffi._handlers import register_custom_call_target
 
 _BINDINGS = {
     "_xla_custom_call": _C.custom_call,
     "_xla_tpu_custom_call": _C.tpu_custom_call,
     "_xla_register_custom_call_target": register_custom_call_target,
+    "_xla_user_computation": user_computation,
     **_sync.BINDINGS,
 }
 

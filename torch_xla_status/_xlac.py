@@ -18,6 +18,7 @@ user_computation = _XLAC._xla_user_computation
 xla_shape = _XLAC._xla_op_tensor_shape
 is_eager = _XLAC._get_use_eager_mode
 runtime_started = _XLAC._xla_runtime_is_initialized
+computation_text = _XLAC._xla_computation_text
 ir_text = _XLAC._get_xla_tensors_text
 
 
@@ -49,6 +50,12 @@ def run_together(tensors: Sequence[torch.Tensor], wait: bool = False) -> None:
 def compile_only(tensors: Sequence[torch.Tensor]) -> None:
     """Compiles the tensors' pending work. Unlike a sync, it loses nothing when it fails."""
     stock["_xla_warm_up_cache"](tensors, [])
+
+
+def try_compiling(trace: Callable[[], list[torch.Tensor]]) -> None:
+    """Compiles what `trace` returns, and runs nothing, in eager mode either."""
+    with lazy_mode():
+        compile_only(trace())
 
 
 def wait() -> None:

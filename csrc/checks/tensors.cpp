@@ -40,6 +40,20 @@ Status CheckDimInRange(std::string_view name, int64_t dim, const at::Tensor& ten
   return OkStatus();
 }
 
+Status CheckRank(std::string_view name, const at::Tensor& tensor, int64_t rank) {
+  TXS_REQUIRE(tensor.dim() == rank, "expected `", name, "` to have ", rank,
+              rank == 1 ? " dimension" : " dimensions", ", got ", Describe(tensor), ".");
+  return OkStatus();
+}
+
+Status CheckFloating(Builtin builtin, std::string_view name, const at::Tensor& tensor) {
+  if (tensor.is_floating_point() || tensor.is_complex()) return OkStatus();
+  return Status(
+      builtin,
+      StrCat("expected `", name, "` to have a floating-point dtype, got ", Describe(tensor), "."),
+      Frame::Here());
+}
+
 Status CheckShape(std::string_view name, const at::Tensor& tensor, at::IntArrayRef sizes) {
   TXS_REQUIRE(sizes.equals(UpperBounds(tensor)), "expected `", name, "` to have shape ", sizes,
               ", got ", Describe(tensor), ".");

@@ -20,6 +20,9 @@ at::DimVector UpperBounds(const at::Tensor& tensor);
 
 Status CheckOnXla(std::string_view name, const at::Tensor& tensor);
 Status CheckDimInRange(std::string_view name, int64_t dim, const at::Tensor& tensor);
+Status CheckRank(std::string_view name, const at::Tensor& tensor, int64_t rank);
+// Complex dtypes count as floating-point.
+Status CheckFloating(Builtin builtin, std::string_view name, const at::Tensor& tensor);
 Status CheckShape(std::string_view name, const at::Tensor& tensor, at::IntArrayRef sizes);
 Status CheckDtype(std::string_view name, const at::Tensor& tensor, at::ScalarType dtype);
 

@@ -7,8 +7,13 @@
 #include <algorithm>
 #include <deque>
 #include <map>
+#include <set>
+#include <unordered_set>
 
+#include "checks/quiet.h"
 #include "checks/tensors.h"
+#include "guard/guard.h"
+#include "guard/oracle.h"
 #include "tensor_methods/host.h"
 #include "tensor_methods/registry.h"
 
@@ -44,18 +49,22 @@ std::string BaseName(const c10::FunctionSchema& schema) {
   return schema.name().substr(schema.name().find("::") + 2);
 }
 
+// Notes whether `tensor` is on xla. Returns false if a tracer has made its sizes symbolic.
+bool Survey(const at::Tensor& tensor, bool& on_xla) {
+  on_xla = on_xla || tensor.key_set().has_backend(c10::BackendComponent::XLABit);
+  return !tensor.key_set().has(DispatchKey::Python) || !IsDynamic(tensor);
+}
+
 // Whether the call is for the xla device and has no symbolic arguments, which only a tracer passes.
 bool IsOurs(const Site& site, c10::ArrayRef<c10::IValue> args) {
   bool on_xla = site.key != DispatchKey::Functionalize;  // That key serves every device.
   for (const c10::IValue& arg : args) {
     if (arg.isTensor()) {
-      const at::Tensor& tensor = arg.toTensor();
-      if (tensor.key_set().has(DispatchKey::Python) && IsDynamic(tensor)) return false;
-      on_xla = on_xla ||
-               (tensor.defined() && tensor.key_set().has_backend(c10::BackendComponent::XLABit));
+      if (!Survey(arg.toTensor(), on_xla)) return false;
     } else if (arg.isList()) {
       for (const c10::IValue& element : arg.toListRef()) {
         if (element.isSymInt()) return false;
+        if (element.isTensor() && !Survey(element.toTensor(), on_xla)) return false;
       }
     } else if (arg.isSymInt()) {
       return false;
@@ -64,18 +73,40 @@ bool IsOurs(const Site& site, c10::ArrayRef<c10::IValue> args) {
   return on_xla;
 }
 
+bool HasDynamicShape(const Call& call) {
+  bool dynamic = false;
+  for (const c10::IValue& arg : call.args()) {
+    ForEachTensor(arg, [&](const at::Tensor& tensor) { dynamic = dynamic || IsDynamic(tensor); });
+  }
+  return dynamic;
+}
+
 class DispatchedCall final : public Call {
  public:
   DispatchedCall(Site& site, c10::DispatchKeySet keys, c10::ArrayRef<c10::IValue> args)
       : site_(site), keys_(keys), args_(args) {}
 
+  const c10::OperatorHandle& op() const override { return site_.op; }
   const c10::FunctionSchema& schema() const override { return site_.op.schema(); }
   c10::ArrayRef<c10::IValue> args() const override { return args_; }
 
-  Stack RunStockOrThrow() const override {
-    Stack stack = args_.vec();
+  Stack RunStockOrThrow(c10::ArrayRef<c10::IValue> args) const override {
+    Stack stack = args.vec();
     site_.stock.callBoxed(site_.op, keys_, &stack);
     return stack;
+  }
+
+  StatusOr<Stack> RunOnCpu() const override {
+    return Catching([&] {
+      // The kernel of an op that has none for XLA is the fallback, which serves any op.
+      static const auto& fallback =
+          *new c10::SafeKernelFunction(c10::Dispatcher::singleton()
+                                           .findSchemaOrThrow("aten::median", "")
+                                           .getComputedKernelForDispatchKey(DispatchKey::XLA));
+      Stack stack = args_.vec();
+      fallback.callBoxed(site_.op, keys_, &stack);
+      return stack;
+    });
   }
 
   StatusOr<Stack> RunOther(const std::string& op, c10::ArrayRef<c10::IValue> args) const override {
@@ -98,11 +129,8 @@ class DispatchedCall final : public Call {
   c10::ArrayRef<c10::IValue> args_;
 };
 
-StatusOr<Stack> Run(const Registration& registration, const Call& call) {
-  if (registration.method != nullptr) return registration.method(call);
-  if (Status status = registration.check(call); !status.ok()) return status;
-  return call.RunStock();
-}
+// Counts the XLA kernels that this thread is inside, so that checked() sees only the outermost.
+thread_local int depth = 0;
 
 // The boundary: the only place where an op's status becomes an exception.
 class Kernel final : public c10::OperatorKernel {
@@ -112,11 +140,29 @@ class Kernel final : public c10::OperatorKernel {
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
     Site& site = site_;
     const size_t arity = op.schema().arguments().size();
-    const auto args = torch::jit::last(*stack, arity);
-    if (!IsOurs(site, args)) return site.stock.callBoxed(op, keys, stack);
+    const DispatchedCall call(site, keys, torch::jit::last(*stack, arity));
+    if (!IsOurs(site, call.args())) return site.stock.callBoxed(op, keys, stack);
 
-    StatusOr<Stack> results = Run(site.registration, DispatchedCall(site, keys, args));
-    if (!results.ok()) host::Raise(BaseName(op.schema()), std::move(results).status());
+    const Registration& registration = site.registration;
+    if (registration.check != nullptr) {
+      Status status = registration.check(call);
+      // A bound says nothing of whether two sizes agree.
+      if (!status.ok() && !HasDynamicShape(call))
+        host::Raise(BaseName(op.schema()), std::move(status));
+    }
+    const bool is_backend = registration.layer == Layer::kBackend;
+    const bool observed = is_backend && depth == 0 && host::IsObserving();
+    if (registration.method == nullptr && !observed && (!is_backend || IsKnownToSuitStock(call))) {
+      return site.stock.callBoxed(op, keys, stack);
+    }
+
+    depth += observed;
+    StatusOr<Stack> results = registration.method ? registration.method(call) : RunGuarded(call);
+    Status status = !results.ok() ? std::move(results).status()
+                    : observed    ? host::Observe(call, *results)
+                                  : OkStatus();
+    depth -= observed;
+    if (!status.ok()) host::Raise(BaseName(op.schema()), std::move(status));
     torch::jit::drop(*stack, arity);
     for (c10::IValue& result : *std::move(results)) stack->push_back(std::move(result));
   }
@@ -129,31 +175,73 @@ std::vector<DispatchKey> KeysOf(Layer layer) {
   switch (layer) {
     case Layer::kEntry:  // inference_mode skips autograd, and functionalization can be off.
       return {DispatchKey::AutogradXLA, DispatchKey::Functionalize, DispatchKey::XLA};
-    case Layer::kOut:
+    case Layer::kFunctional:
       return {DispatchKey::Functionalize, DispatchKey::XLA};
     default:
       return {DispatchKey::XLA};
   }
 }
 
+// Plumbing that has no meaning on other devices, and views that reach beyond their input.
+bool CanBeGuarded(const c10::OperatorHandle& op) {
+  static const std::set<std::string> unguarded = {"_propagate_xla_data",
+                                                  "copy",
+                                                  "copy_",
+                                                  "set_",
+                                                  "resize_",
+                                                  "lift",
+                                                  "lift_fresh",
+                                                  "alias",
+                                                  "alias_copy",
+                                                  "detach_copy",
+                                                  "as_strided",
+                                                  "as_strided_",
+                                                  "as_strided_copy",
+                                                  "convolution_overrideable",
+                                                  "convolution_backward_overrideable"};
+  return op.hasKernelForDispatchKey(DispatchKey::XLA) &&
+         unguarded.count(BaseName(op.schema())) == 0;
+}
+
+bool IsFunctionalizedOutOverload(const c10::OperatorHandle& op) {
+  const auto& parameters = op.schema().arguments();
+  return !parameters.empty() && parameters.back().is_out() &&
+         op.hasKernelForDispatchKey(DispatchKey::Functionalize) &&
+         !op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd) &&
+         !op.hasTag(at::Tag::generated);
+}
+
 // Stock's kernels are taken once, before any of ours changes what the dispatcher computes.
 std::deque<Site>* FindSites() {
+  auto& dispatcher = c10::Dispatcher::singleton();
   auto* sites = new std::deque<Site>;
+  std::unordered_set<c10::OperatorName> registered;
   for (const Registration& registration : Registry()) {
     const c10::OperatorName name = torch::jit::parseName(registration.op);
-    const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(name.name.c_str(),
-                                                                   name.overload_name.c_str());
-    for (const DispatchKey key : KeysOf(registration.layer)) {
+    const auto op = dispatcher.findSchemaOrThrow(name.name.c_str(), name.overload_name.c_str());
+    for (const DispatchKey key : KeysOf(registration.layer))
       sites->emplace_back(registration, op, key);
+    registered.insert(name);
+  }
+  for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
+    if (name.getNamespace() != "aten" || registered.count(name) > 0) continue;
+    const std::optional<c10::OperatorHandle> op = dispatcher.findSchema(name);
+    if (op && CanBeGuarded(*op)) {
+      sites->emplace_back(Registration{nullptr, Layer::kBackend, nullptr, nullptr}, *op,
+                          DispatchKey::XLA);
+    }
+    if (op && IsFunctionalizedOutOverload(*op)) {
+      sites->emplace_back(Registration{nullptr, Layer::kFunctional, nullptr, CheckOutArguments},
+                          *op, DispatchKey::Functionalize);
     }
   }
   return sites;
 }
 
-// PyTorch warns when a kernel is overridden, which is the very thing that was asked for.
-class IgnoreWarnings final : public c10::WarningHandler {
-  void process(const c10::Warning&) override {}
-};
+std::deque<Site>& Sites() {
+  static std::deque<Site>& sites = *FindSites();
+  return sites;
+}
 
 // Destroying a library restores the kernels behind it. At exit there is no need to.
 auto& libraries = *new std::map<std::pair<std::string, DispatchKey>, torch::Library>;
@@ -162,10 +250,8 @@ auto& libraries = *new std::map<std::pair<std::string, DispatchKey>, torch::Libr
 
 void Interpose() {
   if (!libraries.empty()) return;
-  static std::deque<Site>& sites = *FindSites();
-  IgnoreWarnings handler;
-  const c10::WarningUtils::WarningHandlerGuard quiet(&handler);
-  for (Site& site : sites) {
+  const Quiet quiet;  // PyTorch warns when a kernel is overridden.
+  for (Site& site : Sites()) {
     const c10::OperatorName& name = site.op.operator_name();
     const std::string space(*name.getNamespace());
     torch::Library& library = libraries
@@ -178,5 +264,15 @@ void Interpose() {
 }
 
 void Withdraw() { libraries.clear(); }
+
+std::vector<std::pair<std::string, std::string>> DescribeRegistry() {
+  std::vector<std::pair<std::string, std::string>> described;
+  for (const Site& site : Sites()) {
+    const auto& [op, layer, method, check] = site.registration;
+    const char* how = method ? "method" : op ? "check" : check ? "out" : "guard";
+    described.emplace_back(c10::toString(site.op.operator_name()), how);
+  }
+  return described;
+}
 
 }  // namespace txs

@@ -17,5 +17,7 @@ PYBIND11_MODULE(_C, module) {
   module.def("interpose", txs::Interpose);
   module.def("withdraw", txs::Withdraw);
   txs::BindCustomCalls(module);
+  module.def("registry", txs::DescribeRegistry);
+  txs::BindCallbacks(module);
   txs::BindLowerings(module);
 }

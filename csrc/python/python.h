@@ -14,6 +14,7 @@ py::object Hook(const char* name);
 py::str Decode(const std::string& text);
 
 void BindCustomCalls(py::module_& module);
+void BindCallbacks(py::module_& module);
 void BindLowerings(py::module_& module);
 
 }  // namespace txs

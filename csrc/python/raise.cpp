@@ -1,5 +1,6 @@
 // Errors on their way to Python.
 #include <c10/util/Backtrace.h>
+#include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/cpp_stacktraces.h>
 
 #include "python/python.h"
@@ -31,6 +32,28 @@ std::string CallingFunctional() {
   return Hook("calling_functional")().cast<std::string>();
 }
 
+Exception DescribeException(const std::exception_ptr& exception) {
+  const py::gil_scoped_acquire gil;
+  try {
+    std::rethrow_exception(exception);
+  } catch (py::error_already_set& raised) {
+    PyErr_SetObject(raised.type().ptr(), raised.value().ptr());  // restore() works only once.
+  } catch (python_error& raised) {
+    raised.restore();
+  } catch (...) {
+    torch::translate_exception_to_python(exception);
+  }
+  const py::error_already_set raised;
+  const auto [text, sentence, is_clear, is_ours] =
+      Hook("describe_exception")(raised.value())
+          .cast<std::tuple<std::string, std::string, bool, bool>>();
+  for (const Builtin builtin : {Builtin::kIndexError, Builtin::kValueError, Builtin::kTypeError,
+                                Builtin::kNotImplementedError}) {
+    if (raised.matches(BuiltinClass(builtin))) return {builtin, text, sentence, is_clear, is_ours};
+  }
+  return {Builtin::kRuntimeError, text, sentence, is_clear, is_ours};
+}
+
 Status Read(at::TensorList tensors, const std::function<void()>& copy) {
   return Catching([&] {
            const py::gil_scoped_acquire gil;
@@ -51,9 +74,9 @@ void Raise(const std::string& op, Status status) {
   for (const Frame& frame : status.trace()) {
     trace.append(py::make_tuple(frame.function, frame.file, frame.line));
   }
-  const py::object error =
-      Hook("error_from_status")(BuiltinClass(status.builtin()), static_cast<int>(status.code()),
-                                Decode(op), Decode(status.message()), trace, Decode(cpp_stack));
+  const py::object error = Hook("error_from_status")(
+      BuiltinClass(status.builtin()), static_cast<int>(status.code()), Decode(op),
+      Decode(status.message()), trace, Decode(cpp_stack), status.verbatim());
   py::set_error(py::type::handle_of(error), error);
   throw py::error_already_set();
 }

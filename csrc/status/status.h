@@ -57,6 +57,13 @@ class [[nodiscard]] Status {
   const std::vector<Frame>& trace() const { return error_->trace; }
   const std::exception_ptr& cause() const { return error_->cause; }
 
+  // Whether the message is stock's own, and takes no op name in front.
+  bool verbatim() const { return error_->verbatim; }
+
+  Status Verbatim() && {
+    error_->verbatim = true;
+    return std::move(*this);
+  }
   // Records that an error passed through `frame`.
   Status Through(Frame frame) &&;
 
@@ -67,6 +74,7 @@ class [[nodiscard]] Status {
     std::string message;
     std::vector<Frame> trace;
     std::exception_ptr cause;
+    bool verbatim = false;
   };
   std::unique_ptr<Error> error_;
 };

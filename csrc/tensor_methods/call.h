@@ -10,6 +10,10 @@
 
 #include "status/macros.h"
 
+namespace c10 {
+class OperatorHandle;
+}
+
 namespace txs {
 
 using TensorPair = std::tuple<at::Tensor, at::Tensor>;
@@ -26,15 +30,17 @@ auto Catching(Function&& function, Frame frame = Frame::Here()) -> StatusOr<decl
 
 class Call {
  public:
+  virtual const c10::OperatorHandle& op() const = 0;
   virtual const c10::FunctionSchema& schema() const = 0;
   virtual c10::ArrayRef<c10::IValue> args() const = 0;
 
   // Runs the kernel that would have run without us.
   StatusOr<torch::jit::Stack> RunStock() const {
-    return Catching([&] { return RunStockOrThrow(); });
+    return Catching([&] { return RunStockOrThrow(args()); });
   }
-  // The same, for a callback that Python runs.
-  virtual torch::jit::Stack RunStockOrThrow() const = 0;
+  virtual torch::jit::Stack RunStockOrThrow(c10::ArrayRef<c10::IValue> args) const = 0;
+  // Runs torch_xla's CPU fallback, which shows in its metrics.
+  virtual StatusOr<torch::jit::Stack> RunOnCpu() const = 0;
   // Sends other arguments through the dispatcher, to the default overload of `op`.
   virtual StatusOr<torch::jit::Stack> RunOther(const std::string& op,
                                                c10::ArrayRef<c10::IValue> args) const = 0;

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "checks/window.h"
-#include "status/status_or.h"
+#include "tensor_methods/call.h"
 
 namespace txs {
 
@@ -25,6 +25,26 @@ StatusOr<std::vector<at::Tensor>> EmitCustomCall(const CustomCall& call);
 
 // Runs `copy`, which brings `tensors` to the host, with Python's checks before and after it.
 Status Read(at::TensorList tensors, const std::function<void()>& copy);
+
+// Runs the op's correction in torch_xla_status/_corrections, if it has one for these arguments.
+StatusOr<std::optional<torch::jit::Stack>> Correct(const Call& call);
+
+// Whether XLA compiles stock's lowering of the call. Nothing is run.
+bool StockCompiles(const Call& call);
+
+// Whether a checked() block is open in any thread.
+bool IsObserving();
+// Shows a call and its results to checked().
+Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results);
+
+struct Exception {
+  Builtin builtin;
+  std::string text;
+  std::string sentence;  // The reason alone, without an op's name or internals.
+  bool is_clear;
+  bool is_ours;
+};
+Exception DescribeException(const std::exception_ptr& exception);
 
 // Whether the device is one that our lowerings were not tuned on.
 bool OnAccelerator();

@@ -2,6 +2,7 @@
 #include <ATen/ops/le.h>
 #include <torch/csrc/autograd/function.h>
 
+#include "guard/guard.h"
 #include "tensor_methods/registry.h"
 
 namespace txs {
@@ -16,10 +17,11 @@ bool DifferentiatingReluOfAbs() {
 
 // Stock's relu stops the gradient at a NaN, where CPU's lets it through. Only lp pooling's relu
 // is corrected, so that the graph of every other model stays as it is.
-StatusOr<at::Tensor> threshold_backward(const Call& call, const at::Tensor& grad_output,
-                                        const at::Tensor& input, at::Scalar threshold) {
-  if (!DifferentiatingReluOfAbs()) TXS_RETURN(call.Stock());
-  TXS_RETURN(Catching([&] { return grad_output.masked_fill(at::le(input, threshold), 0); }));
+StatusOr<torch::jit::Stack> threshold_backward(const Call& call, const at::Tensor& grad_output,
+                                               const at::Tensor& input, at::Scalar threshold) {
+  if (!DifferentiatingReluOfAbs()) TXS_RETURN(RunGuarded(call));
+  TXS_RETURN(Catching(
+      [&] { return torch::jit::Stack{grad_output.masked_fill(at::le(input, threshold), 0)}; }));
 }
 
 const Register kOps = {Method<threshold_backward>("aten::threshold_backward")};

@@ -43,7 +43,7 @@ StatusOr<torch::jit::Stack> adaptive_avg_pool3d_backward_out(const Call& call) {
   TXS_RETURN(CopyToOut(call, "aten::_adaptive_avg_pool3d_backward"));
 }
 
-Registration Out(const char* op) { return Method<out_overload>(op, Layer::kOut); }
+Registration Out(const char* op) { return Method<out_overload>(op, Layer::kFunctional); }
 
 const Register kOps = {
     Out("aten::roll.out"),
@@ -64,7 +64,7 @@ const Register kOps = {
     Out("aten::_adaptive_avg_pool2d_backward.out"),
     Out("aten::_adaptive_avg_pool3d_backward.out"),
     Method<adaptive_avg_pool3d_backward_out>("aten::adaptive_avg_pool3d_backward.grad_input",
-                                             Layer::kOut),
+                                             Layer::kFunctional),
     Out("aten::adaptive_max_pool2d.out"),
     Out("aten::adaptive_max_pool3d.out"),
     Out("aten::adaptive_max_pool2d_backward.grad_input"),

@@ -1,6 +1,7 @@
 // The ops that bring values to the host, and so run whatever graph is pending.
 #include <algorithm>
 
+#include "guard/guard.h"
 #include "tensor_methods/host.h"
 #include "tensor_methods/registry.h"
 
@@ -16,13 +17,14 @@ StatusOr<Stack> Read(const Call& call, std::vector<at::Tensor> tensors) {
   tensors.erase(std::remove_if(tensors.begin(), tensors.end(), elsewhere), tensors.end());
   if (tensors.empty()) TXS_RETURN(call.RunStock());
   Stack results;
-  TXS_RETURN_IF_ERROR(host::Read(tensors, [&] { results = call.RunStockOrThrow(); }));
+  TXS_RETURN_IF_ERROR(host::Read(tensors, [&] { results = call.RunStockOrThrow(call.args()); }));
   return results;
 }
 
 StatusOr<Stack> to_copy(const Call& call, const at::Tensor& input, const c10::IValue& /*dtype*/,
                         const c10::IValue& /*layout*/, std::optional<at::Device> device) {
-  if (!device || device->is_xla()) TXS_RETURN(call.RunStock());
+  if (!input.is_xla()) TXS_RETURN(call.RunStock());
+  if (!device || device->is_xla()) TXS_RETURN(RunGuarded(call));
   TXS_RETURN(Read(call, {input}));
 }
 

@@ -12,15 +12,15 @@ namespace txs {
 
 // Where in the dispatcher an op is met.
 enum class Layer {
-  kBackend,  // At the XLA kernel, below autograd and functionalization.
-  kEntry,    // Before PyTorch turns it into other ops: composites.
-  kOut,      // Below autograd, before functionalization drops the `out=` argument.
+  kBackend,     // At the XLA kernel, below autograd and functionalization.
+  kEntry,       // Before PyTorch turns it into other ops: composites.
+  kFunctional,  // Below autograd, before functionalization rewrites a view or drops `out=`.
 };
 
 struct Registration {
   const char* op;  // "aten::roll", or "aten::roll.out".
   Layer layer;
-  // One of the two is set. A method produces the result; after a check, stock does.
+  // At most one is set. A method produces the result. After a check, the guard or stock does.
   StatusOr<torch::jit::Stack> (*method)(const Call&);
   Status (*check)(const Call&);
 };

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <c10/util/Exception.h>
+
+namespace txs {
+
+// Drops this thread's warnings for as long as it lives.
+class Quiet final : private c10::WarningHandler {
+  void process(const c10::Warning&) override {}
+
+  c10::WarningUtils::WarningHandlerGuard guard_{this};
+};
+
+}  // namespace txs

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "checks/lru_cache.h"
+#include "tensor_methods/call.h"
+
+namespace txs {
+
+// Adds what decides whether a call is valid: shapes, dtypes, devices and options. Of a number that
+// may change at every step, such as a learning rate, only its class is added. Returns false if a
+// shape is dynamic.
+bool AddSignature(const Call& call, CacheKey& key);
+
+}  // namespace txs

@@ -1,0 +1,143 @@
+// Python code that runs ops of its own from inside a kernel: corrections, and checked().
+#include <ATen/FunctionalTensorWrapper.h>
+
+#include <atomic>
+
+#include "guard/oracle.h"
+#include "python/python.h"
+#include "tensor_methods/host.h"
+
+namespace torch::jit {
+// Its header takes half a minute to compile.
+TORCH_PYTHON_API pybind11::object toPyObject(c10::IValue value);
+}  // namespace torch::jit
+
+namespace txs {
+namespace {
+
+namespace functional = at::functionalization::impl;
+using torch::jit::Stack;
+
+std::atomic<int> observers = 0;
+
+// Below functionalization, views and in-place ops do not work on xla tensors. For as long as this
+// lives they do, on the tensors that it has wrapped. Autocast and autograd stay out.
+class AboveFunctionalization {
+ public:
+  py::tuple Arguments(const Call& call) const {
+    const auto& parameters = call.schema().arguments();
+    py::tuple converted(parameters.size());
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      const c10::IValue& arg = call.args()[i];
+      converted[i] = arg.isInt() && IsDtype(parameters[i])
+                         ? py::cast(arg.toScalarType())
+                         : torch::jit::toPyObject(
+                               MapTensors(arg, [&](const at::Tensor& t) { return Wrap(t); }));
+    }
+    return converted;
+  }
+
+  std::vector<at::Tensor> RunStock(const Call& call) const {
+    const Stack stack = [&] {
+      const c10::impl::ForceDispatchKeyGuard below(outer_);
+      return call.RunStockOrThrow(call.args());
+    }();
+    std::vector<at::Tensor> results;
+    for (const c10::IValue& result : stack) results.push_back(Wrap(result.toTensor()));
+    return results;
+  }
+
+  c10::IValue Result(py::handle result) const {
+    if (result.is_none()) return at::Tensor();
+    if (py::isinstance<py::list>(result)) {
+      c10::List<at::Tensor> tensors;
+      for (const py::handle element : result) tensors.push_back(Result(element).toTensor());
+      return tensors;
+    }
+    const auto tensor = result.cast<at::Tensor>();
+    if (!was_below_ || !functional::isFunctionalTensor(tensor)) return tensor;
+    functional::sync(tensor);
+    return functional::from_functional_tensor(tensor);
+  }
+
+ private:
+  at::Tensor Wrap(const at::Tensor& tensor) const {
+    const bool bare = was_below_ && tensor.is_xla() && !functional::isFunctionalTensor(tensor);
+    return bare ? functional::to_functional_tensor(tensor) : tensor;
+  }
+
+  const c10::impl::LocalDispatchKeySet outer_ = c10::impl::tls_local_dispatch_key_set();
+  const bool was_below_ = outer_.excluded_.has(c10::DispatchKey::Functionalize);
+  const c10::impl::ForceDispatchKeyGuard keys_{
+      outer_.included_, outer_.excluded_.remove(c10::DispatchKey::Functionalize) |
+                            c10::default_excluded_set | c10::autograd_dispatch_keyset};
+};
+
+std::string FullName(const Call& call) { return c10::toString(call.schema().operator_name()); }
+
+}  // namespace
+
+namespace host {
+
+StatusOr<std::optional<Stack>> Correct(const Call& call) {
+  return Catching([&]() -> std::optional<Stack> {
+    const py::gil_scoped_acquire gil;
+    const py::object correction = Hook("find_correction")(FullName(call));
+    if (correction.is_none()) return std::nullopt;
+    const AboveFunctionalization above;
+    const py::object result =
+        correction(py::cpp_function([&] { return above.RunStock(call); }), *above.Arguments(call));
+    if (result.is_none()) return std::nullopt;
+    if (!py::isinstance<py::tuple>(result)) return Stack{above.Result(result)};
+    Stack results;
+    for (const py::handle element : result) results.push_back(above.Result(element));
+    return results;
+  });
+}
+
+bool StockCompiles(const Call& call) {
+  const auto trace = [&] {
+    std::vector<at::Tensor> results;
+    for (const c10::IValue& result : call.RunStockOrThrow(call.args())) {
+      ForEachTensor(result, [&](const at::Tensor& tensor) { results.push_back(tensor); });
+    }
+    return results;
+  };
+  const auto compiles = Catching([&] {
+    const py::gil_scoped_acquire gil;
+    Hook("try_compiling")(py::cpp_function(trace));
+    return true;
+  });
+  return compiles.ok();
+}
+
+bool IsObserving() { return observers.load(std::memory_order_relaxed) > 0; }
+
+Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results) {
+  auto observed = Catching([&] {
+    std::vector<at::Tensor> outputs;
+    for (const c10::IValue& result : results) {
+      ForEachTensor(result, [&](const at::Tensor& t) {
+        if (t.is_xla()) outputs.push_back(t);
+      });
+    }
+    const py::gil_scoped_acquire gil;
+    static const py::handle observe = Hook("observe").release();
+    // Most ops are only noted. For the others, Python returns the checks to add.
+    const py::object add_checks = observe(FullName(call), outputs);
+    if (!add_checks.is_none()) {
+      const AboveFunctionalization above;
+      add_checks(above.Arguments(call));
+    }
+    return true;
+  });
+  return std::move(observed).status();
+}
+
+}  // namespace host
+
+void BindCallbacks(py::module_& module) {
+  module.def("add_observers", [](int count) { observers += count; });
+}
+
+}  // namespace txs
