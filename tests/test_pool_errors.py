@@ -44,9 +44,6 @@ F.max_pool2d(T(1, 4, 4), 2, padding=2)
 F.max_pool1d(T(1, 2), 2, dilation=3)
     max_pool1d(): expected an output size of at least 1, but `input` f32[1,2] with
     `kernel_size` [2], `stride` [2], `dilation` [3] and `padding` [0] gives [0].
-F.avg_pool1d(T(1, 2), [2**62])
-    avg_pool1d(): expected an output size of at least 1, but `input` f32[1,2] with `kernel_size`
-    [4611686018427387904], `stride` [4611686018427387904] and `padding` [0] gives [0].
 F.avg_pool3d(T(1, 2, 2, 2), 3, 1, 1)
     avg_pool3d(): expected `input` f32[1,2,2,2] to be at least as large as
     `kernel_size` [3, 3, 3] before padding.

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from . import _sync, _targets, _xlac
+from ._checked.block import observe
 from .ffi import _plugin
 
 Tensors = list[torch.Tensor]
@@ -63,6 +64,7 @@ def build_custom_call(
             _plugin.note_call(shown)
         if needs_cast:
             outputs = [output.to(dtype) for output, dtype in zip(outputs, dtypes, strict=True)]
+        observe(op, outputs)
         return outputs
 
     def emit(inputs: Tensors) -> Tensors:

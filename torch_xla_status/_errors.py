@@ -135,8 +135,9 @@ def error_from_status(
     cpp_stack: str,
     verbatim: bool,
 ) -> StatusError:
+    name = caller if (caller := calling_functional()) in _WRAPPERS else as_typed(op)
     frames = [Frame(*frame) for frame in trace]
-    return make_error(as_typed(op), detail, StatusCode(code), builtin, frames, cpp_stack, verbatim)
+    return make_error(name, detail, StatusCode(code), builtin, frames, cpp_stack, verbatim)
 
 
 def calling_functional() -> str:
@@ -157,8 +158,6 @@ _COPIES = {"index_copy", "narrow_copy"}
 
 def as_typed(op: str) -> str:
     """Returns the name under which users call the dispatcher's `op`."""
-    if (caller := calling_functional()) in _WRAPPERS:
-        return caller
     name = op if op.endswith("__") or "(" in op else op.lstrip("_")
     for suffix in ("_with_indices", "_forward", "_forward_only", "" if name in _COPIES else "_copy"):
         name = name.removesuffix(suffix)

@@ -13,7 +13,8 @@ _CODE = re.compile(rf"\b({'|'.join(code.name for code in StatusCode)}): ")
 _NOISE = re.compile(
     r"^Error while lowering.*|XLA builder error: |Error dispatching computation: "
     r"|Bad StatusOr access: |RET_CHECK failure \(\S+\) |Check failed: .*?(?:: |$)"
-    r"|\S+\.(?:cc|cpp|h):\d+ ?:? ?|\(at \S+|^Error: |^Frames:|during context \[.*?\]: ",
+    r"|\S+\.(?:cc|cpp|h):\d+ ?:? ?|\(at \S+|^Error: |^Frames:|during context \[.*?\]: "
+    r"| in %\S+ = .*\)(?=, but)",
     re.MULTILINE,
 )
 _INTERNALS = re.compile(
@@ -34,13 +35,14 @@ def reason(text: str) -> str:
 
 
 def describe_exception(error: BaseException) -> tuple[str, str, bool, bool]:
-    """Returns its text, its reason as a sentence, whether it is clear, and whether it is ours."""
+    """Returns its text, its reason as a sentence, whether it is clear, and whether it must pass."""
     text = re.split(r"\n+(?:Exception raised from|Status Propagation Trace)", str(error))[0].strip()
     sentence = _PREAMBLE.sub("", " ".join(text.split()))
-    if "INTERNAL ASSERT" in sentence:
+    if "INTERNAL ASSERT" in sentence or "Check failed" in sentence:
         sentence = reason(sentence.rpartition("please report a bug to PyTorch.")[2])
     sentence = (sentence or "the arguments are invalid").rstrip(".") + "."
-    return text, sentence, not _INTERNALS.search(text), isinstance(error, StatusError)
+    is_final = isinstance(error, StatusError) or not isinstance(error, Exception)
+    return text, sentence, not _INTERNALS.search(text), is_final
 
 
 def execution_error(op: str, failure: BaseException, culprit: str = "") -> StatusError:

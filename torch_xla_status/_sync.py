@@ -1,5 +1,6 @@
 """Stands around everything that runs a graph: syncs, reads and compiled functions."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -7,6 +8,7 @@ from typing import Any, TypeVar
 import torch
 
 from . import _targets, _xlac
+from ._checked.block import Block, current
 from ._errors import StatusError
 from ._failures import XLA_ERRORS, execution_error
 from .ffi import _plugin
@@ -16,13 +18,17 @@ Result = TypeVar("Result")
 
 def run(op: str, tensors: Sequence[torch.Tensor] | None, action: Callable[[], Result]) -> Result:
     """Calls `action`, which computes `tensors`, or every live tensor for None."""
+    block = current() if op in ("sync", "read") else None
     try:
+        if block and _targets.has_noted_calls():
+            block.trail.forget_dead()
         _targets.check_runnable(tensors)
-        result = action()
+        with block.running(op, tensors) if block else contextlib.nullcontext():
+            result = action()
     except StatusError:
         raise
     except XLA_ERRORS as failure:
-        raise execution_error(op, failure) from failure
+        raise execution_error(op, failure, block.trail.largest if block else "") from failure
     _plugin.raise_kernel_error()
     return result
 
@@ -35,6 +41,16 @@ def _around(binding: str, op: str, computes: Callable[..., Any]) -> Callable[...
     @functools.wraps(stock := _xlac.stock[binding])
     def stand_in(*args: Any, **kwargs: Any) -> Any:
         return run(op, computes(*args, **kwargs), lambda: stock(*args, **kwargs))
+
+    return stand_in
+
+
+def _after_telling_block(binding: str, tell: Callable[[Block], None]) -> Callable[..., Any]:
+    @functools.wraps(stock := _xlac.stock[binding])
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        if block := current():
+            tell(block)
+        return stock(*args, **kwargs)
 
     return stand_in
 
@@ -61,5 +77,13 @@ BINDINGS = {
         ("_xla_warm_up_cache", "compile", _its_tensors),
         ("_run_cached_graph", "compile", _nothing_pending),
         ("_xla_wait_device_ops", "wait_device_ops", _nothing_pending),
+    ]
+}
+# torch.compile and scan trace graphs that they never run as traced, so neither can their checks.
+BINDINGS |= {
+    binding: _after_telling_block(binding, tell)
+    for binding, tell in [
+        ("_clear_pending_irs", Block.discard),
+        ("_xla_create_placeholder_tensor", Block.pause),
     ]
 }

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import torch
 
 from . import _xlac
+from ._checked.block import observe
 from ._errors import python_error
 
 _OP = "user_computation"
@@ -38,4 +39,6 @@ def user_computation(
     if expected is not None and given != expected:
         detail = f"expected the inputs ({', '.join(expected)}) for {name}, got ({', '.join(given)})."
         raise python_error(_OP, detail)
-    return _xlac.user_computation(name, inputs, computation)
+    outputs = _xlac.user_computation(name, inputs, computation)
+    observe(f"xla::{_OP}", outputs)
+    return outputs

@@ -12,6 +12,7 @@
 
 #include "checks/quiet.h"
 #include "checks/tensors.h"
+#include "dispatch/inference_views.h"
 #include "guard/guard.h"
 #include "guard/oracle.h"
 #include "tensor_methods/host.h"
@@ -29,18 +30,28 @@ namespace {
 using c10::DispatchKey;
 using torch::jit::Stack;
 
+bool IsFunctionalizedView(const c10::OperatorHandle& op) {
+  const c10::FunctionSchema& schema = op.schema();
+  return !schema.is_mutable() && !schema.arguments().empty() &&
+         schema.arguments()[0].alias_info() != nullptr &&
+         op.hasKernelForDispatchKey(DispatchKey::Functionalize) &&
+         !op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd);
+}
+
 // One op at one dispatch key. Sites are never destroyed, so a call may outlive Withdraw().
 struct Site {
   Site(Registration registration, c10::OperatorHandle op, DispatchKey key)
       : registration(registration),
         op(op),
         key(key),
-        stock(op.getComputedKernelForDispatchKey(key)) {}
+        stock(op.getComputedKernelForDispatchKey(key)),
+        makes_view(key != DispatchKey::AutogradXLA && IsFunctionalizedView(op)) {}
 
   Registration registration;
   c10::OperatorHandle op;
   DispatchKey key;
   c10::SafeKernelFunction stock;
+  bool makes_view;
   std::once_flag counter_made;
   std::optional<torch::lazy::Counter> counter;
 };
@@ -144,6 +155,7 @@ class Kernel final : public c10::OperatorKernel {
     if (!IsOurs(site, call.args())) return site.stock.callBoxed(op, keys, stack);
 
     const Registration& registration = site.registration;
+    const NormalViewScope scope(site.makes_view ? &call.args()[0].toTensor() : nullptr);
     if (registration.check != nullptr) {
       Status status = registration.check(call);
       // A bound says nothing of whether two sizes agree.
@@ -186,7 +198,7 @@ std::vector<DispatchKey> KeysOf(Layer layer) {
 bool CanBeGuarded(const c10::OperatorHandle& op) {
   static const std::set<std::string> unguarded = {"_propagate_xla_data",
                                                   "copy",
-                                                  "copy_",
+
                                                   "set_",
                                                   "resize_",
                                                   "lift",
@@ -211,6 +223,8 @@ bool IsFunctionalizedOutOverload(const c10::OperatorHandle& op) {
          !op.hasTag(at::Tag::generated);
 }
 
+constexpr Registration kViewOnly = {nullptr, Layer::kFunctional, nullptr, nullptr};
+
 // Stock's kernels are taken once, before any of ours changes what the dispatcher computes.
 std::deque<Site>* FindSites() {
   auto& dispatcher = c10::Dispatcher::singleton();
@@ -227,8 +241,14 @@ std::deque<Site>* FindSites() {
     if (name.getNamespace() != "aten" || registered.count(name) > 0) continue;
     const std::optional<c10::OperatorHandle> op = dispatcher.findSchema(name);
     if (op && CanBeGuarded(*op)) {
-      sites->emplace_back(Registration{nullptr, Layer::kBackend, nullptr, nullptr}, *op,
-                          DispatchKey::XLA);
+      sites->emplace_back(Guard(nullptr), *op, DispatchKey::XLA);
+    }
+    if (op && IsFunctionalizedView(*op)) {
+      sites->emplace_back(kViewOnly, *op, DispatchKey::Functionalize);
+    }
+    if (op && IsFunctionalizedView(*op) && !CanBeGuarded(*op) &&
+        op->hasKernelForDispatchKey(DispatchKey::XLA)) {
+      sites->emplace_back(kViewOnly, *op, DispatchKey::XLA);
     }
     if (op && IsFunctionalizedOutOverload(*op)) {
       sites->emplace_back(Registration{nullptr, Layer::kFunctional, nullptr, CheckOutArguments},
@@ -269,7 +289,11 @@ std::vector<std::pair<std::string, std::string>> DescribeRegistry() {
   std::vector<std::pair<std::string, std::string>> described;
   for (const Site& site : Sites()) {
     const auto& [op, layer, method, check] = site.registration;
-    const char* how = method ? "method" : op ? "check" : check ? "out" : "guard";
+    const char* how = method                     ? "method"
+                      : op && check              ? "check"
+                      : check                    ? "out"
+                      : layer == Layer::kBackend ? "guard"
+                                                 : "view";
     described.emplace_back(c10::toString(site.op.operator_name()), how);
   }
   return described;

@@ -11,7 +11,7 @@ namespace txs {
 void Interpose();
 void Withdraw();
 
-// Each op that we stand in front of, and how: "method", "check", "guard" or "out".
+// Each op that we stand in front of, and how: "method", "check", "guard", "out" or "view".
 std::vector<std::pair<std::string, std::string>> DescribeRegistry();
 
 }  // namespace txs

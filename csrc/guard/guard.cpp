@@ -122,9 +122,10 @@ StatusOr<Stack> Follow(const Call& call, const Route& route) {
   TXS_RETURN(call.RunStock());
 }
 
-// Stock has run a valid call. Returns the route that gives the result which PyTorch expects.
+// Stock has run a call that was not rejected. Returns the route that gives the result which PyTorch
+// expects.
 Route Review(const Call& call, const Judgement& judgement, const StatusOr<Stack>& stock) {
-  if (judgement.kind != Judgement::kValid || !IsFunctional(call)) return {};
+  if (!IsFunctional(call)) return {};
   if (!stock.ok()) return {Route::kCpu};
   const at::Tensor& expected = judgement.result;
   if (!expected.defined() || call.op().hasTag(at::Tag::dynamic_output_shape)) return {};
@@ -135,11 +136,18 @@ Route Review(const Call& call, const Judgement& judgement, const StatusOr<Stack>
   return {Route::kPromote, expected.scalar_type()};
 }
 
+// Gives the op's name and operands to what stock or the CPU threw.
+Status Reword(const Call& call, Status thrown) {
+  const host::Exception error = host::DescribeException(thrown.cause());
+  if (error.is_final) return thrown;
+  return Status(error.builtin, error.sentence + DescribeTensors(call), Frame::Here());
+}
+
 StatusOr<Stack> RunFirstOfItsKind(const Call& call, const CacheKey& key) {
   // Autograd hands a backward op what stock's forward saved, which is not always what CPU saves.
   const bool from_autograd = torch::autograd::get_current_node() != nullptr &&
                              call.schema().name().find("backward") != std::string::npos;
-  const Judgement judgement = from_autograd ? Judgement() : Judge(call);
+  TXS_ASSIGN_OR_RETURN(const Judgement judgement, from_autograd ? Judgement() : Judge(call));
   if (judgement.kind == Judgement::kInvalid) TXS_RETURN(Reject(call, judgement));
   if (judgement.kind == Judgement::kInvalidDtypes) {
     TXS_RETURN_IF_ERROR(CheckDevices(call));
@@ -154,12 +162,14 @@ StatusOr<Stack> RunFirstOfItsKind(const Call& call, const CacheKey& key) {
   StatusOr<Stack> results = call.RunStock();
   if (!results.ok()) {
     // An error of ours comes from an op inside this one, and says it all.
-    if (host::DescribeException(results.status().cause()).is_ours) return results;
+    if (host::DescribeException(results.status().cause()).is_final) return results;
     TXS_RETURN_IF_ERROR(CheckDevices(call));
+    if (judgement.kind == Judgement::kInvalidDtypes) TXS_RETURN(Reject(call, judgement));
   }
   const Route route = Review(call, judgement, results);
   if (route.kind != Route::kStock) results = Follow(call, route);
-  if (results.ok()) routes.Insert(key, route);
+  if (!results.ok()) TXS_RETURN(Reword(call, std::move(results).status()));
+  routes.Insert(key, route);
   return results;
 }
 
@@ -183,7 +193,7 @@ Status CheckOutArguments(const Call& call) {
   static auto& passed = *new LruCache<bool>(kRememberedSignatures);
   CacheKey key;
   if (!AddSignature(call, key) || passed.Find(key)) return OkStatus();
-  const Judgement judgement = Judge(call);
+  TXS_ASSIGN_OR_RETURN(const Judgement judgement, Judge(call));
   if (judgement.kind == Judgement::kInvalidDtypes) {
     // The operands' own dtypes are left to the functional op, which may allow them.
     std::set<at::ScalarType> dtypes;

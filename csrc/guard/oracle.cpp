@@ -79,6 +79,7 @@ Answer Ask(const Call& call, const StandIns& kind) {
   } catch (...) {
     answer.results.clear();
     answer.error = host::DescribeException(std::current_exception());
+    if (answer.error->is_final) throw;
   }
   return answer;
 }
@@ -134,9 +135,7 @@ Judgement Invalid(const host::Exception& error, bool dtypes_only) {
           error.sentence};
 }
 
-}  // namespace
-
-Judgement Judge(const Call& call) {
+Judgement AskKernels(const Call& call) {
   if (IndexesWithMask(call)) return {};
 
   // No mode, autocast or autograd of the user's may see the stand-ins.
@@ -162,6 +161,12 @@ Judgement Judge(const Call& call) {
   }
   if (meta_rejects) return Invalid(*meta.error, !Ask(call, {at::kMeta, true}).error);
   return meta.error ? Judgement() : Valid(meta);
+}
+
+}  // namespace
+
+StatusOr<Judgement> Judge(const Call& call) {
+  return Catching([&] { return AskKernels(call); });
 }
 
 bool IsSelector(const c10::Argument& parameter) {

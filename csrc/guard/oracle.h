@@ -22,7 +22,7 @@ struct Judgement {
 
 // The meta kernel answers at any size. The CPU kernel has the last word when it is cheap to ask:
 // on a small call, and on one that the meta kernel rejects, since it then fails before it computes.
-Judgement Judge(const Call& call);
+StatusOr<Judgement> Judge(const Call& call);
 
 // Whether an argument selects elements, so that its dtype takes no part in type promotion.
 bool IsSelector(const c10::Argument& parameter);

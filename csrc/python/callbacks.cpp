@@ -1,5 +1,7 @@
 // Python code that runs ops of its own from inside a kernel: corrections, and checked().
 #include <ATen/FunctionalTensorWrapper.h>
+#include <ATen/ThreadLocalPythonObjects.h>
+#include <torch/csrc/PyInterpreter.h>
 
 #include <atomic>
 
@@ -45,6 +47,11 @@ class AboveFunctionalization {
     std::vector<at::Tensor> results;
     for (const c10::IValue& result : stack) results.push_back(Wrap(result.toTensor()));
     return results;
+  }
+
+  std::vector<at::Tensor> Wrap(std::vector<at::Tensor> tensors) const {
+    for (at::Tensor& tensor : tensors) tensor = Wrap(tensor);
+    return tensors;
   }
 
   c10::IValue Result(py::handle result) const {
@@ -127,7 +134,7 @@ Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results) {
     const py::object add_checks = observe(FullName(call), outputs);
     if (!add_checks.is_none()) {
       const AboveFunctionalization above;
-      add_checks(above.Arguments(call));
+      add_checks(above.Wrap(outputs), above.Arguments(call));
     }
     return true;
   });
@@ -137,7 +144,20 @@ Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results) {
 }  // namespace host
 
 void BindCallbacks(py::module_& module) {
-  module.def("add_observers", [](int count) { observers += count; });
+  // PyTorch's thread-local store, unlike Python's, follows backward() onto autograd's threads.
+  using Store = at::impl::ThreadLocalPythonObjects;
+  static const std::string key = "torch_xla_status.checked";
+  static const auto is_observed = [] { return Store::contains(key) && Store::get(key) != nullptr; };
+  module.def("get_observer", []() -> py::object {
+    if (!is_observed()) return py::none();
+    return py::reinterpret_borrow<py::object>(Store::get(key)->ptr(getPyInterpreter()));
+  });
+  module.def("set_observer", [](py::object observer) {
+    observers += !observer.is_none() - is_observed();
+    Store::set(key, observer.is_none() ? nullptr
+                                       : std::make_shared<c10::SafePyObject>(
+                                             observer.release().ptr(), getPyInterpreter()));
+  });
 }
 
 }  // namespace txs

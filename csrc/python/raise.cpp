@@ -44,14 +44,14 @@ Exception DescribeException(const std::exception_ptr& exception) {
     torch::translate_exception_to_python(exception);
   }
   const py::error_already_set raised;
-  const auto [text, sentence, is_clear, is_ours] =
+  const auto [text, sentence, is_clear, is_final] =
       Hook("describe_exception")(raised.value())
           .cast<std::tuple<std::string, std::string, bool, bool>>();
   for (const Builtin builtin : {Builtin::kIndexError, Builtin::kValueError, Builtin::kTypeError,
                                 Builtin::kNotImplementedError}) {
-    if (raised.matches(BuiltinClass(builtin))) return {builtin, text, sentence, is_clear, is_ours};
+    if (raised.matches(BuiltinClass(builtin))) return {builtin, text, sentence, is_clear, is_final};
   }
-  return {Builtin::kRuntimeError, text, sentence, is_clear, is_ours};
+  return {Builtin::kRuntimeError, text, sentence, is_clear, is_final};
 }
 
 Status Read(at::TensorList tensors, const std::function<void()>& copy) {

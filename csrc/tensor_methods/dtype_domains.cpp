@@ -6,7 +6,7 @@
 namespace txs {
 namespace {
 
-Status CheckActivation(const at::Tensor& input) {
+Status CheckLayerInput(const at::Tensor& input) {
   TXS_RETURN(CheckFloating(Builtin::kNotImplementedError, "input", input));
 }
 
@@ -56,19 +56,22 @@ Status CheckFillValue(const at::Tensor& input, const c10::IValue& /*mask*/,
 }
 
 const Register kOps = {
-    Check<CheckActivation>("aten::_log_softmax"),
-    Check<CheckActivation>("aten::_softmax"),
-    Check<CheckActivation>("aten::celu"),
-    Check<CheckActivation>("aten::elu"),
-    Check<CheckActivation>("aten::gelu"),
-    Check<CheckActivation>("aten::glu"),
-    Check<CheckActivation>("aten::hardsigmoid"),
-    Check<CheckActivation>("aten::hardswish"),
-    Check<CheckActivation>("aten::leaky_relu"),
-    Check<CheckActivation>("aten::log_sigmoid_forward"),
-    Check<CheckActivation>("aten::mish"),
-    Check<CheckActivation>("aten::silu"),
-    Check<CheckActivation>("aten::softplus"),
+    Check<CheckLayerInput>("aten::_log_softmax"),
+    Check<CheckLayerInput>("aten::_softmax"),
+    Check<CheckLayerInput>("aten::celu"),
+    Check<CheckLayerInput>("aten::elu"),
+    Check<CheckLayerInput>("aten::gelu"),
+    Check<CheckLayerInput>("aten::glu"),
+    Check<CheckLayerInput>("aten::hardsigmoid"),
+    Check<CheckLayerInput>("aten::hardswish"),
+    Check<CheckLayerInput>("aten::leaky_relu"),
+    Check<CheckLayerInput>("aten::log_sigmoid_forward"),
+    Check<CheckLayerInput>("aten::mish"),
+    Check<CheckLayerInput>("aten::native_batch_norm"),
+    Check<CheckLayerInput>("aten::_native_batch_norm_legit"),
+    Check<CheckLayerInput>("aten::_native_batch_norm_legit.no_stats"),
+    Check<CheckLayerInput>("aten::silu"),
+    Check<CheckLayerInput>("aten::softplus"),
     Check<CheckStatistic>("aten::linalg_vector_norm"),
     Check<CheckStatistic>("aten::std.correction"),
     Check<CheckStatistic>("aten::std_mean.correction"),

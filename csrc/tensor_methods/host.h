@@ -42,7 +42,7 @@ struct Exception {
   std::string text;
   std::string sentence;  // The reason alone, without an op's name or internals.
   bool is_clear;
-  bool is_ours;
+  bool is_final;  // A StatusError or an interrupt, which must reach the user as it is.
 };
 Exception DescribeException(const std::exception_ptr& exception);
 

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "checks/tensors.h"
-#include "tensor_methods/host.h"
 #include "tensor_methods/registry.h"
 
 namespace txs {
@@ -17,20 +16,47 @@ Status embedding(const at::Tensor& weight, const at::Tensor& indices) {
   return OkStatus();
 }
 
+bool IsMask(const at::Tensor& index) {
+  return index.scalar_type() == at::kBool || index.scalar_type() == at::kByte;
+}
+
 at::IntArrayRef WithoutLeadingOnes(at::IntArrayRef sizes) {
   while (!sizes.empty() && sizes[0] == 1) sizes = sizes.slice(1);
   return sizes;
 }
 
+Status CheckIndices(const at::Tensor& input, const c10::IValue& indices) {
+  const auto sizes = UpperBounds(input);
+  size_t dim = 0;
+  for (const c10::IValue& entry : indices.toListRef()) {
+    const bool is_mask = entry.isTensor() && entry.toTensor().defined() && IsMask(entry.toTensor());
+    const size_t spanned = is_mask ? entry.toTensor().dim() : 1;
+    TXS_REQUIRE_AS(kIndexError, dim + spanned <= sizes.size(), "expected indices for at most the ",
+                   sizes.size(), " dimensions of ", Describe(input), ".");
+    TXS_REQUIRE_AS(
+        kIndexError,
+        !is_mask ||
+            at::IntArrayRef(sizes).slice(dim, spanned).equals(UpperBounds(entry.toTensor())),
+        "expected the mask ", Describe(entry.toTensor()), " to match ", Describe(input),
+        " from dimension ", dim, ".");
+    dim += spanned;
+  }
+  return OkStatus();
+}
+
+Status put(const at::Tensor& input, const c10::IValue& /*index*/, const at::Tensor& source) {
+  TXS_RETURN(CheckDtype("source", source, input.scalar_type()));
+}
+
 // A mask's count is in its values, so only the dimensions after it can be checked.
 Status index_put(const at::Tensor& input, const c10::IValue& indices, const at::Tensor& values) {
+  TXS_RETURN_IF_ERROR(CheckIndices(input, indices));
   const auto list = indices.toListRef();
   if (list.size() != 1 || !list[0].isTensor()) return OkStatus();
   const at::Tensor& index = list[0].toTensor();
   if (!index.defined()) return OkStatus();
-  const bool is_mask = index.scalar_type() == at::kBool || index.scalar_type() == at::kByte;
+  const bool is_mask = IsMask(index);
   const int64_t indexed = is_mask ? index.dim() : 1;
-  if (indexed > input.dim()) return OkStatus();
 
   const auto sizes = UpperBounds(input), given = UpperBounds(values);
   at::DimVector target = is_mask ? at::DimVector{1} : UpperBounds(index);
@@ -71,6 +97,8 @@ Status scatter(const at::Tensor& input, int64_t dim, const at::Tensor& index,
   }
   if (!source.isTensor() || source.toTensor().dim() == 0) return OkStatus();
   const at::Tensor& src = source.toTensor();
+  TXS_REQUIRE_AS(kIndexError, src.dim() >= input.dim(), "expected `src` to have the ", input.dim(),
+                 " dimensions of `input` ", Describe(input), ", got ", Describe(src), ".");
   TXS_RETURN_IF_ERROR(CheckRank("src", src, input.dim()));
   const auto available = UpperBounds(src);
   TXS_REQUIRE(std::equal(counts.begin(), counts.end(), available.begin(), std::less_equal()),
@@ -79,13 +107,10 @@ Status scatter(const at::Tensor& input, int64_t dim, const at::Tensor& index,
   return OkStatus();
 }
 
-// PyTorch rewrites one_hot as scatter, so checked() has to see it here to name it.
-Status one_hot(const Call& call) {
-  return host::IsObserving() ? host::Observe(call, {}) : OkStatus();
-}
-
 const Register kOps = {
     Check<embedding>("aten::embedding"),
+    Check<CheckIndices>("aten::index.Tensor"),
+    Check<put>("aten::put_"),
     Check<index_put>("aten::index_put_"),
     Check<index_put>("aten::_index_put_impl_"),
     Check<slice_scatter>("aten::slice_scatter"),
@@ -95,7 +120,6 @@ const Register kOps = {
     Check<scatter>("aten::scatter.value_reduce"),
     Check<scatter>("aten::scatter_add"),
     Check<scatter>("aten::scatter_reduce.two"),
-    Check<one_hot>("aten::one_hot", Layer::kEntry),
 };
 
 }  // namespace

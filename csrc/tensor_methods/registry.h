@@ -100,6 +100,9 @@ Registration Method(const char* op, Layer layer = Layer::kBackend) {
   return {op, layer, method, nullptr};
 }
 
+// Guards an op that has no XLA kernel of its own, but is made of others.
+inline Registration Guard(const char* op) { return {op, Layer::kBackend, nullptr, nullptr}; }
+
 template <auto kFunction>
 Registration Check(const char* op, Layer layer = Layer::kBackend) {
   return {op, layer, nullptr, [](const Call& call) { return boxing::Invoke(kFunction, call); }};

@@ -54,12 +54,13 @@ def write_scalars(op: Op, input: Tensor, dim: int, index: Tensor, *rest: Any) ->
     return op(input, dim, _lift(index), _lift(rest[0]), *rest[1:])
 
 
-@corrects("index_fill_.int_Scalar", "index_fill_.int_Tensor")
+@corrects("index_fill.int_Scalar", "index_fill.int_Tensor", "index_fill_.int_Scalar", "index_fill_.int_Tensor")
 def fill_a_scalar(op: Op, input: Tensor, dim: int, index: Tensor, value: Any) -> Any:
     """Gives a 0-d tensor the one dimension that `dim` may name."""
     if input.dim() > 0:
         return None
-    return input.fill_(value) if index.numel() else input
+    target = input if op.overload._schema.is_mutable else input.clone()
+    return target.fill_(value) if index.numel() else target
 
 
 @corrects(

@@ -58,8 +58,10 @@ def embedding_bag_max(
     starts.index_add_(0, offsets.long(), torch.ones_like(offsets, dtype=torch.int64))
     bag_of = starts[:-1].cumsum(0) - 1
     rows = weight[indices]
-    empty = weight.new_zeros(len(offsets), weight.shape[1])
-    maxima = empty.scatter_reduce(0, bag_of[:, None].expand_as(rows), rows, "amax", include_self=False)
+    floor = weight.new_full((len(offsets), weight.shape[1]), -torch.inf)
+    maxima = floor.scatter_reduce(0, bag_of[:, None].expand_as(rows), rows, "amax")
+    ends = torch.cat([offsets[1:], offsets.new_full([1], len(indices))])
+    maxima = maxima.where((ends > offsets)[:, None], 0)
     unused = indices.new_zeros(0)  # Only the backward reads them, and this op has none.
     return maxima[: len(offsets) - include_last_offset], unused, unused.clone(), unused.clone()
 

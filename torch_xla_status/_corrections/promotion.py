@@ -64,12 +64,3 @@ def normal(op: Op, mean: Tensor, std: Tensor, generator: Any) -> Any:
     if torch.broadcast_shapes(mean.shape, std.shape) == mean.shape:
         return None
     return op(*torch.broadcast_tensors(mean, std), generator)
-
-
-@corrects("view_as_complex_copy")
-def view_as_complex(op: Op, input: Tensor) -> Any:
-    """Keeps the imaginary part of f64 pairs."""
-    if input.dtype != torch.float64:
-        return None
-    real, imaginary = (part.to(torch.complex128) for part in input.unbind(-1))
-    return real + imaginary * torch.tensor(1j, dtype=torch.complex128).to(input.device)

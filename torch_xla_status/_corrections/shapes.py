@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._decomp import decomposition_table
 
 from .registry import Op, corrects
 
@@ -65,3 +66,9 @@ def negative_padding(op: Op, input: Tensor, padding: list[int]) -> Any:
         return None
     padded = op(input, [max(edge, 0) for edge in padding])
     return torch.constant_pad_nd(padded, [min(edge, 0) for edge in padding])
+
+
+@corrects("_chunk_cat")
+def chunk_cat(op: Op, tensors: list[Tensor], dim: int, chunks: int) -> Any:
+    """Uses PyTorch's decomposition."""
+    return decomposition_table[torch.ops.aten._chunk_cat.default](tensors, dim, chunks)

@@ -1,0 +1,116 @@
+"""What the extension costs: tracing, the first compile, the import, and memory over a long run."""
+
+import contextlib
+import dataclasses
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from models import transformer_step
+from timing import finish, medians, print_header, print_row, timed
+from torch_xla.experimental.stablehlo_custom_call import stablehlo_custom_call
+from workloads import MAIN
+
+import torch_xla_status
+
+
+def compare(name: str, work: Callable[[], Any], calls: int) -> None:
+    def repeat() -> None:
+        for _ in range(calls):
+            work()
+
+    ours, stock = medians({"ours": timed(repeat), "stock": timed(repeat, stock=True)}, 61).values()
+    print_row(name, 1e6 * ours / calls, 1e6 * stock / calls, ours / stock)
+
+
+def trace_calls() -> None:
+    x = torch.randn(2, 3, 8, 8).to("xla")
+    leaf, rows = x.clone().requires_grad_(), x[0, 0].clone()
+    shapes, dtypes = [[8, 2]] * 2, [torch.float32, torch.int32]
+    print_header(["Tracing (µs)", "ours", "stock", "ratio"])
+    for name, work in {
+        "roll": lambda: torch.roll(x, 1, 2),
+        "avg_pool2d, stock's lowering": lambda: F.avg_pool2d(x, 2),
+        "avg_pool2d, our lowering": lambda: F.avg_pool2d(x, 5),
+        "max_pool2d": lambda: F.max_pool2d(x, 2),
+        "max_pool2d with indices": lambda: F.max_pool2d(x, 2, return_indices=True),
+        "max_pool2d with a gradient": lambda: F.max_pool2d(leaf, 2),
+        "custom call": lambda: stablehlo_custom_call([rows], "TopK", shapes, dtypes),
+        "add": lambda: x + x,
+    }.items():
+        compare(name, work, 500)
+
+
+def trace_step() -> None:
+    step = transformer_step(batch=1, length=8)
+
+    def tracing(stock: bool) -> Callable[[], float]:
+        def measure() -> float:
+            with torch_xla_status.disabled() if stock else contextlib.nullcontext():
+                start = time.perf_counter()
+                parameters = step()
+                seconds = time.perf_counter() - start
+                finish(parameters)
+            return seconds
+
+        return measure
+
+    ours, stock = medians({"ours": tracing(False), "stock": tracing(True)}, 61).values()
+    print_row("transformer training step", 1e6 * ours, 1e6 * stock, ours / stock)
+
+
+def first_compile() -> None:
+    print_header(["First call, compile included (ms)", "ours", "stock", "ratio"])
+    for workload in MAIN:
+        times = []
+        for stock, factors in (False, (1, 3, 5)), (True, (2, 4, 6)):
+            # Each batch size is a new graph, and two channels keep the run itself short.
+            small = dataclasses.replace(workload, shape=(1, 2, *workload.shape[2:]))
+            steps = [small.step("xla", factor) for factor in factors]
+            times.append(statistics.median(timed(lambda s=s: finish(s()), stock)() for s in steps))
+        print_row(workload.name, 1e3 * times[0], 1e3 * times[1], times[0] / times[1])
+
+
+def import_time() -> None:
+    code = (
+        "import time, torch_xla; start = time.perf_counter(); import torch_xla_status; "
+        "print(time.perf_counter() - start)"
+    )
+    seconds = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5)]
+    print(f"\nImport, after torch_xla's: {1e3 * statistics.median(seconds):.0f} ms")
+
+
+def resident_mib() -> float:
+    with open("/proc/self/statm") as file:
+        return int(file.read().split()[1]) * resource.getpagesize() / 2**20
+
+
+def growth(name: str, work: Callable[[int], Any]) -> None:
+    for i in range(100_000, 120_000):  # Fills the caches.
+        work(i)
+    before = resident_mib()
+    for i in range(100_000):
+        work(i)
+    print(f"Memory over 100,000 {name}: {resident_mib() - before:+.1f} MiB")
+
+
+def long_runs() -> None:
+    x = torch.ones(1, 1).to("xla")
+
+    def fail(_: int) -> None:
+        with contextlib.suppress(torch_xla_status.StatusError):
+            torch.roll(x, [])
+
+    growth("errors", fail)
+    growth("distinct shapes", lambda i: x.expand(300 + i // 400, 300 + i % 400))
+
+
+if __name__ == "__main__":
+    for section in (trace_calls, trace_step, first_compile, import_time, long_runs):
+        section()

@@ -1,0 +1,179 @@
+"""Bad calls of the ops that the guard and the explicit checks cover."""
+
+import pytest
+import torch
+import torch_xla
+from support import assert_fails_like_cpu, assert_same, data, error_of, evaluate, lines, table
+from torch_xla.core import xla_builder as xb
+
+import torch_xla_status
+
+CHECKED = table("""
+torch.bmm(T(2, 3), T(2, 3, 4))
+    bmm(): expected `input` to have 3 dimensions, got f32[2,3].
+torch.bmm(T(2, 3, 4), T(3, 4, 5))
+    bmm(): expected `input` f32[2,3,4] and `mat2` f32[3,4,5] to have the same batch size.
+torch.baddbmm(T(2), T(2, 3, 4), T(2, 4, 5))
+    baddbmm(): expected `input` f32[2] to broadcast to the product's shape [2, 3, 5].
+F.linear(T(2, 3), T(4, 5), T(4))
+    addmm(): expected the last size of `mat1` f32[2,3] to equal size 0 of `mat2` f32[5,4].
+torch.dot(T(2), T(3))
+    dot(): expected the last size of `input` f32[2] to equal size 0 of `other` f32[3].
+torch.mm(L(2, 2), T(2, 2))
+    mm(): expected operands of the same dtype, got s64[2,2] and f32[2,2].
+torch.einsum("ab,cab->ca", L(2, 3), T(4, 2, 3))
+    einsum(): expected operands of the same dtype, got s64[2,3], f32[4,2,3].
+torch.inverse(T(3, 4))
+    linalg.inv(): expected `input` to hold square matrices, got f32[3,4].
+torch.linalg.slogdet(T(3))
+    linalg.slogdet(): expected `input` to have at least 2 dimensions, got f32[3].
+F.conv2d(T(1, 3, 5, 5), T(4, 2, 3, 3))
+    convolution(): expected `input` to have 2 channels for `weight` f32[4,2,3,3] and `groups` 1,
+    got f32[1,3,5,5].
+F.conv1d(T(1, 2, 2), T(4, 2, 3))
+    convolution(): expected `input` f32[1,2,2] with `padding` [0] to be at least as large as the
+    kernel of `weight` f32[4,2,3] with `dilation` [1].
+F.conv1d(T(1, 2, 5), T(4, 2, 3), T(3))
+    convolution(): expected `bias` to have shape [4], got f32[3].
+F.conv1d(T(1, 2, 5), T(3, 1, 3), groups=2)
+    convolution(): expected size 0 of `weight` f32[3,1,3] to be a positive multiple of `groups` 2.
+F.interpolate(T(1, 1, 0, 2), (3, 3), mode="bilinear")
+    interpolate(): expected the non-batch dimensions of `input` to be non-empty, got f32[1,1,0,2].
+F.embedding(T(2), T(4, 2))
+    embedding(): expected `input` to hold integer indices, got f32[2].
+T(3, 2).index_put((L(2),), T(3))
+    index_put_(): expected `values` f32[3] to broadcast to the elements that `indices` s64[2]
+    select from `input` f32[3,2].
+T(6).slice_scatter(T(2), 0, 0, 6, 2)
+    slice_scatter(): expected `src` to have shape [3], got f32[2].
+T(6).slice_scatter(T(2), 0, 0, 2, 0)
+    slice_scatter(): expected `step` to be positive, got 0.
+T(3, 2).scatter(0, L(2, 3), T(2, 3))
+    scatter(): expected `index` s64[2,3] to be no larger than `input` f32[3,2] outside dimension 0.
+T(3, 2).scatter_add(0, L(2, 2), T(1, 2))
+    scatter_add(): expected `index` s64[2,2] to be no larger than `src` f32[1,2].
+T(6).view(4, -1)
+    view(): expected `size` [4, -1] to fit the 6 elements of `input` f32[6].
+T(6).view(-1, -1)
+    view(): expected at most one -1 in `size`, got [-1, -1].
+T(6).as_strided((2, 2), (4, 1), 1)
+    as_strided(): expected `size` [2, 2], `stride` [4, 1] and `storage_offset` 1 to stay within
+    the 6 elements of the storage.
+F.nll_loss(T(2, 3), L(2), T(2))
+    nll_loss(): expected `weight` to have shape [3], got f32[2].
+F.cross_entropy(T(2, 3), T(2))
+    cross_entropy(): expected `target` to hold integer class labels, got f32[2].
+T(2).clamp()
+    clamp(): expected at least one of `min` and `max` to be given.
+aten.uniform(T(2), 3, -1)
+    uniform_(): expected `from` (3) to be at most `to` (-1).
+torch.arange(0, 3, -1, device=device)
+    arange(): expected a `step` that leads from `start` (0) to `end` (3), got -1.
+F.silu(L(2))
+    silu(): expected `input` to have a floating-point dtype, got s64[2].
+L(2).bitwise_left_shift(T(2))
+    bitwise_left_shift(): expected `other` to have an integer or boolean dtype, got f32[2].
+T(2, dtype=torch.complex64).amax(0)
+    amax(): expected `input` to have a real dtype, got c64[2].
+T(2).mean(dtype=torch.long)
+    mean(): expected `dtype` to be floating-point or complex, got torch.int64.
+T(2).masked_fill(T(2) > 0, 1j)
+    masked_fill(): expected a real `value` for `input` f32[2], got a complex one.
+""")
+
+GUARDED = table("""
+T(2, 3).sum(4)
+    sum(): Dimension out of range (expected to be in range of [-2, 1], but got 4).
+    Got `input` f32[2,3].
+T(300, 300).kthvalue(1, 2)
+    kthvalue(): Dimension out of range (expected to be in range of [-2, 1], but got 2).
+    Got `input` f32[300,300].
+T(4).tril()
+    tril(): input tensor must have at least 2 dimensions. Got `input` f32[4].
+F.softshrink(T(2), 0.5) + F.softshrink(T(2), -0.5)
+    softshrink(): lambda must be greater or equal to 0, but found to be -0.5. Got `input` f32[2].
+F.linear(T(2, 3), T(4, 3), T(4, dtype=torch.bfloat16))
+    addmm(): self and mat2 must have the same dtype, but got BFloat16 and Float.
+    Got `input` bf16[4], `mat1` f32[2,3], `mat2` f32[3,4].
+torch.gather(T(2), 0, L(2), out=L(2))
+    gather(): Expected out tensor to have dtype float, but got long int instead.
+    Got `input` f32[2], `index` s64[2], `out` s64[2].
+torch.einsum("ab,b", T(2, 3), T(4))
+    einsum(): subscript b has size 4 for operand 1 which does not broadcast with previously seen
+    size 3. Got f32[2,3], f32[4].
+""")
+
+CLEAR_ON_STOCK = lines("""
+torch.cat([T(2, 3), T(2, 4)])
+torch.mm(T(2, 3), T(4, 5))
+T(2, 3).flip(0, 0)
+T(2, 3).gather(0, L(2))
+T(2).div(T(2), rounding_mode="up")
+""")
+
+ONLY_CPU_OBJECTS = lines("""
+torch.mm(T(2, 3), T(3, 2, dtype=torch.bfloat16))
+T(3, 2).index_select(0, L(2).short())
+""")
+
+
+@pytest.mark.parametrize(("expression", "message"), CHECKED + GUARDED)
+def test_bad_call(expression, message):
+    bystander = data(2).to("xla") + 1
+    assert_fails_like_cpu(expression, message)
+    assert_same(bystander, data(2) + 1)
+
+
+@pytest.mark.parametrize("expression", CLEAR_ON_STOCK)
+def test_a_clear_stock_message_stays(expression):
+    with torch_xla_status.disabled(), pytest.raises(RuntimeError) as on_stock:
+        evaluate(expression, "xla")
+    assert_fails_like_cpu(expression, str(on_stock.value).strip())
+
+
+@pytest.mark.parametrize("expression", ONLY_CPU_OBJECTS)
+def test_dtypes_that_stock_handles_keep_working(expression):
+    with torch_xla_status.disabled():
+        expected = evaluate(expression, "xla").cpu()
+    assert_same(evaluate(expression, "xla"), expected)
+
+
+def test_a_tensor_on_the_wrong_device_is_named():
+    assert str(error_of(torch.bmm, data(1, 2, 2).to("xla"), data(1, 2, 2))) == (
+        "bmm(): expected `mat2` to be on the xla device, got f32[1,2,2] on cpu."
+    )
+
+
+def test_judging_leaves_no_trace_on_the_cpu(recwarn):
+    x, state = data(7, 11).to("xla").abs(), torch.get_rng_state()
+    torch.nn.functional.dropout(x.clone().normal_(), 0.3) + torch.multinomial(x, 1)
+    assert torch.equal(torch.get_rng_state(), state)
+    assert not recwarn
+
+
+@pytest.mark.filterwarnings("ignore:Warning only once")
+def test_a_changing_scalar_is_judged_once():
+    judged = []
+    x = data(13, 7).to("xla")
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl(
+            "leaky_relu", lambda x, slope: judged.append(slope) or x, "Meta", allow_override=True
+        )
+        for step in range(1, 50):
+            torch.nn.functional.leaky_relu(x, 0.9**step)
+    assert judged == [0.9]
+
+
+def test_user_computation_operands():
+    double = xb.create_computation("double", lambda x: x + x, [xb.mkshape("f32", (2,))])
+
+    def call(x):
+        return torch_xla._XLAC._xla_user_computation("xla::double", [x], double)
+
+    assert_same(call(data(2).to("xla")), [data(2) * 2])
+    assert str(error_of(call, data(3).to("xla"))) == (
+        "user_computation(): expected the inputs (f32[2]) for xla::double, got (f32[3])."
+    )
+    assert str(error_of(call, data(2))) == (
+        "user_computation(): expected `inputs[0]` to be a tensor on the xla device, got one on cpu."
+    )
