@@ -73,7 +73,11 @@ def first_compile() -> None:
             # Each batch size is a new graph, and two channels keep the run itself short.
             small = dataclasses.replace(workload, shape=(1, 2, *workload.shape[2:]))
             steps = [small.step("xla", factor) for factor in factors]
-            times.append(statistics.median(timed(lambda s=s: finish(s()), stock)() for s in steps))
+            times.append(
+                statistics.median(
+                    timed(lambda s=s: finish(s()), stock, warm_up=False)() for s in steps
+                )
+            )
         print_row(workload.name, 1e3 * times[0], 1e3 * times[1], times[0] / times[1])
 
 

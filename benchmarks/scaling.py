@@ -12,7 +12,7 @@ def measure(index: int, factor: int, stock: bool) -> None:
     """Prints the best time in ms, and the MiB that the inputs and the runs added at their peak."""
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     step = MAIN[index].step("xla", factor)
-    seconds = min(timed(lambda: finish(step()), stock)() for _ in range(3))
+    seconds = min(timed(lambda: finish(step()), stock, warm_up=False)() for _ in range(3))
     print(1e3 * seconds, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024)
 
 
@@ -24,7 +24,9 @@ def in_fresh_process(*args: int) -> list[float]:
 if __name__ == "__main__" and len(sys.argv) > 1:
     measure(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3] == "1")
 elif __name__ == "__main__":
-    print_header(["Workload", "ms", "ms at 10x", "MiB", "MiB at 10x", "stock's MiB at 10x", "ratio"])
+    print_header(
+        ["Workload", "ms", "ms at 10x", "MiB", "MiB at 10x", "stock's MiB at 10x", "ratio"]
+    )
     for i, workload in enumerate(MAIN):
         (ms, mib), (ms_10, mib_10) = in_fresh_process(i, 1, 0), in_fresh_process(i, 10, 0)
         _, stock_mib = in_fresh_process(i, 10, 1)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,19 +18,20 @@ import torch_xla_status
 Timed = Callable[[], float]
 
 
-def finish(tensors: Iterable[torch.Tensor]) -> None:
+def finish(kept_alive: Iterable[torch.Tensor]) -> None:
     """Runs the pending graph and waits for it. On CPU, sync(wait=True) returns before that."""
-    tensors = list(tensors)
+    marker = torch.ones((), device="xla") + 1  # A graph's outputs become ready together.
     torch_xla.sync(wait=True)
-    for tensor in tensors:
-        torch_xla._XLAC._unsafe_buffer_pointer(tensor)
+    marker.item()
 
 
-def timed(work: Callable[[], Any], stock: bool = False) -> Timed:
+def timed(work: Callable[[], Any], stock: bool = False, warm_up: bool = True) -> Timed:
     """Returns a function that gives the seconds that `work` takes, with us or on stock."""
 
     def measure() -> float:
         with torch_xla_status.disabled() if stock else contextlib.nullcontext():
+            if warm_up:
+                work()
             start = time.perf_counter()
             work()
             return time.perf_counter() - start
@@ -38,10 +40,12 @@ def timed(work: Callable[[], Any], stock: bool = False) -> Timed:
 
 
 def medians(contenders: Mapping[str, Timed], rounds: int) -> dict[str, float]:
-    """Takes turns, so that drift hits all alike. Each timing follows a warm-up of its own."""
+    """Takes turns in shuffled order, so that drift and the allocator's state hit all alike."""
     samples: dict[str, list[float]] = {name: [] for name in contenders}
+    shuffler = random.Random(0)
     for _ in range(rounds):
-        for name, measure in contenders.items():
+        for name, measure in shuffler.sample(list(contenders.items()), len(contenders)):
+            time.sleep(0.02)  # The last contender's threads spin for a while.
             measure()
             samples[name].append(measure())
     return {name: statistics.median(times) for name, times in samples.items()}

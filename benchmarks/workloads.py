@@ -52,7 +52,9 @@ def jax_roll(x: Any) -> Any:
 IMAGES, CLIPS = (8, 64, 112, 112), (4, 64, 16, 56, 56)
 
 MAIN = [
-    Workload("roll [32, 56, 56, 96]", (32, 56, 56, 96), lambda x: x.roll((-3, -3), (1, 2)), jax_roll),
+    Workload(
+        "roll [32, 56, 56, 96]", (32, 56, 56, 96), lambda x: x.roll((-3, -3), (1, 2)), jax_roll
+    ),
     pool("max", IMAGES, 3, 2, 1, train=False),
     Workload(
         "max_pool2d k3 s2 p1 with indices",

@@ -21,7 +21,9 @@ from torch_xla_status import StatusError, ffi
 def load_kernels(folder: str) -> Path:
     source, library = Path(__file__).with_name("rms_norm.cc"), Path(folder, "rms_norm.so")
     flags = ["-std=c++17", "-O3", "-fopenmp-simd", "-shared", "-fPIC"]
-    subprocess.run(["c++", *flags, "-isystem", ffi.include_dir(), source, "-o", library], check=True)
+    subprocess.run(
+        ["c++", *flags, "-isystem", ffi.include_dir(), source, "-o", library], check=True
+    )
     ffi.use_cpu_plugin()
     ffi.register("rms_norm", library)
     ffi.register("rms_norm_backward", library)

@@ -23,7 +23,9 @@ BAD_LABEL, BAD_TOKEN = 1, 3
 def batches() -> list[tuple[dict[str, torch.Tensor], torch.Tensor]]:
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
     encoded = tokenizer(TEXTS, padding=True, return_tensors="pt", return_token_type_ids=False)
-    made = [({k: v.clone() for k, v in encoded.items()}, torch.tensor([1, 0, 1, 0])) for _ in range(5)]
+    made = [
+        ({k: v.clone() for k, v in encoded.items()}, torch.tensor([1, 0, 1, 0])) for _ in range(5)
+    ]
     made[BAD_LABEL][1][2] = -2
     made[BAD_TOKEN][0]["input_ids"][0, 1] = tokenizer.vocab_size + 7
     return made
@@ -56,4 +58,6 @@ if __name__ == "__main__":
     with torch_xla_status.disabled():
         on_stock = train(contextlib.nullcontext)
     print("Under checked():")
-    sys.exit(0 if (on_stock, train(torch_xla_status.checked)) == ([], [BAD_LABEL, BAD_TOKEN]) else 1)
+    sys.exit(
+        0 if (on_stock, train(torch_xla_status.checked)) == ([], [BAD_LABEL, BAD_TOKEN]) else 1
+    )

@@ -73,7 +73,7 @@ def error_of(function, *args, **kwargs):
 
 
 def assert_fails_like_cpu(expression, message):
-    with pytest.raises(Exception) as on_cpu:  # noqa: B017  (CPU decides the type.)
+    with pytest.raises(Exception) as on_cpu:
         evaluate(expression, "cpu")
     error = error_of(evaluate, expression, "xla")
     assert str(error) == message

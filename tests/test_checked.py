@@ -79,7 +79,7 @@ def here(offset=0):
 @pytest.mark.filterwarnings("ignore:torch.cholesky is deprecated")
 @pytest.mark.parametrize(("expression", "message"), BAD_VALUES)
 def test_bad_values(expression, message):
-    with pytest.raises(Exception) as on_cpu:  # noqa: B017  (CPU decides the type.)
+    with pytest.raises(Exception) as on_cpu:
         evaluate(expression, "cpu")
     error = error_of(checked()(evaluate), expression, "xla")
     assert str(error) == f"{message}, at <string>:1."
@@ -104,7 +104,9 @@ def test_the_first_failure_is_raised_once_with_its_line(trigger):
         error = error_of(trigger, first + second)
         assert_same(bystander, data(3) * 2)
     assert error.code == StatusCode.OUT_OF_RANGE
-    assert str(error) == f"index_select(): expected `index` to be in range [0, 2], got 5, at {line}."
+    assert (
+        str(error) == f"index_select(): expected `index` to be in range [0, 2], got 5, at {line}."
+    )
 
 
 def test_eager_mode(eager):

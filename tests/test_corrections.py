@@ -109,4 +109,4 @@ def test_complex128_keeps_its_imaginary_part_on_the_way_to_the_host():
 
 
 def test_a_valid_call_that_stock_refuses_goes_to_the_cpu():
-    assert_matches_cpu("T(3).lerp(T(2, 3), T(2, 1, 3))", fallbacks=["aten::lerp.Tensor"])
+    assert_matches_cpu("T(3, dtype=torch.complex64).var()", fallbacks=["aten::var.correction"])

@@ -58,7 +58,11 @@ def check_top_k(run=top_k):
             "expected `inputs[0]` to be on the xla device, got f32[2] on cpu.",
         ),
         ({"inputs": [None]}, TypeError, "expected `inputs[0]` to be a tensor, got None."),
-        ({"shapes": [[-1]]}, RuntimeError, "expected output 0 to have no negative size, got f32[-1]."),
+        (
+            {"shapes": [[-1]]},
+            RuntimeError,
+            "expected output 0 to have no negative size, got f32[-1].",
+        ),
         (
             {"shapes": [[2**62]]},
             RuntimeError,
@@ -96,7 +100,10 @@ def test_bad_operands(tpu, changes, builtin, message):
             {"target": "$x"},
             "custom_call($x): expected a target that does not start with `$`, which XLA reserves.",
         ),
-        ({"api_version": 5}, "custom_call(op): expected `api_version` to be in range [0, 4], got 5."),
+        (
+            {"api_version": 5},
+            "custom_call(op): expected `api_version` to be in range [0, 4], got 5.",
+        ),
         (
             {"target": "TopK"},
             "custom_call(TopK): expected the outputs (f32[2,3], s32[2,3]) for the input f32[2,3], "

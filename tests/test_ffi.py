@@ -67,9 +67,9 @@ def test_a_missing_compiler(tmp_path):
         XDG_CACHE_HOME=str(tmp_path),
     )
     assert output == (
-        f"ffi.use_cpu_plugin(): could not build the plugin's adapter in {tmp_path}/torch_xla_status "
-        "with `no-such-compiler`. Set CXX to a C++17 compiler, and XDG_CACHE_HOME to a folder that "
-        "can be written.\n"
+        f"ffi.use_cpu_plugin(): could not build the plugin's adapter in {tmp_path}/"
+        "torch_xla_status with `no-such-compiler`. Set CXX to a C++17 compiler, and XDG_CACHE_HOME "
+        "to a folder that can be written.\n"
     )
 
 

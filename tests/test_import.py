@@ -12,7 +12,7 @@ INSTALL = 'Run: pip install "torch==2.9.*" torch_xla==2.9.0'
 
 
 def test_the_import_is_silent_and_starts_nothing():
-    code = "import torch_xla_status, torch_xla; assert not torch_xla._XLAC._xla_runtime_is_initialized()"
+    code = "import torch_xla_status, _XLAC; assert not _XLAC._xla_runtime_is_initialized()"
     result = python("-W", "error::UserWarning", "-c", code)
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
 
@@ -23,7 +23,8 @@ def test_disabled_is_exactly_stock():
         import torch, torch_xla
         def state():
             ops = torch._C._dispatch_get_all_op_names()
-            return {op: torch._C._dispatch_dump_table(op) for op in ops}, dict(vars(torch_xla._XLAC))
+            tables = {op: torch._C._dispatch_dump_table(op) for op in ops}
+            return tables, dict(vars(torch_xla._XLAC))
         stock = state()
         import torch_xla_status
         assert state() != stock

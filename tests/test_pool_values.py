@@ -149,6 +149,15 @@ def test_accelerators_keep_the_lowerings_that_stock_gets_right(
     assert (ours == stock) == keeps_stock
 
 
+@pytest.mark.parametrize("window", [(3, 2, 1, 1, False), (3, 2, 1, 2, True), (5, 1, 2, 1, False)])
+def test_a_large_input_whose_borders_are_searched_apart(window):
+    x = torch.randint(9, (2, 1024, 1025)).float().log()
+    assert_same(
+        derivatives(lambda x: F.max_pool2d(x, *window, True), x.to("xla"), 1),
+        derivatives(lambda x: F.max_pool2d(x, *window, True), x, 1),
+    )
+
+
 def test_the_graph_stays_small_for_a_huge_kernel():
     outputs = F.max_pool2d(data(1, 600, 600).to("xla"), 501, 1, 250, return_indices=True)
     assert len(torch_xla._XLAC._get_xla_tensors_hlo(list(outputs)).splitlines()) < 700

@@ -9,6 +9,15 @@ from ._checked.block import checked  # noqa: E402
 from ._errors import StatusCode, StatusError  # noqa: E402
 from ._switch import disable, disabled, enable, is_enabled  # noqa: E402
 
-__all__ = ["StatusCode", "StatusError", "checked", "disable", "disabled", "enable", "ffi", "is_enabled"]
+__all__ = [
+    "StatusCode",
+    "StatusError",
+    "checked",
+    "disable",
+    "disabled",
+    "enable",
+    "ffi",
+    "is_enabled",
+]
 
 enable()

@@ -48,7 +48,8 @@ def doctor() -> int:
     kinds = collections.Counter(how for _, how in set(_C.registry()))
     print(
         f"registered: {kinds['method']} methods, {kinds['check']} checks, {kinds['guard']} guards, "
-        f"{kinds['out']} out= guards, {len(CORRECTIONS)} corrections, {len(RULES)} value checks"
+        f"{kinds['out']} out= guards, {kinds['view']} views, "
+        f"{len(CORRECTIONS)} corrections, {len(RULES)} value checks"
     )
     try:
         _try_calls()

@@ -4,7 +4,7 @@ import enum
 import functools
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 _INSTALL_ROOT = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -76,12 +76,14 @@ class StatusError(RuntimeError):
         return _unpickle, (self._builtin, self.args), self.__dict__
 
 
-@functools.cache
-def _error_class(builtin: type[Exception]) -> type[StatusError]:
+def _make_error_class(builtin: type) -> type[StatusError]:
     if builtin is RuntimeError:
         return StatusError
     members = {"_builtin": builtin, "__module__": StatusError.__module__}
     return type("StatusError", (StatusError, builtin), members)
+
+
+_error_class: Callable[[type], type[StatusError]] = functools.cache(_make_error_class)
 
 
 def _unpickle(builtin: type[Exception], args: tuple[str]) -> StatusError:
@@ -123,7 +125,9 @@ def python_error(
     """Builds an error whose trace is the function of ours that asks for it."""
     caller = sys._getframe(1)
     file = caller.f_code.co_filename.removeprefix(_INSTALL_ROOT)
-    return make_error(op, detail, code, builtin, [Frame(caller.f_code.co_name, file, caller.f_lineno)])
+    return make_error(
+        op, detail, code, builtin, [Frame(caller.f_code.co_name, file, caller.f_lineno)]
+    )
 
 
 def error_from_status(
@@ -159,6 +163,11 @@ _COPIES = {"index_copy", "narrow_copy"}
 def as_typed(op: str) -> str:
     """Returns the name under which users call the dispatcher's `op`."""
     name = op if op.endswith("__") or "(" in op else op.lstrip("_")
-    for suffix in ("_with_indices", "_forward", "_forward_only", "" if name in _COPIES else "_copy"):
+    for suffix in (
+        "_with_indices",
+        "_forward",
+        "_forward_only",
+        "" if name in _COPIES else "_copy",
+    ):
         name = name.removesuffix(suffix)
-    return _RENAMED.get(name, name.replace("linalg_", "linalg.", 1) if name.startswith("linalg_") else name)
+    return _RENAMED.get(name, name).replace("linalg_", "linalg.")

@@ -2,12 +2,13 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 from . import _C, _host, _sync, _xlac  # noqa: F401  (C++ looks up _host by name.)
 from ._user_computation import user_computation
 from .ffi._handlers import register_custom_call_target
 
-_BINDINGS = {
+_BINDINGS: dict[str, Any] = {
     "_xla_custom_call": _C.custom_call,
     "_xla_tpu_custom_call": _C.tpu_custom_call,
     "_xla_register_custom_call_target": register_custom_call_target,

@@ -37,7 +37,7 @@ def read(tensors: Sequence[torch.Tensor], copy: Callable[[], None]) -> None:
     run("read", tensors, copy)
 
 
-def _around(binding: str, op: str, computes: Callable[..., Any]) -> Callable[..., Any]:
+def _around(binding: str, op: str, computes: Any) -> Callable[..., Any]:
     @functools.wraps(stock := _xlac.stock[binding])
     def stand_in(*args: Any, **kwargs: Any) -> Any:
         return run(op, computes(*args, **kwargs), lambda: stock(*args, **kwargs))
@@ -64,7 +64,7 @@ def _nothing_pending(*args: Any, **kwargs: Any) -> list[torch.Tensor]:
 
 
 def _its_tensors(tensors: Sequence[torch.Tensor], *args: Any, **kwargs: Any) -> list[torch.Tensor]:
-    return [tensor for tensor in tensors if tensor is not None and tensor.is_xla]
+    return list(filter(_xlac.is_xla_tensor, tensors))
 
 
 BINDINGS = {

@@ -74,7 +74,8 @@ def _try_compiling(call: Call) -> None:
         if call.target == "Sharding":
             raise python_error(
                 "custom_call(Sharding)",
-                f"expected the output to have the input's shape and dtype, in the call at {call.line}.",
+                f"expected the output to have the input's shape and dtype, "
+                f"in the call at {call.line}.",
             ) from failure
         # Anything else may come of compiling the call out of its context.
     call.runs = True

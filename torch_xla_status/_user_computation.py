@@ -16,7 +16,9 @@ _OP = "user_computation"
 @functools.lru_cache(maxsize=64)
 def _parameters(computation: _xlac.Computation) -> list[str] | None:
     """Returns shapes such as "f32[2,3]", or None if one is a tuple, a token or dynamic."""
-    found = re.search(r"entry_computation_layout=\{\((.*?)\)->", _xlac.computation_text(computation))
+    found = re.search(
+        r"entry_computation_layout=\{\((.*?)\)->", _xlac.computation_text(computation)
+    )
     if not found or re.search(r"[(?]|<=|token", found[1]):
         return None
     return re.findall(r"\w+\[[\d,]*\]", found[1])
@@ -27,7 +29,7 @@ def user_computation(
 ) -> list[torch.Tensor]:
     given = []
     for position, tensor in enumerate(inputs):
-        if not (isinstance(tensor, torch.Tensor) and tensor.is_xla):
+        if not _xlac.is_xla_tensor(tensor):
             found = f"one on {tensor.device}" if torch.is_tensor(tensor) else type(tensor).__name__
             detail = f"expected `inputs[{position}]` to be a tensor on the xla device, got {found}."
             raise python_error(_OP, detail)
@@ -37,7 +39,9 @@ def user_computation(
         raise python_error(_OP, "expected at least 1 input tensor.")
     expected = _parameters(computation)
     if expected is not None and given != expected:
-        detail = f"expected the inputs ({', '.join(expected)}) for {name}, got ({', '.join(given)})."
+        detail = (
+            f"expected the inputs ({', '.join(expected)}) for {name}, got ({', '.join(given)})."
+        )
         raise python_error(_OP, detail)
     outputs = _xlac.user_computation(name, inputs, computation)
     observe(f"xla::{_OP}", outputs)

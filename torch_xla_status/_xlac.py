@@ -22,6 +22,10 @@ computation_text = _XLAC._xla_computation_text
 ir_text = _XLAC._get_xla_tensors_text
 
 
+def is_xla_tensor(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and value.device.type == "xla"
+
+
 def set_bindings(bindings: Mapping[str, Callable[..., Any]]) -> None:
     for name, function in bindings.items():
         setattr(_XLAC, name, function)

@@ -2,6 +2,8 @@
 #include <ATen/ops/max_pool2d_with_indices.h>
 #include <ATen/ops/max_pool3d_with_indices.h>
 #include <c10/core/GradMode.h>
+#include <c10/util/accumulate.h>
+#include <torch/csrc/autograd/function.h>
 
 #include "checks/tensors.h"
 #include "tensor_methods/lower.h"
@@ -23,6 +25,22 @@ bool IsObserved(const at::Tensor& input) {
 
 bool StockHasWindow(const PoolGeometry& geometry) {
   return !geometry.dilated() && !geometry.empty() && !geometry.kernel_exceeds_input();
+}
+
+// Whether _lowerings/tiled.py applies: the strides divide the input, few windows reach each tile,
+// f32 holds the indices, and they are the forward's own, which only autograd vouches for.
+bool IsTiledBackward(const PoolGeometry& geometry) {
+  constexpr int64_t kMostWindows = 9, kLargestPlane = 1 << 24;
+  int64_t windows = 1;
+  for (int64_t i = 0; i < geometry.spatial_rank; ++i) {
+    const int64_t stride = geometry.stride[i], padding = geometry.padding[i];
+    windows *= (padding + stride - 1) / stride + (geometry.kernel[i] - 1 - padding) / stride + 1;
+    if (windows > kMostWindows || geometry.input_size()[i] % stride != 0) return false;
+  }
+  const auto node = torch::autograd::get_current_node();
+  return !geometry.dilated() && c10::multiply_integers(geometry.input_size()) <= kLargestPlane &&
+         node != nullptr &&
+         node->name() == StrCat("MaxPool", geometry.spatial_rank, "DWithIndicesBackward0");
 }
 
 StatusOr<TensorPair> max_pool_nd(const Call& call, int64_t spatial_rank, const at::Tensor& input,
@@ -60,7 +78,9 @@ StatusOr<at::Tensor> max_pool_nd_backward(const Call& call, int64_t spatial_rank
   TXS_RETURN_IF_ERROR(CheckGradOutput(grad_output, input, geometry));
   TXS_RETURN_IF_ERROR(CheckIndices(indices, geometry.output_shape));
   if (IsDynamic(grad_output)) TXS_RETURN(call.Stock());
-  TXS_RETURN(Lower(call, "max_pool_backward", geometry, {grad_output, indices}));
+  const char* lowering =
+      IsTiledBackward(geometry) ? "tiled_max_pool_backward" : "max_pool_backward";
+  TXS_RETURN(Lower(call, lowering, geometry, {grad_output, indices}));
 }
 
 // PyTorch rewrites the 1-D ops as 2-D ones, whose errors would show another name and shape.

@@ -27,7 +27,9 @@ class _Place(NamedTuple):
 
     def __str__(self) -> str:
         where = f"at {self.line}" if self.line else "at an unknown line"
-        return f"in {self.backward_of}, the backward of the op {where}" if self.backward_of else where
+        return (
+            f"in {self.backward_of}, the backward of the op {where}" if self.backward_of else where
+        )
 
 
 class Block:
@@ -55,7 +57,8 @@ class Block:
 
     def _place(self) -> _Place:
         """Autograd numbers its nodes in order, which leads from a backward op to its forward."""
-        if node := torch._C._current_autograd_node():
+        node: Any = torch._C._current_autograd_node()
+        if node:
             return _Place(self._forward_lines.get(node._sequence_nr()), node.name())
         line = user_line()
         self._forward_lines.setdefault(torch.autograd._get_sequence_nr() - 1, line)
@@ -89,7 +92,7 @@ class Block:
         self, op: str, place: _Place, chosen: list[rules.Rule], outputs: Any, args: Any
     ) -> None:
         with self._working():
-            device = next(t.device for t in (*outputs, *args) if torch.is_tensor(t) and t.is_xla)
+            device = next(filter(_xlac.is_xla_tensor, (*outputs, *args))).device
             ledger = self._ledger_on(device)
             for rule in chosen:
                 for check in rule(outputs, *args):

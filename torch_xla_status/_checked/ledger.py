@@ -76,7 +76,9 @@ class Ledger:
         entry = entries[failed]
         if entry.is_float:
             value = f"{struct.unpack('f', struct.pack('i', value))[0]:.8g}"
-        code = StatusCode.OUT_OF_RANGE if entry.builtin is IndexError else StatusCode.INVALID_ARGUMENT
+        code = (
+            StatusCode.OUT_OF_RANGE if entry.builtin is IndexError else StatusCode.INVALID_ARGUMENT
+        )
         detail = f"{entry.message.format(value)}, {entry.place}."
         return python_error(entry.op, detail, code, entry.builtin)
 
@@ -98,7 +100,11 @@ def _build(
 
     count, failed, reported = (ledger.slice([i], [i + 1]).reshape([]) for i in range(3))
     is_first = any_of(bad) & (failed < constant(failed, 0))
-    fields = count + constant(count, 1), is_first.select(count, failed), is_first.select(value, reported)
+    fields = (
+        count + constant(count, 1),
+        is_first.select(count, failed),
+        is_first.select(value, reported),
+    )
     return xb.Op.concat_in_dim([field.reshape([1]) for field in fields], 0).build("check"), is_float
 
 

@@ -24,7 +24,8 @@ class Step(NamedTuple):
 
     def is_live(self) -> bool:
         """Whether anything but this step, and the call below, refers to the tensor."""
-        return self.tensor._use_count() > 1 or sys.getrefcount(self.tensor) > 2
+        shared = self.tensor._use_count() > 1  # type: ignore[attr-defined]
+        return shared or sys.getrefcount(self.tensor) > 2
 
 
 class Trail:

@@ -54,7 +54,12 @@ def write_scalars(op: Op, input: Tensor, dim: int, index: Tensor, *rest: Any) ->
     return op(input, dim, _lift(index), _lift(rest[0]), *rest[1:])
 
 
-@corrects("index_fill.int_Scalar", "index_fill.int_Tensor", "index_fill_.int_Scalar", "index_fill_.int_Tensor")
+@corrects(
+    "index_fill.int_Scalar",
+    "index_fill.int_Tensor",
+    "index_fill_.int_Scalar",
+    "index_fill_.int_Tensor",
+)
 def fill_a_scalar(op: Op, input: Tensor, dim: int, index: Tensor, value: Any) -> Any:
     """Gives a 0-d tensor the one dimension that `dim` may name."""
     if input.dim() > 0:
@@ -64,7 +69,15 @@ def fill_a_scalar(op: Op, input: Tensor, dim: int, index: Tensor, value: Any) ->
 
 
 @corrects(
-    *("cumsum", "cumprod", "cummax", "_softmax", "_log_softmax", "pixel_shuffle", "pixel_unshuffle"),
+    *(
+        "cumsum",
+        "cumprod",
+        "cummax",
+        "_softmax",
+        "_log_softmax",
+        "pixel_shuffle",
+        "pixel_unshuffle",
+    ),
     *("_linalg_svd", "svd", "_linalg_slogdet", "logdet", "_linalg_eigh", "linalg_inv_ex", "qr"),
     *("cholesky", "inverse", "linalg_pinv.atol_rtol_tensor", "diagonal_copy", "repeat"),
     *("logsumexp", "prod", "prod.dim_int", "linalg_vector_norm", "argmax", "argmin"),

@@ -43,13 +43,19 @@ def clamp(op: Op, input: Tensor, *bounds: Tensor | None) -> Any:
     dtype = input.dtype
     for bound in given:
         dtype = torch.promote_types(dtype, torch.result_type(input, bound))
-    return op(*(t if t is None else t.to(input.device, dtype).expand(shape) for t in (input, *bounds)))
+    return op(
+        *(t if t is None else t.to(input.device, dtype).expand(shape) for t in (input, *bounds))
+    )
 
 
 @corrects("masked_scatter")
 def masked_scatter(op: Op, input: Tensor, mask: Tensor, source: Tensor) -> Any:
     """Broadcasts the mask, and takes a source of any shape."""
-    if input.shape == mask.shape and input.dim() and source.shape in (input.shape, (input.numel(),)):
+    if (
+        input.shape == mask.shape
+        and input.dim()
+        and source.shape in (input.shape, (input.numel(),))
+    ):
         return None
     input, mask = torch.broadcast_tensors(input, mask)
     if source.numel() == 0 or input.numel() == 0:

@@ -7,7 +7,7 @@ from torch_xla.core import xla_builder as xb
 
 from .._C import PoolGeometry
 from .._xlac import Computation
-from . import adaptive_avg, avg, max_pool, scatter
+from . import adaptive_avg, avg, max_pool, scatter, tiled
 from .hlo import Op, dtype_of, full
 
 _LOWERINGS: dict[str, Callable[..., Op]] = {
@@ -19,6 +19,7 @@ _LOWERINGS: dict[str, Callable[..., Op]] = {
     "max_pool_with_indices": max_pool.with_indices,
     "adaptive_max_pool": max_pool.adaptive,
     "max_pool_backward": scatter.max_pool_backward,
+    "tiled_max_pool_backward": tiled.max_pool_backward,
     "max_unpool": scatter.max_unpool,
 }
 _WITH_INDICES = {"max_pool_with_indices", "adaptive_max_pool"}

@@ -72,7 +72,9 @@ def _insert_gaps(op: Op, axis: Axis) -> Op:
     shape, gap = shape_of(op), axis.stride - axis.taps
     outer, inner = shape[: axis.dim], shape[axis.dim + 1 :]
     op = pad(op.reshape([*outer, axis.windows, axis.taps, *inner]), 0, {axis.dim + 1: (0, gap, 0)})
-    return pad(op.reshape([*outer, axis.windows * axis.stride, *inner]), 0, {axis.dim: (0, -gap, 0)})
+    return pad(
+        op.reshape([*outer, axis.windows * axis.stride, *inner]), 0, {axis.dim: (0, -gap, 0)}
+    )
 
 
 def divide_by_counts(op: Op, counts: Iterable[tuple[int, Sequence[int]]]) -> Op:

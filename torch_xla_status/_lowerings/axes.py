@@ -28,6 +28,16 @@ class Axis:
     def edges(self) -> dict[int, tuple[int, int, int]]:
         return {self.dim: (self.before, max(self.after, 0), 0)}
 
+    def part(self, start: int, stop: int) -> tuple[int, "Axis"]:
+        """Returns where the input of these windows begins, and their axis on that input alone."""
+        origin = start * self.stride - self.before
+        begin = min(max(origin, 0), self.size)
+        end = min(self.size, self.size + self.after - (self.windows - stop) * self.stride)
+        size = max(end - begin, 0)
+        return begin, dataclasses.replace(
+            self, size=size, windows=stop - start, before=begin - origin
+        )
+
     @property
     def overlaps(self) -> bool:
         return self.taps > self.stride
@@ -65,9 +75,7 @@ def adaptive_axes(geometry: PoolGeometry) -> list[Axis]:
 
 
 def adaptive_ranges(size: int, windows: int) -> list[range]:
-    return [
-        range(i * size // windows, ceil_div((i + 1) * size, windows)) for i in range(windows)
-    ]
+    return [range(i * size // windows, ceil_div((i + 1) * size, windows)) for i in range(windows)]
 
 
 def plane_stride(geometry: PoolGeometry, dim: int) -> int:

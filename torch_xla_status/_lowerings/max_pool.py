@@ -11,7 +11,7 @@ from typing import NamedTuple
 from torch_xla.core import xla_builder as xb
 
 from .._C import PoolGeometry
-from .axes import Axis, adaptive_axes, adaptive_ranges, plane_stride, window_axes
+from .axes import Axis, adaptive_axes, adaptive_ranges, ceil_div, plane_stride, window_axes
 from .hlo import (
     Op,
     along,
@@ -31,6 +31,8 @@ from .hlo import (
 # in rounds of at most _ROUND_TAPS, so the graph grows with the logarithm of the kernel.
 _ONE_PASS_TAPS = 9
 _ROUND_TAPS = 8
+# From this many elements on, a padded copy costs more than searching the borders apart.
+_LARGE_INPUT = 1 << 21
 
 
 class _Best(NamedTuple):
@@ -114,8 +116,11 @@ def _pad(op: Op, axes: Iterable[Axis]) -> Op:
 
 
 def _start(geometry: PoolGeometry, value: Op) -> _Best:
-    plane = math.prod(shape_of(value)[-geometry.spatial_rank :])
-    return _Best(value, full(value, 0, shape_of(value), index_dtype(plane, *geometry.padding, *geometry.dilation)))
+    plane = math.prod(geometry.input_shape[-geometry.spatial_rank :])
+    return _Best(
+        value,
+        full(value, 0, shape_of(value), index_dtype(plane, *geometry.padding, *geometry.dilation)),
+    )
 
 
 def _choose(candidates: Iterable[_Best]) -> _Best:
@@ -132,6 +137,29 @@ def _candidate(best: _Best, read: Callable[..., Op], where: Sequence[object], sh
 
 
 def _search(geometry: PoolGeometry, input: Op, axes: Sequence[Axis]) -> _Best:
+    padded = [axis for axis in axes if axis.before > 0 or axis.after > 0]
+    if not padded or math.prod(shape_of(input)) < _LARGE_INPUT:
+        return _search_padded(geometry, input, axes)
+    # XLA copies whatever it pads, so only the thin borders are padded.
+    axis = padded[0]
+    first = ceil_div(max(axis.before, 0), axis.stride)
+    last = axis.windows - ceil_div(max(axis.after, 0), axis.stride)
+    if last - first < 0.8 * axis.windows:
+        return _search_padded(geometry, input, axes)
+    parts = []
+    for start, stop, search in [
+        (0, first, _search_padded),
+        (first, last, _search),
+        (last, axis.windows, _search_padded),
+    ]:
+        if start < stop:
+            begin, part = axis.part(start, stop)
+            piece = input.slice_in_dim(begin, begin + part.size, axis.dim)
+            parts.append(search(geometry, piece, [part if a is axis else a for a in axes]))
+    return _Best(*(xb.Op.concat_in_dim(list(ops), axis.dim) for ops in zip(*parts, strict=True)))
+
+
+def _search_padded(geometry: PoolGeometry, input: Op, axes: Sequence[Axis]) -> _Best:
     best = _start(geometry, _pad(input, axes))
     if math.prod(axis.taps for axis in axes) > _ONE_PASS_TAPS:
         # The innermost dimension goes first, so ties fall as in a row-major scan.
@@ -158,7 +186,8 @@ def _strided(op: Op, dim: int, start: int, count: int, stride: int) -> Op:
 
 def _search_axis(best: _Best, axis: Axis, step: int) -> _Best:
     """Widens every window round by round, each from the narrower ones of the round before."""
-    rounds, covered = [], 1
+    rounds: list[list[int]] = []
+    covered = 1
     while covered < axis.taps or not rounds:
         wider = min(axis.taps, covered * _ROUND_TAPS)
         starts = [*range(0, wider - covered, covered), wider - covered]

@@ -33,8 +33,8 @@ def _scatter(values: Op, indices: Op, shape: Sequence[int], combine: Callable[[O
     count = math.prod(shape_of(values)) // planes
     dtype = index_dtype(planes, plane)
     indices = indices.cast("s64")
-    inside = indices.clamp(constant(indices, -1), constant(indices, plane)).cast(dtype)
-    column = inside.reshape([planes, count, 1])
+    inside = indices.clamp(constant(indices, -1), constant(indices, plane))
+    column = inside.cast(dtype).reshape([planes, count, 1])
     # With an iota for the row, the SPMD partitioner keeps a sharded batch where it is.
     coordinates = xb.Op.concat_in_dim([iota(column, 0, dtype), column], 2)
     return xb.mkop(

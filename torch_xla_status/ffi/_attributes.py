@@ -17,7 +17,9 @@ _NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
 
 
 def encode_attributes(op: str, attributes: Mapping[str, Any]) -> str:
-    entries = (f"{_quote(name)} = {_encode(op, name, attributes[name])}" for name in sorted(attributes))
+    entries = (
+        f"{_quote(name)} = {_encode(op, name, attributes[name])}" for name in sorted(attributes)
+    )
     return "{" + ", ".join(entries) + "}"
 
 
