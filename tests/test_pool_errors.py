@@ -11,6 +11,8 @@ torch.roll(T(2, 2, 2), [1, 1], [0, 1, 2])
     roll(): expected `dims` [0, 1, 2] (size=3) to match the size of `shifts` [1, 1] (size=2).
 torch.roll(T(2, 3), 1, 2)
     roll(): expected `dims` to be in range [-2, 1] for f32[2,3], got 2.
+torch.roll(T(2), [-(2**62) - 1])
+    roll(): expected `shifts` to be at least -2^62, got [-4611686018427387905].
 torch.roll(T(), 1, 0)
     roll(): expected no `dims` for f32[], which has no dimensions, got [0].
 F.avg_pool3d(T(1, 1, 4, 4, 4), [2, 2], [], [0])

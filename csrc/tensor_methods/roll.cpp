@@ -20,6 +20,15 @@ Status CheckRollDimsAndShiftsAreCompatible(at::IntArrayRef dims, at::IntArrayRef
   return OkStatus();
 }
 
+// PyTorch cannot pass a lower number to a kernel, on any device.
+Status CheckRollShiftsInRange(at::IntArrayRef shifts) {
+  for (const int64_t shift : shifts) {
+    TXS_REQUIRE(c10::SymInt::check_range(shift), "expected `shifts` to be at least -2^62, got ",
+                shifts, ".");
+  }
+  return OkStatus();
+}
+
 Status CheckRollDimsInRange(at::IntArrayRef dims, const at::Tensor& input) {
   TXS_REQUIRE_AS(kIndexError, dims.empty() || input.dim() > 0, "expected no `dims` for ",
                  Describe(input), ", which has no dimensions, got ", dims, ".");
@@ -31,6 +40,7 @@ StatusOr<at::Tensor> roll(const Call& call, const at::Tensor& input, at::IntArra
                           at::IntArrayRef dims) {
   TXS_RETURN_IF_ERROR(CheckRollShiftsRequired(shifts));
   TXS_RETURN_IF_ERROR(CheckRollDimsAndShiftsAreCompatible(dims, shifts));
+  TXS_RETURN_IF_ERROR(CheckRollShiftsInRange(shifts));
   // Stock divides by the empty dimension. CPU returns a copy without looking at `dims`.
   if (IsEmpty(input)) TXS_RETURN(Catching([&] { return input.clone(); }));
   TXS_RETURN_IF_ERROR(CheckRollDimsInRange(dims, input));
