@@ -17,10 +17,6 @@ if __name__ == "__main__":
     rows = {
         "SegNet: ours against stock": (timed(segment), timed(segment, stock=True)),
         "Transformer: checked() against unchecked": (timed(checked()(predict)), timed(predict)),
-        "Transformer: checked(nans=True) against unchecked": (
-            timed(checked(nans=True)(predict)),
-            timed(predict),
-        ),
     }
     print_header(["Training step", "ms", "against (ms)", "ratio"])
     for name, (first, second) in rows.items():

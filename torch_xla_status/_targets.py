@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Sequence
 
 import torch
+import torch_xla
 
 from . import _xlac
 from ._errors import StatusCode, StatusError, python_error
@@ -37,7 +38,7 @@ _lock = threading.Lock()
 
 
 def on_accelerator() -> bool:
-    return _xlac.hardware() not in ("CPU", FFI_DEVICE)
+    return torch_xla.runtime.device_type() not in ("CPU", FFI_DEVICE)
 
 
 def note(call: Call) -> None:

@@ -19,6 +19,7 @@ xla_shape = _XLAC._xla_op_tensor_shape
 is_eager = _XLAC._get_use_eager_mode
 runtime_started = _XLAC._xla_runtime_is_initialized
 computation_text = _XLAC._xla_computation_text
+graph_hash = _XLAC._get_graph_hash
 ir_text = _XLAC._get_xla_tensors_text
 
 
@@ -60,6 +61,11 @@ def try_compiling(trace: Callable[[], list[torch.Tensor]]) -> None:
     """Compiles what `trace` returns, and runs nothing, in eager mode either."""
     with lazy_mode():
         compile_only(trace())
+
+
+def fetch(tensors: Sequence[torch.Tensor]) -> list[Any]:
+    """Brings the tensors to the host in one transfer."""
+    return stock["_xla_get_cpu_tensors"](tensors)
 
 
 def wait() -> None:

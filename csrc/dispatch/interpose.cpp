@@ -1,6 +1,7 @@
 #include "dispatch/interpose.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/util/ScopeExit.h>
 #include <torch/csrc/lazy/core/metrics.h>
 #include <torch/library.h>
 
@@ -52,6 +53,7 @@ struct Site {
   DispatchKey key;
   c10::SafeKernelFunction stock;
   bool makes_view;
+  size_t kernels_hash = 0;
   std::once_flag counter_made;
   std::optional<torch::lazy::Counter> counter;
 };
@@ -169,11 +171,11 @@ class Kernel final : public c10::OperatorKernel {
     }
 
     depth += observed;
+    const auto leave = c10::make_scope_exit([&] { depth -= observed; });
     StatusOr<Stack> results = registration.method ? registration.method(call) : RunGuarded(call);
     Status status = !results.ok() ? std::move(results).status()
                     : observed    ? host::Observe(call, *results)
                                   : OkStatus();
-    depth -= observed;
     if (!status.ok()) host::Raise(BaseName(op.schema()), std::move(status));
     torch::jit::drop(*stack, arity);
     for (c10::IValue& result : *std::move(results)) stack->push_back(std::move(result));
@@ -225,7 +227,7 @@ bool IsFunctionalizedOutOverload(const c10::OperatorHandle& op) {
 
 constexpr Registration kViewOnly = {nullptr, Layer::kFunctional, nullptr, nullptr};
 
-// Stock's kernels are taken once, before any of ours changes what the dispatcher computes.
+// Stock's kernels are taken before any of ours changes what the dispatcher computes.
 std::deque<Site>* FindSites() {
   auto& dispatcher = c10::Dispatcher::singleton();
   auto* sites = new std::deque<Site>;
@@ -263,6 +265,15 @@ std::deque<Site>& Sites() {
   return sites;
 }
 
+// Someone may have registered a kernel since. Each taking leaves a token in the dispatcher for
+// good, so it is done only when the op's kernels have changed.
+void RetakeIfChanged(Site& site) {
+  const size_t hash = std::hash<std::string>()(site.op.dumpState());
+  if (std::exchange(site.kernels_hash, hash) != hash) {
+    site.stock = site.op.getComputedKernelForDispatchKey(site.key);
+  }
+}
+
 // Destroying a library restores the kernels behind it. At exit there is no need to.
 auto& libraries = *new std::map<std::pair<std::string, DispatchKey>, torch::Library>;
 
@@ -270,6 +281,10 @@ auto& libraries = *new std::map<std::pair<std::string, DispatchKey>, torch::Libr
 
 void Interpose() {
   if (!libraries.empty()) return;
+  static bool is_first = true;
+  if (!std::exchange(is_first, false)) {
+    for (Site& site : Sites()) RetakeIfChanged(site);
+  }
   const Quiet quiet;  // PyTorch warns when a kernel is overridden.
   for (Site& site : Sites()) {
     const c10::OperatorName& name = site.op.operator_name();

@@ -128,10 +128,16 @@ Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results) {
         if (t.is_xla()) outputs.push_back(t);
       });
     }
+    std::vector<intptr_t> inputs;  // As Tensor._cdata, which is much cheaper than the tensors.
+    for (const c10::IValue& arg : call.args()) {
+      ForEachTensor(arg, [&](const at::Tensor& t) {
+        if (t.is_xla()) inputs.push_back(reinterpret_cast<intptr_t>(t.unsafeGetTensorImpl()));
+      });
+    }
     const py::gil_scoped_acquire gil;
     static const py::handle observe = Hook("observe").release();
     // Most ops are only noted. For the others, Python returns the checks to add.
-    const py::object add_checks = observe(FullName(call), outputs);
+    const py::object add_checks = observe(FullName(call), outputs, inputs);
     if (!add_checks.is_none()) {
       const AboveFunctionalization above;
       add_checks(above.Wrap(outputs), above.Arguments(call));

@@ -13,7 +13,7 @@ from .._errors import as_typed, calling_functional
 from .._source import Line, user_line
 from . import rules
 from .ledger import Ledger
-from .trail import Step, Trail, salt, wiring_digest
+from .trail import Trail, salt
 
 _MOST_EAGER_CHECKS = 256
 _MOST_FORWARD_LINES = 1 << 16
@@ -66,13 +66,15 @@ class Block:
             self._forward_lines.popitem(last=False)
         return _Place(line)
 
-    def observe(self, name: str, outputs: list[torch.Tensor]) -> Callable[[Any, Any], None] | None:
+    def observe(
+        self, name: str, outputs: list[torch.Tensor], inputs: Sequence[int] = ()
+    ) -> Callable[[Any, Any], None] | None:
         """Notes an op. Returns a function that adds its checks, given outputs and arguments."""
         if self._busy or self._paused:
             return None
         op, place = _short_name(name), self._place()
         if not _xlac.is_eager():
-            self.trail.steps += [Step(output, op, place) for output in outputs]
+            self.trail.add(op, place, outputs, inputs)
 
         rule = rules.RULES.get(name)
         # inv() is inv_ex() and a look at its `info`. Called itself, inv_ex() raises nothing.
@@ -109,17 +111,17 @@ class Block:
         with self._working():
             roots = _xlac.pending(self.trail.live() if tensors is None else tensors)
             if self._ledger:
-                roots += _xlac.pending([self._ledger.tensor])
+                roots += _xlac.pending(self._ledger.tensors)
             if roots and not _xlac.is_eager():
-                digest = wiring_digest(roots)
+                digest = self.trail.digest(roots)
                 self.trail.compile_first(op, roots, digest)
                 self.trail.note_largest()
                 self.trail.forget_dead()
-                roots.append(salt(self._ledger_on(roots[0].device).blank, digest))
+                roots.append(salt(self._ledger_on(roots[0].device).blank[0], digest))
                 if tensors is not None:  # One graph serves the read and the checks.
                     _xlac.run_together(roots)
             if tensors is None:
-                self.trail.steps.clear()
+                self.trail.clear()
                 self._paused = False
             yield
         self.settle()
@@ -132,9 +134,8 @@ class Block:
             raise error
 
     def discard(self) -> None:
-        self.trail.steps.clear()
-        if self._ledger:
-            self._ledger.clear()
+        self.trail.clear()
+        self._ledger = None
 
     def pause(self) -> None:
         """Ops on placeholders must never run, so nothing is checked until the next sync."""
@@ -157,9 +158,11 @@ def current() -> Block | None:
     return _C.get_observer()
 
 
-def observe(name: str, outputs: list[torch.Tensor]) -> Callable[[Any, Any], None] | None:
+def observe(
+    name: str, outputs: list[torch.Tensor], inputs: Sequence[int] = ()
+) -> Callable[[Any, Any], None] | None:
     block = current()
-    return block.observe(name, outputs) if block else None
+    return block.observe(name, outputs, inputs) if block else None
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Keeps the outcome of a step's checks on the device, in one small tensor.
+"""Keeps the outcome of a step's checks on the device, in two scalars.
 
 Each check is one node that takes the ledger and returns the next. The ledger counts the checks
 itself, so a check's computation does not depend on its place in the step and can be cached.
@@ -44,33 +44,30 @@ class _Entry:
 
 class Ledger:
     def __init__(self, device: torch.device) -> None:
-        # The number of checks so far, the first that failed, and its value.
-        self.blank = self.tensor = torch.tensor([0, -1, 0], device="cpu").to(device)
+        # The number of the check that failed, or else -1 minus the number so far; and its value.
+        self.blank = self.tensors = [torch.tensor(n, device="cpu").to(device) for n in (-1, 0)]
         self._entries: list[_Entry] = []
 
     def __len__(self) -> int:
         return len(self._entries)
 
     def add(self, op: str, place: Any, check: Check) -> None:
-        operands = [operand.to(self.blank.device) for operand in check.operands]
+        operands = [operand.to(self.blank[0].device) for operand in check.operands]
         shapes = [_xlac.xla_shape(operand, "") for operand in operands]
         if any("dynamic_dimensions" in shape or 0 in shape["sizes"] for shape in shapes):
             return
         signature = tuple((shape["type"], shape["sizes"]) for shape in shapes)
         computation, is_float = _build(check.test, check.parameters, signature)
-        (self.tensor,) = _xlac.user_computation("xla::check", [self.tensor, *operands], computation)
+        self.tensors = _xlac.user_computation("xla::check", [*self.tensors, *operands], computation)
         self._entries.append(_Entry(op, place, check.message, check.builtin, is_float))
-
-    def clear(self) -> None:
-        self.tensor, self._entries = self.blank, []
 
     def settle(self) -> StatusError | None:
         """Reads the ledger and starts a new one. Returns the first failure."""
-        tensor, entries = self.tensor, self._entries
-        self.clear()
+        tensors, entries = self.tensors, self._entries
+        self.tensors, self._entries = self.blank, []
         if not entries:
             return None
-        _, failed, value = tensor.cpu().tolist()
+        failed, value = (tensor.item() for tensor in _xlac.fetch(tensors))
         if failed < 0:
             return None
         entry = entries[failed]
@@ -83,7 +80,9 @@ class Ledger:
         return python_error(entry.op, detail, code, entry.builtin)
 
 
-def any_of(flags: Op) -> Op:
+def _any(flags: Op) -> Op:
+    if not shape_of(flags):
+        return flags
     return flags.reduce_all(constant(flags, 0), combiner(operator.or_, flags))
 
 
@@ -92,24 +91,22 @@ def _build(
     test: Test, parameters: tuple[Any, ...], signature: tuple[tuple[str, tuple[int, ...]], ...]
 ) -> tuple[_xlac.Computation, bool]:
     builder = xb.create_builder("check")
-    shapes = [xb.mkshape(dtype, sizes) for dtype, sizes in (("s64", (3,)), *signature)]
-    ledger, *operands = (xb.mkparam(builder, i, shape) for i, shape in enumerate(shapes))
+    shapes = [xb.mkshape(dtype, sizes) for dtype, sizes in (("s64", ()), ("s64", ()), *signature)]
+    state, reported, *operands = (xb.mkparam(builder, i, shape) for i, shape in enumerate(shapes))
     bad, values = test(*parameters, *operands)
     is_float = not (is_integral(dtype_of(values)) or dtype_of(values) == "pred")
     value = _first(bad, (values.cast("f32").bitcast("s32") if is_float else values).cast("s64"))
 
-    count, failed, reported = (ledger.slice([i], [i + 1]).reshape([]) for i in range(3))
-    is_first = any_of(bad) & (failed < constant(failed, 0))
-    fields = (
-        count + constant(count, 1),
-        is_first.select(count, failed),
-        is_first.select(value, reported),
-    )
-    return xb.Op.concat_in_dim([field.reshape([1]) for field in fields], 0).build("check"), is_float
+    has_failed, minus_one = state >= constant(state, 0), constant(state, -1)
+    next_state = _any(bad).select(minus_one - state, minus_one + state)
+    results = [has_failed.select(state, next_state), has_failed.select(reported, value)]
+    return xb.Op.tuple(results).build("check"), is_float
 
 
 def _first(bad: Op, values: Op) -> Op:
     """Returns the first of `values` that is bad."""
+    if not shape_of(values):
+        return values
     size = math.prod(shape_of(values))
     bad, values = bad.reshape([size]), values.reshape([size])
     positions = iota(values, 0, "s64")

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from .._lowerings.hlo import Op, constant
-from .ledger import Check, any_of
+from .._lowerings.hlo import Op, constant, dtype_of, shape_of
+from .ledger import Check
 
 Checks = Iterator[Check]
 Rule = Callable[..., Checks]
@@ -191,8 +191,16 @@ def cholesky(outputs: Sequence[Tensor], input: Tensor, *rest: Any) -> Checks:
     yield _matrices(~outputs[0].isfinite(), input, "positive-definite matrices")
 
 
+def _has_nan(values: Op) -> Op:
+    # A sum of squares is NaN only if a value is. As a dot it compiles far faster than a reduction.
+    flat = values.reshape([math.prod(shape_of(values))])
+    flat = flat if dtype_of(flat) == "f64" else flat.cast("f32")
+    total = flat @ flat
+    return total != total
+
+
 def _new_nan(outputs: int, *operands: Op) -> tuple[Op, Op]:
-    has_nan = [any_of(operand != operand) for operand in operands]
+    has_nan = list(map(_has_nan, operands))
     produced = functools.reduce(operator.or_, has_nan[:outputs])
     inherited = functools.reduce(operator.or_, has_nan[outputs:], constant(produced, 0))
     return produced > inherited, produced

@@ -31,7 +31,29 @@ class Step(NamedTuple):
 class Trail:
     def __init__(self) -> None:
         self.steps: list[Step] = []
+        self._numbers: dict[int, int] = {}  # Of tensors by address, in order of appearance.
+        self._wiring = 0
         self.largest = ""  # The likeliest cause if the last graph runs out of memory.
+
+    def add(self, op: str, place: Any, outputs: list[torch.Tensor], inputs: Sequence[int]) -> None:
+        numbers = self._numbers
+        sources = [numbers.setdefault(address, len(numbers)) for address in inputs]
+        self._wiring = hash((self._wiring, op, *sources))
+        for output in outputs:
+            numbers[output._cdata] = -len(self.steps) - 1
+            self.steps.append(Step(output, op, place))
+
+    def clear(self) -> None:
+        self.steps, self._numbers, self._wiring = [], {}, 0
+
+    def digest(self, tensors: Sequence[torch.Tensor]) -> str:
+        """Hashes the graph with its edges. Stock's hash can take `a * b - c` for `a * c - b`."""
+        # Printing a graph is slow, so it is done once for each way that the ops were connected.
+        roots = tuple(self._numbers.get(tensor._cdata) for tensor in tensors)
+        known = _digests(hash((_xlac.graph_hash(tensors), self._wiring, roots)))
+        if not known:
+            known.append(hashlib.sha256(_xlac.ir_text(tensors).encode()).hexdigest()[:32])
+        return known[0]
 
     def live(self) -> list[torch.Tensor]:
         return [step.tensor for step in self.steps if step.is_live()]
@@ -64,6 +86,7 @@ class Trail:
     def forget_dead(self) -> None:
         """Holding a tensor that the program has dropped would make it an output of the graph."""
         self.steps = [step for step in self.steps if step.is_live()]
+        self._numbers = {step.tensor._cdata: -i - 1 for i, step in enumerate(self.steps)}
 
 
 @functools.lru_cache(maxsize=1024)
@@ -71,16 +94,16 @@ def _outcomes(digest: str) -> list[str]:
     return []
 
 
-def wiring_digest(tensors: Sequence[torch.Tensor]) -> str:
-    """Hashes the graph with its edges. Stock's hash cannot tell `a * b - c` from `a * c - b`."""
-    return hashlib.sha256(_xlac.ir_text(tensors).encode()).hexdigest()[:32]
+@functools.lru_cache(maxsize=256)
+def _digests(key: int) -> list[str]:
+    return []
 
 
 @functools.lru_cache(maxsize=256)
 def _named_identity(digest: str) -> _xlac.Computation:
-    return xb.create_computation(f"wiring_{digest}", lambda x: x, [xb.mkshape("s64", (3,))])
+    return xb.create_computation(f"wiring_{digest}", lambda x: x, [xb.mkshape("s64", ())])
 
 
-def salt(blank_ledger: torch.Tensor, digest: str) -> torch.Tensor:
+def salt(scalar: torch.Tensor, digest: str) -> torch.Tensor:
     """Returns a tensor that puts `digest` in the hash of the graph that computes it."""
-    return _xlac.user_computation("xla::wiring", [blank_ledger], _named_identity(digest))[0]
+    return _xlac.user_computation("xla::wiring", [scalar], _named_identity(digest))[0]
