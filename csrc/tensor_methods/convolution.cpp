@@ -1,4 +1,3 @@
-// Convolution and interpolation.
 #include "checks/tensors.h"
 #include "checks/window.h"
 #include "tensor_methods/registry.h"
@@ -59,22 +58,8 @@ Status convolution(const at::Tensor& input, const at::Tensor& weight,
   return OkStatus();
 }
 
-Status upsample2d(const at::Tensor& input, at::IntArrayRef output_size) {
-  TXS_RETURN_IF_ERROR(CheckRank("input", input, 4));
-  TXS_RETURN_IF_ERROR(CheckPoolNdInputHasSize(2, "output_size", output_size));
-  const auto sizes = UpperBounds(input);
-  TXS_REQUIRE(sizes[1] > 0 && sizes[2] > 0 && sizes[3] > 0,
-              "expected the non-batch dimensions of `input` to be non-empty, got ", Describe(input),
-              ".");
-  TXS_RETURN_IF_ERROR(CheckPoolNdInputIsPositive("output_size", output_size));
-  TXS_RETURN(CheckAllocatable("the output", input.scalar_type(),
-                              {sizes[0], sizes[1], output_size[0], output_size[1]}));
-}
-
 const Register kOps = {
     Check<convolution>("aten::_convolution"),
-    Check<upsample2d>("aten::upsample_bilinear2d"),
-    Check<upsample2d>("aten::upsample_nearest2d"),
 };
 
 }  // namespace

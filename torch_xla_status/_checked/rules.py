@@ -192,7 +192,7 @@ def cholesky(outputs: Sequence[Tensor], input: Tensor, *rest: Any) -> Checks:
 
 
 def _has_nan(values: Op) -> Op:
-    # A sum of squares is NaN only if a value is. As a dot it compiles far faster than a reduction.
+    # A sum of squares is NaN only if a value is. A dot is one kernel; a reduction is several.
     flat = values.reshape([math.prod(shape_of(values))])
     flat = flat if dtype_of(flat) == "f64" else flat.cast("f32")
     total = flat @ flat
