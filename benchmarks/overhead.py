@@ -25,7 +25,7 @@ def compare(name: str, work: Callable[[], Any], calls: int) -> None:
         for _ in range(calls):
             work()
 
-    ours, stock = medians({"ours": timed(repeat), "stock": timed(repeat, stock=True)}, 61).values()
+    ours, stock = medians({"ours": timed(repeat), "stock": timed(repeat, stock=True)}, 31).values()
     print_row(name, 1e6 * ours / calls, 1e6 * stock / calls, ours / stock)
 
 
@@ -61,7 +61,7 @@ def trace_step() -> None:
 
         return measure
 
-    ours, stock = medians({"ours": tracing(False), "stock": tracing(True)}, 61).values()
+    ours, stock = medians({"ours": tracing(False), "stock": tracing(True)}, 31).values()
     print_row("transformer training step", 1e6 * ours, 1e6 * stock, ours / stock)
 
 

@@ -1,6 +1,7 @@
 import gc
 import inspect
 import linecache
+import re
 
 import pytest
 import torch
@@ -237,7 +238,8 @@ def test_out_of_memory_says_how_much():
         __import__("os")._exit(0)
         """
     )
-    assert output == (
+    # Python 3.13 also knows the source text of a -c command.
+    assert re.sub(r" \(`.*`\)", "", output) == (
         "RESOURCE_EXHAUSTED out of memory: a graph whose largest result is that of expand() at "
         f"<string>:5, asked for 262,144.00 GiB ({2**48} bytes).\n"
     )

@@ -128,10 +128,10 @@ Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results) {
         if (t.is_xla()) outputs.push_back(t);
       });
     }
-    std::vector<intptr_t> inputs;  // As Tensor._cdata, which is much cheaper than the tensors.
+    std::vector<at::Tensor> inputs;
     for (const c10::IValue& arg : call.args()) {
       ForEachTensor(arg, [&](const at::Tensor& t) {
-        if (t.is_xla()) inputs.push_back(reinterpret_cast<intptr_t>(t.unsafeGetTensorImpl()));
+        if (t.is_xla()) inputs.push_back(t);
       });
     }
     const py::gil_scoped_acquire gil;

@@ -67,7 +67,7 @@ class Block:
         return _Place(line)
 
     def observe(
-        self, name: str, outputs: list[torch.Tensor], inputs: Sequence[int] = ()
+        self, name: str, outputs: list[torch.Tensor], inputs: Sequence[torch.Tensor] = ()
     ) -> Callable[[Any, Any], None] | None:
         """Notes an op. Returns a function that adds its checks, given outputs and arguments."""
         if self._busy or self._paused:
@@ -159,7 +159,7 @@ def current() -> Block | None:
 
 
 def observe(
-    name: str, outputs: list[torch.Tensor], inputs: Sequence[int] = ()
+    name: str, outputs: list[torch.Tensor], inputs: Sequence[torch.Tensor] = ()
 ) -> Callable[[Any, Any], None] | None:
     block = current()
     return block.observe(name, outputs, inputs) if block else None

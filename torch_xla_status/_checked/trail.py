@@ -32,19 +32,23 @@ class Trail:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self._numbers: dict[int, int] = {}  # Of tensors by address, in order of appearance.
+        self._outsiders: list[torch.Tensor] = []  # Held so that their addresses are not reused.
         self._wiring = 0
         self.largest = ""  # The likeliest cause if the last graph runs out of memory.
 
-    def add(self, op: str, place: Any, outputs: list[torch.Tensor], inputs: Sequence[int]) -> None:
+    def add(
+        self, op: str, place: Any, outputs: list[torch.Tensor], inputs: Sequence[torch.Tensor]
+    ) -> None:
         numbers = self._numbers
-        sources = [numbers.setdefault(address, len(numbers)) for address in inputs]
+        self._outsiders += [tensor for tensor in inputs if tensor._cdata not in numbers]
+        sources = [numbers.setdefault(tensor._cdata, len(numbers)) for tensor in inputs]
         self._wiring = hash((self._wiring, op, *sources))
         for output in outputs:
             numbers[output._cdata] = -len(self.steps) - 1
             self.steps.append(Step(output, op, place))
 
     def clear(self) -> None:
-        self.steps, self._numbers, self._wiring = [], {}, 0
+        self.steps, self._outsiders, self._numbers, self._wiring = [], [], {}, 0
 
     def digest(self, tensors: Sequence[torch.Tensor]) -> str:
         """Hashes the graph with its edges. Stock's hash can take `a * b - c` for `a * c - b`."""
@@ -85,6 +89,7 @@ class Trail:
 
     def forget_dead(self) -> None:
         """Holding a tensor that the program has dropped would make it an output of the graph."""
+        self._outsiders = []
         self.steps = [step for step in self.steps if step.is_live()]
         self._numbers = {step.tensor._cdata: -i - 1 for i, step in enumerate(self.steps)}
 
