@@ -88,6 +88,9 @@ T(2, 3).sum(4)
 T(300, 300).kthvalue(1, 2)
     kthvalue(): Dimension out of range (expected to be in range of [-2, 1], but got 2).
     Got `input` f32[300,300].
+F.pixel_shuffle(T(1, 1, 0, 1), 0)
+    pixel_shuffle(): pixel_shuffle expects a positive upscale_factor, but got 0.
+    Got `input` f32[1,1,0,1].
 T(4).tril()
     tril(): input tensor must have at least 2 dimensions. Got `input` f32[4].
 F.softshrink(T(2), 0.5) + F.softshrink(T(2), -0.5)

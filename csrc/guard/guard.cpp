@@ -44,9 +44,8 @@ std::string DescribeTensors(const Call& call) {
 // Stock refuses these ops' bad calls while tracing, mostly in clear words, which then stay.
 bool StockMaySpeak(const Call& call) {
   static const std::set<std::string> ops = {
-      "aten::cat",    "aten::div",   "aten::flip",  "aten::full",        "aten::gather",
-      "aten::mm",     "aten::stack", "aten::trace", "aten::expand_copy", "aten::pixel_shuffle",
-      "aten::random_"};
+      "aten::cat", "aten::div",   "aten::flip",  "aten::full",        "aten::gather",
+      "aten::mm",  "aten::stack", "aten::trace", "aten::expand_copy", "aten::random_"};
   return ops.count(call.schema().name()) > 0 ||
          (call.op().hasTag(at::Tag::pointwise) && !call.schema().is_mutable());
 }
