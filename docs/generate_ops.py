@@ -5,8 +5,8 @@ import textwrap
 from pathlib import Path
 
 from torch_xla_status import _C
-from torch_xla_status._checked.rules import RULES
-from torch_xla_status._corrections import CORRECTIONS
+from torch_xla_status._debug.rules import RULES
+from torch_xla_status._ops import CORRECTIONS
 
 HEADER = """\
 # Ops

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from support import data, python, run_script
 
 import torch_xla_status
-from torch_xla_status import _compat
+from torch_xla_status._runtime import compat
 
 INSTALL = 'Run: pip install "torch==2.9.*" torch_xla==2.9.0'
 
@@ -50,7 +50,7 @@ def test_disabled_nests_and_restores():
 def test_an_unsupported_version(monkeypatch):
     monkeypatch.setattr(torch, "__version__", "2.8.0+cpu")
     with pytest.raises(ImportError) as caught:
-        _compat.import_supported_wheels()
+        compat.import_supported_wheels()
     assert str(caught.value) == (
         f"torch_xla_status needs torch 2.9.0 or 2.9.1, found 2.8.0+cpu. {INSTALL}"
     )
@@ -59,7 +59,7 @@ def test_an_unsupported_version(monkeypatch):
 @pytest.mark.parametrize(
     ("reason", "advice"),
     [
-        ("libpython3.so.1.0: cannot open shared object file", _compat._libpython_advice()),
+        ("libpython3.so.1.0: cannot open shared object file", compat._libpython_advice()),
         (
             "undefined symbol",
             f"torch_xla_status needs torch_xla 2.9.0, which failed to import. {INSTALL}",
@@ -71,5 +71,5 @@ def test_a_wheel_that_does_not_load(reason, advice, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "torch_xla")
     with pytest.raises(ImportError) as caught:
-        _compat.import_supported_wheels()
+        compat.import_supported_wheels()
     assert str(caught.value) == advice

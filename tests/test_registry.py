@@ -6,8 +6,8 @@ from support import data, run_script
 
 import torch_xla_status
 from torch_xla_status import _C
-from torch_xla_status._checked.rules import RULES
-from torch_xla_status._corrections import CORRECTIONS
+from torch_xla_status._debug.rules import RULES
+from torch_xla_status._ops import CORRECTIONS
 
 DOCS = Path(__file__).parents[1] / "docs"
 

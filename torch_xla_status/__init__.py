@@ -1,13 +1,13 @@
 """After this import, an op on `xla` gives CPU PyTorch's answer or a clear error at its line."""
 
-from . import _compat
+from ._runtime import compat
 
-_compat.import_supported_wheels()
+compat.import_supported_wheels()
 
 from . import ffi  # noqa: E402
-from ._checked.block import checked  # noqa: E402
+from ._debug.block import checked  # noqa: E402
 from ._errors import StatusCode, StatusError  # noqa: E402
-from ._switch import disable, disabled, enable, is_enabled  # noqa: E402
+from ._runtime.switch import disable, disabled, enable, is_enabled  # noqa: E402
 
 __all__ = [
     "StatusCode",

@@ -3,8 +3,8 @@
 import argparse
 import sys
 
-from ._doctor import doctor
-from ._run import run
+from ._cli.doctor import doctor
+from ._cli.run import run
 
 
 def main() -> int:

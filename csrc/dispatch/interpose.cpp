@@ -11,13 +11,13 @@
 #include <set>
 #include <unordered_set>
 
-#include "checks/quiet.h"
 #include "checks/tensors.h"
+#include "dispatch/host.h"
 #include "dispatch/inference_views.h"
+#include "dispatch/quiet.h"
+#include "dispatch/registry.h"
 #include "guard/guard.h"
 #include "guard/oracle.h"
-#include "tensor_methods/host.h"
-#include "tensor_methods/registry.h"
 
 namespace txs {
 

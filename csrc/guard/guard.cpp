@@ -6,9 +6,9 @@
 #include <set>
 
 #include "checks/tensors.h"
+#include "dispatch/host.h"
 #include "guard/oracle.h"
 #include "guard/signature.h"
-#include "tensor_methods/host.h"
 
 namespace txs {
 namespace {

@@ -2,7 +2,7 @@
 // and remembers which way such calls go.
 #pragma once
 
-#include "tensor_methods/call.h"
+#include "dispatch/call.h"
 
 namespace txs {
 

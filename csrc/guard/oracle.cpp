@@ -8,8 +8,8 @@
 
 #include <regex>
 
-#include "checks/quiet.h"
-#include "tensor_methods/host.h"
+#include "dispatch/host.h"
+#include "dispatch/quiet.h"
 
 namespace txs {
 namespace {

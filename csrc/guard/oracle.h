@@ -1,7 +1,7 @@
 // Asks PyTorch what a call should do, on stand-ins for its tensors.
 #pragma once
 
-#include "tensor_methods/call.h"
+#include "dispatch/call.h"
 
 namespace txs {
 

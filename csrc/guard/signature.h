@@ -1,7 +1,7 @@
 #pragma once
 
-#include "checks/lru_cache.h"
-#include "tensor_methods/call.h"
+#include "dispatch/call.h"
+#include "dispatch/lru_cache.h"
 
 namespace txs {
 

@@ -5,9 +5,9 @@
 
 #include <atomic>
 
+#include "dispatch/host.h"
 #include "guard/oracle.h"
 #include "python/python.h"
-#include "tensor_methods/host.h"
 
 namespace torch::jit {
 // Its header takes half a minute to compile.

@@ -2,10 +2,10 @@
 // because stock's bindings take any object for a dtype and name no argument when one is wrong.
 #include <torch/csrc/Dtype.h>
 
+#include "dispatch/host.h"
 #include "python/python.h"
 #include "status/macros.h"
 #include "tensor_methods/custom_call.h"
-#include "tensor_methods/host.h"
 
 namespace txs {
 namespace {

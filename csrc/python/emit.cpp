@@ -2,12 +2,12 @@
 // of ours, which keeps tracing close to stock's.
 #include <atomic>
 
-#include "checks/lru_cache.h"
 #include "checks/tensors.h"
+#include "dispatch/call.h"
+#include "dispatch/host.h"
+#include "dispatch/lru_cache.h"
 #include "python/python.h"
-#include "tensor_methods/call.h"
 #include "tensor_methods/custom_call.h"
-#include "tensor_methods/host.h"
 
 namespace txs {
 namespace {

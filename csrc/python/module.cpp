@@ -4,7 +4,7 @@
 namespace txs {
 
 py::object Hook(const char* name) {
-  return py::module_::import("torch_xla_status._host").attr(name);
+  return py::module_::import("torch_xla_status._runtime.host").attr(name);
 }
 
 py::str Decode(const std::string& text) {

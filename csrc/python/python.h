@@ -7,7 +7,7 @@ namespace txs {
 
 namespace py = pybind11;
 
-// An attribute of torch_xla_status._host, the Python side of tensor_methods/host.h.
+// An attribute of torch_xla_status._runtime.host, the Python side of dispatch/host.h.
 py::object Hook(const char* name);
 
 // Decodes text that may hold a user's bytes, which need not be UTF-8.

@@ -3,9 +3,9 @@
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/cpp_stacktraces.h>
 
+#include "dispatch/call.h"
+#include "dispatch/host.h"
 #include "python/python.h"
-#include "tensor_methods/call.h"
-#include "tensor_methods/host.h"
 
 namespace txs::host {
 namespace {

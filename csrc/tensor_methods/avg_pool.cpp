@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "checks/tensors.h"
+#include "dispatch/registry.h"
 #include "tensor_methods/lower.h"
-#include "tensor_methods/registry.h"
 
 namespace txs {
 namespace {

@@ -1,7 +1,7 @@
 #include "tensor_methods/custom_call.h"
 
 #include "checks/tensors.h"
-#include "tensor_methods/host.h"
+#include "dispatch/host.h"
 
 namespace txs {
 namespace {

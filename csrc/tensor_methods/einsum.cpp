@@ -2,11 +2,11 @@
 #include <ATen/ops/einsum_native.h>
 #include <ATen/ops/empty.h>
 
-#include "checks/lru_cache.h"
 #include "checks/tensors.h"
+#include "dispatch/host.h"
+#include "dispatch/lru_cache.h"
+#include "dispatch/registry.h"
 #include "guard/signature.h"
-#include "tensor_methods/host.h"
-#include "tensor_methods/registry.h"
 
 namespace txs {
 namespace {

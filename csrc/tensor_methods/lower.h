@@ -1,9 +1,9 @@
 // Produces a method's result with one of our lowerings.
 #pragma once
 
-#include "checks/window.h"
-#include "tensor_methods/call.h"
-#include "tensor_methods/host.h"
+#include "dispatch/call.h"
+#include "dispatch/host.h"
+#include "tensor_methods/window.h"
 
 namespace txs {
 

@@ -2,8 +2,8 @@
 #include <ATen/ops/le.h>
 #include <torch/csrc/autograd/function.h>
 
+#include "dispatch/registry.h"
 #include "guard/guard.h"
-#include "tensor_methods/registry.h"
 
 namespace txs {
 namespace {

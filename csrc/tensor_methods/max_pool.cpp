@@ -6,8 +6,8 @@
 #include <torch/csrc/autograd/function.h>
 
 #include "checks/tensors.h"
+#include "dispatch/registry.h"
 #include "tensor_methods/lower.h"
-#include "tensor_methods/registry.h"
 
 namespace txs {
 namespace {

@@ -1,6 +1,6 @@
 #include "checks/tensors.h"
+#include "dispatch/registry.h"
 #include "tensor_methods/lower.h"
-#include "tensor_methods/registry.h"
 
 namespace txs {
 namespace {

@@ -3,7 +3,7 @@
 #include <ATen/native/Resize.h>
 
 #include "checks/tensors.h"
-#include "tensor_methods/registry.h"
+#include "dispatch/registry.h"
 
 namespace txs {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "dispatch/host.h"
+#include "dispatch/registry.h"
 #include "guard/guard.h"
-#include "tensor_methods/host.h"
-#include "tensor_methods/registry.h"
 
 namespace txs {
 namespace {

@@ -1,5 +1,5 @@
 #include "checks/tensors.h"
-#include "tensor_methods/registry.h"
+#include "dispatch/registry.h"
 
 namespace txs {
 namespace {

@@ -6,7 +6,7 @@ import torch
 from torch_xla.core import xla_builder as xb
 
 from .._C import PoolGeometry
-from .._xlac import Computation
+from .._runtime.xlac import Computation
 from . import adaptive_avg, avg, max_pool, scatter, tiled
 from .hlo import Op, dtype_of, full
 

@@ -4,8 +4,8 @@ import ctypes
 import os
 from typing import Any
 
-from .. import _targets, _xlac
 from .._errors import StatusCode, python_error
+from .._runtime import targets, xlac
 from . import _plugin
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
@@ -29,10 +29,10 @@ def register(target: str, handler: Any, symbol: str | None = None) -> None:
 
 def register_custom_call_target(name: str, capsule: Any, platform: str) -> None:
     """Stands in for stock's binding, which is a stub on CPU."""
-    if os.environ.get("PJRT_DEVICE") in ("CPU", _targets.FFI_DEVICE):
+    if os.environ.get("PJRT_DEVICE") in ("CPU", targets.FFI_DEVICE):
         _register("register_custom_call_target", name, capsule, None)
     else:
-        _xlac.stock["_xla_register_custom_call_target"](name, capsule, platform)
+        xlac.stock["_xla_register_custom_call_target"](name, capsule, platform)
 
 
 def _register(op: str, target: str, handler: Any, symbol: str | None) -> None:

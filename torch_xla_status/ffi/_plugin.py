@@ -13,10 +13,10 @@ from pathlib import Path
 import torch_xla
 from torch_xla.experimental import plugins
 
-from .. import _xlac
 from .._errors import StatusCode, python_error
-from .._source import Line, user_line
-from .._targets import FFI_DEVICE
+from .._errors.user_lines import Line, user_line
+from .._runtime import xlac
+from .._runtime.targets import FFI_DEVICE
 
 API_VERSION = 4  # Of a custom call to a typed FFI handler.
 
@@ -67,10 +67,10 @@ def use_cpu_plugin() -> None:
     op = "ffi.use_cpu_plugin"
     if _adapter is not None:
         return
-    if _xlac.runtime_started():
+    if xlac.runtime_started():
         detail = (
             f"expected to be called before the XLA runtime starts, but it is running on "
-            f"{_xlac.hardware()}. Move the call above the first use of the xla device."
+            f"{xlac.hardware()}. Move the call above the first use of the xla device."
         )
         raise python_error(op, detail, StatusCode.FAILED_PRECONDITION)
     folder = _locate(op, "xla-cpu-pjrt", "xla_plugins/xla_cpu_pjrt")
@@ -142,7 +142,7 @@ def raise_kernel_error() -> None:
     if _adapter is None:
         return
     if vars(_thread).pop("has_unfinished_calls", False):
-        _xlac.wait()
+        xlac.wait()
     code, name = ctypes.c_int(), ctypes.c_char_p()
     text = _adapter.TakeKernelError(ctypes.byref(code), ctypes.byref(name))
     if text is not None and name.value is not None:

@@ -1,0 +1,60 @@
+"""A report on the installation, fit for pasting into a bug report."""
+
+import collections
+import importlib.metadata
+import os
+import platform
+import traceback
+
+import torch
+import torch_xla
+
+from .. import _C
+from .._debug.rules import RULES
+from .._errors import StatusError
+from .._ops import CORRECTIONS
+from .._runtime import xlac
+
+_PACKAGES = ("torch_xla_status", "torch", "torch_xla", "xla-cpu-pjrt", "jaxlib")
+
+
+def _version(package: str) -> str:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return "not installed"
+
+
+def _try_calls() -> None:
+    print(f"device: {xlac.hardware()} x {torch_xla.runtime.global_runtime_device_count()}")
+    x = torch.arange(16.0).view(1, 4, 4)
+    actual, expected = (torch.max_pool2d(t.roll(1, 1), 2).cpu() for t in (x.to("xla"), x))
+    torch.testing.assert_close(actual, expected)
+    print("a good call: matches CPU")
+    try:
+        x.to("xla").roll(1, 5)
+    except StatusError as error:
+        print(f"a bad call: {error}")
+    else:
+        raise AssertionError("a bad call raised nothing")
+
+
+def doctor() -> int:
+    print(f"python: {platform.python_version()} on {platform.platform()}")
+    for package in _PACKAGES:
+        print(f"{package}: {_version(package)}")
+    for name, value in sorted(os.environ.items()):
+        if name.startswith(("PJRT_", "XLA_", "CPU_NUM_")):
+            print(f"{name}={value}")
+    kinds = collections.Counter(how for _, how in set(_C.registry()))
+    print(
+        f"registered: {kinds['method']} methods, {kinds['check']} checks, {kinds['guard']} guards, "
+        f"{kinds['out']} out= guards, {kinds['view']} views, "
+        f"{len(CORRECTIONS)} corrections, {len(RULES)} value checks"
+    )
+    try:
+        _try_calls()
+    except Exception:
+        print(f"FAILED\n{traceback.format_exc()}")
+        return 1
+    return 0

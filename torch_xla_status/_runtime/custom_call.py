@@ -1,0 +1,78 @@
+"""Emits a custom call so that every argument counts in the graph's hash.
+
+Stock hashes only the target, so a second call can run the first one's program. A user computation
+is hashed whole, so the call is lowered once on placeholders and emitted as one.
+"""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .._debug.block import observe
+from ..ffi import _plugin
+from . import sync, targets, xlac
+
+Tensors = list[torch.Tensor]
+
+# XLA has these, but a user computation's results come back with the signed dtype.
+_UNSIGNED = {torch.uint16, torch.uint32, torch.uint64}
+
+
+def build_custom_call(
+    like: Tensors,
+    tpu: bool,
+    target: bytes,
+    shapes: list[list[int]],
+    dtypes: list[torch.dtype],
+    *options: Any,
+) -> Callable[[Tensors], Tensors]:
+    """Returns a function that makes the call on inputs shaped `like` these.
+
+    `options` are stock's: has_side_effect, backend_config, api_version and frontend_attributes.
+    """
+
+    def stock_call(inputs: Tensors) -> Tensors:
+        if tpu:
+            return xlac.stock["_xla_tpu_custom_call"](inputs, target, shapes, dtypes)
+        return xlac.stock["_xla_custom_call"](inputs, target, shapes, dtypes, *options)
+
+    def compile_alone() -> None:
+        inputs = [xlac.placeholder(input_shapes[i]) for i in order]
+        xlac.try_compiling(lambda: xlac.user_computation(op, inputs, computation))
+
+    kind = "tpu_custom_call" if tpu else "custom_call"
+    input_shapes = [xlac.xla_shape(tensor, "") for tensor in like]
+    digest = hashlib.sha256(repr((input_shapes, target, shapes, dtypes, options)).encode())
+    name, op = f"{kind}_{digest.hexdigest()[:16]}", f"xla::{kind}"
+    computation, order = xlac.capture(name, stock_call, input_shapes)
+    needs_cast = not _UNSIGNED.isdisjoint(dtypes)
+
+    shown = kind if tpu else target.decode(errors="backslashreplace")
+    is_kernel = not tpu and _plugin.has_handler(shown) and options[2] == _plugin.API_VERSION
+    is_identity = shown == "Sharding" and (shapes, dtypes) == ([[*like[0].shape]], [like[0].dtype])
+    # Accelerators word their errors in ways that we cannot test, so calls go to them untried.
+    trusted = shown in ("TopK", "Qr", "Eigh") or targets.on_accelerator()
+    call = targets.Call(name, shown, tpu, compile_alone, runs=trusted or is_kernel or is_identity)
+
+    def emit_lazily(inputs: Tensors) -> Tensors:
+        outputs = xlac.user_computation(op, [inputs[i] for i in order], computation)
+        if not call.runs:
+            targets.note(call)
+        elif is_kernel:
+            _plugin.note_call(shown)
+        if needs_cast:
+            outputs = [output.to(dtype) for output, dtype in zip(outputs, dtypes, strict=True)]
+        observe(op, outputs)
+        return outputs
+
+    def emit(inputs: Tensors) -> Tensors:
+        if not xlac.is_eager():
+            return emit_lazily(inputs)
+        with xlac.lazy_mode():  # Eager mode would run the call once for each output.
+            outputs = emit_lazily(inputs)
+        sync.run(kind, outputs, lambda: xlac.run_together(outputs))
+        return outputs
+
+    return emit

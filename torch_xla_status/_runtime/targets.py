@@ -1,0 +1,93 @@
+"""Keeps a custom call that cannot run from reaching a sync, which would lose every pending tensor.
+
+An unknown target is legal at the call, because graphs are exported with such targets. So a call is
+only noted there. Before a graph that holds it runs, it is compiled once on its own.
+"""
+
+import dataclasses
+import re
+import threading
+from collections.abc import Callable, Sequence
+
+import torch
+import torch_xla
+
+from .._errors import StatusCode, StatusError, python_error
+from .._errors.classifier import XLA_ERRORS
+from .._errors.user_lines import Line, user_line
+from . import xlac
+
+FFI_DEVICE = "FFICPU"
+
+_MOST_NOTED_CALLS = 1024
+_UNKNOWN_TARGET = re.compile("No registered implementation|No FFI handler registered|API.version")
+
+
+@dataclasses.dataclass(eq=False)
+class Call:
+    name: str  # Of its computation, by which a program's text shows it.
+    target: str
+    tpu: bool
+    compile_alone: Callable[[], None]
+    runs: bool = False
+    line: Line | None = None
+
+
+_noted: dict[str, Call] = {}
+_lock = threading.Lock()
+
+
+def on_accelerator() -> bool:
+    return torch_xla.runtime.device_type() not in ("CPU", FFI_DEVICE)
+
+
+def note(call: Call) -> None:
+    call.line = user_line()
+    with _lock:
+        _noted[call.name] = call
+        if len(_noted) > _MOST_NOTED_CALLS:
+            del _noted[next(iter(_noted))]
+
+
+def has_noted_calls() -> bool:
+    return bool(_noted)
+
+
+def check_runnable(tensors: Sequence[torch.Tensor] | None) -> None:
+    """Raises if the pending work of `tensors`, or of every live one, has a call that cannot run."""
+    if not _noted or (tensors is not None and not tensors):
+        return
+    program = xlac.program_text(tensors)
+    for call in list(_noted.values()):
+        if call.name in program:
+            _try_compiling(call)
+        if call.runs or tensors is None:
+            with _lock:
+                _noted.pop(call.name, None)
+
+
+def _try_compiling(call: Call) -> None:
+    try:
+        call.compile_alone()
+    except XLA_ERRORS as failure:
+        if _UNKNOWN_TARGET.search(str(failure)):
+            raise _unknown_target(call) from failure
+        if call.target == "Sharding":
+            raise python_error(
+                "custom_call(Sharding)",
+                f"expected the output to have the input's shape and dtype, "
+                f"in the call at {call.line}.",
+            ) from failure
+        # Anything else may come of compiling the call out of its context.
+    call.runs = True
+
+
+def _unknown_target(call: Call) -> StatusError:
+    advice = "" if call.tpu else "Register a kernel with torch_xla_status.ffi (api_version=4), or "
+    return python_error(
+        "tpu_custom_call" if call.tpu else f"custom_call({call.target})",
+        f"expected a target that platform {xlac.hardware()} can run, got `{call.target}` from the "
+        f"call at {call.line}. {advice}{'Delete' if call.tpu else 'delete'} the tensors that "
+        "depend on it; the others are intact.",
+        StatusCode.NOT_FOUND,
+    )
