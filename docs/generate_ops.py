@@ -1,21 +1,20 @@
-"""Writes ops.md, the table of what is done for each op, from the extension's registries."""
+"""Writes ops.md, the table of what is done for each op, from the ops' records."""
 
 import collections
 import textwrap
 from pathlib import Path
 
-from torch_xla_status import _C
-from torch_xla_status._debug.rules import RULES
-from torch_xla_status._ops import CORRECTIONS
+from torch_xla_status._ops.records import Record, table
 
 HEADER = """\
 # Ops
 
-`python docs/generate_ops.py` writes this page from the registries. Overloads share a row.
+`python docs/generate_ops.py` writes this page from the [records](architecture.md#records).
+Overloads share a row.
 
 - **method**: C++ validates the call and produces the result.
 - **check**: an explicit C++ rule, before the [guard](architecture.md#the-guard) or stock.
-- **guard**: judged by PyTorch's own kernels.
+- **guard**: judged by PyTorch's meta kernel.
 - **values**: checked under [`checked()`](checked.md).
 
 | Op | Handled by | Corrections |
@@ -26,32 +25,34 @@ FOOTER = """
 
 {guarded}
 
-The `out=` overloads of {outs} ops are guarded too, and {views} view ops are made to work under
+Every `out=` overload is refused a result that `out` cannot hold, and every view works under
 `inference_mode` on tensors from outside it.
 """
 
 
-def short(name: str) -> str:
-    return name.removeprefix("aten::").partition(".")[0]
+def handling(record: Record) -> dict[str, object]:
+    return {
+        "method": record.method,
+        "check": record.checks,
+        "guard": record.is_guarded,
+        "values": record.values,
+    }
 
 
 def render() -> str:
-    kinds = collections.defaultdict(set)
-    for name, kind in [*_C.registry(), *((name, "values") for name in RULES)]:
-        kinds[short(name)].add(kind)
-    notes = collections.defaultdict(dict)
-    for name, corrections in CORRECTIONS.items():
-        notes[short(name)].update({c.__doc__.splitlines()[0]: None for c in corrections})
+    by_name = collections.defaultdict(list)
+    for record in table():
+        by_name[record.op.name().removeprefix("aten::").partition(".")[0]].append(record)
 
     rows, guarded = [], []
-    for op, found in sorted(kinds.items()):
-        shown = [kind for kind in ("method", "check", "guard", "values") if kind in found]
-        if shown == ["guard"] and op not in notes:
+    for op, records in sorted(by_name.items()):
+        kinds = [kind for kind in handling(records[0]) if any(handling(r)[kind] for r in records)]
+        notes = sorted({(c.__doc__ or "").splitlines()[0] for r in records for c in r.corrections})
+        if kinds == ["guard"] and not notes:
             guarded.append(f"`{op}`")
-        elif shown:
-            rows.append(f"| `{op}` | {', '.join(shown)} | {' '.join(notes[op])} |\n")
-    outs, views = (sum(kind in found for found in kinds.values()) for kind in ("out", "view"))
-    footer = FOOTER.format(guarded=textwrap.fill(", ".join(guarded), 100), outs=outs, views=views)
+        elif kinds:
+            rows.append(f"| `{op}` | {', '.join(kinds)} | {' '.join(notes)} |\n")
+    footer = FOOTER.format(guarded=textwrap.fill(", ".join(guarded), 100))
     return HEADER + "".join(rows) + footer
 
 

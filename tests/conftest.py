@@ -5,13 +5,16 @@ os.environ["PJRT_DEVICE"] = "CPU"
 import pytest
 import torch
 import torch_xla
+from accelerator import use_stand_in_accelerator
 
 import torch_xla_status
 
 pytest.register_assert_rewrite("support")
 
-if os.environ.get("TEST_FFI_DEVICE"):
+if os.environ.get("TEST_DEVICE") == "ffi":
     torch_xla_status.ffi.use_cpu_plugin()
+elif os.environ.get("TEST_DEVICE") == "accelerator":
+    use_stand_in_accelerator()
 
 # Autograd counts the devices once, so xla must exist before the first backward() on CPU.
 torch.zeros(1).to("xla")

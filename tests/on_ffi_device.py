@@ -1,5 +1,6 @@
 """Tests that need the FFI device. test_ffi.py runs them in a process of their own."""
 
+import concurrent.futures
 import ctypes
 import subprocess
 from pathlib import Path
@@ -11,6 +12,7 @@ import torch
 import torch_xla
 from support import assert_same, data, error_of
 
+import torch_xla_status
 from torch_xla_status import StatusCode, ffi
 
 
@@ -113,6 +115,77 @@ def test_a_target_can_be_registered_after_its_call_failed(library):
     ffi.register("late", library, "scale")
     torch_xla.sync()
     assert_same(y, 2 * data(2))
+
+
+def test_a_handler_built_with_newer_headers(library):
+    assert str(error_of(ffi.register, "newer", library, "from_the_future")) == (
+        "ffi.register(): could not register `newer`: expected a handler built for FFI 0.2, got one "
+        "for 0.99. Compile it with the headers in ffi.include_dir()."
+    )
+    ffi.register("newer", library, "scale")
+    assert_same(ffi.call("newer", data(2))(data(2).to("xla"), by=2.0), 2 * data(2))
+
+
+def test_a_late_target_reports_its_errors(library):
+    def call():
+        return ffi.call("later", data(2))(data(2).to("xla"), by=-1.0)
+
+    results = [call()]
+    ffi.register("later", library, "scale")
+    for _ in range(20):
+        results.append(call())
+        assert str(error_of(torch_xla.sync)) == "custom_call(later): by must not be negative"
+
+
+@pytest.mark.parametrize("trigger", [torch.Tensor.cpu, lambda _: torch_xla.sync()])
+def test_errors_are_reported_while_disabled(trigger):
+    with torch_xla_status.disabled():
+        failed = scale(data(3).to("xla"), -1.0)
+        assert str(error_of(trigger, failed)) == "custom_call(scale): by must not be negative"
+
+
+def test_an_error_waits_for_the_thread_that_called_the_kernel():
+    with concurrent.futures.ThreadPoolExecutor(1) as caller:
+        failed = caller.submit(scale, data(3).to("xla"), -1.0).result()
+        torch_xla.sync()
+        error = caller.submit(error_of, failed.cpu).result()
+    assert str(error) == "custom_call(scale): by must not be negative"
+
+
+def test_threads_that_share_a_kernel_get_their_own_errors():
+    def work(by):
+        for _ in range(30):
+            y = scale(data(3).to("xla"), by)
+            if by < 0:
+                assert str(error_of(y.cpu)) == "custom_call(scale): by must not be negative"
+            else:
+                assert_same(y, by * data(3))
+
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        list(pool.map(work, [-1.0, 2.0]))
+
+
+def test_an_error_in_backward_goes_to_the_thread_that_syncs():
+    x = data(3).to("xla").requires_grad_()
+    y = x * 2
+    y.register_hook(lambda grad: scale(grad, -1.0))
+    y.sum().backward()
+    assert str(error_of(torch_xla.sync)) == "custom_call(scale): by must not be negative"
+
+
+def test_a_gradient_is_not_cut_in_silence(recwarn):
+    x = data(3).to("xla").requires_grad_()
+    with torch.no_grad():
+        scale(x, 2.0)
+    assert not recwarn
+    assert_same(scale(x, 2.0), 2 * data(3))
+    assert [(warning.filename, str(warning.message)) for warning in recwarn] == [
+        (
+            __file__,
+            "custom_call(scale): an input needs a gradient, but none flows through ffi.call(). "
+            "Give the kernel a backward with torch.library.custom_op, or detach the input.",
+        )
+    ]
 
 
 def test_roll_and_pooling():

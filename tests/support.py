@@ -47,12 +47,12 @@ def gradient(function, x):
     return torch.autograd.grad(y, x, data(*y.shape, dtype=y.dtype).to(y.device))
 
 
-def assert_same(actual, expected):
+def assert_same(actual, expected, at_least=0):
     """Compares values, dtypes, and shapes both before and after the tensors are computed."""
     for lazy, want in zip(pytree.tree_leaves(actual), pytree.tree_leaves(expected), strict=True):
         assert (lazy.device.type, lazy.shape, lazy.dtype) == ("xla", want.shape, want.dtype)
         exact = not (want.is_floating_point() or want.is_complex())
-        tolerance = 0 if exact else TOLERANCES.get(want.dtype, 1e-4)
+        tolerance = 0 if exact else max(TOLERANCES.get(want.dtype, 1e-4), at_least)
         torch.testing.assert_close(
             lazy.detach().cpu(), want.detach(), rtol=tolerance, atol=tolerance, equal_nan=True
         )

@@ -220,7 +220,7 @@ def test_a_failure_at_a_read():
     error = error_of(broken(data(3).to("xla")).cpu)
     assert str(error) == (
         "read(): XLA could not run the pending graph: Seen floating point types of different "
-        "precisions, but mixed precision is disallowed."
+        "precisions, but mixed precision is disallowed.\nFailed after pipeline-start"
     )
 
 

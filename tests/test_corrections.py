@@ -36,6 +36,8 @@ T(5, 0, 5).cumsum(1), torch.linalg.svd(T(0, 3), False), T(2, 0, 0).logdet(), T(3
 F.nll_loss(T(3), V(2)), grad(lambda x: F.nll_loss(x, V(2), reduction="none"), T(3))
 [F.interpolate(T(1, 2, 4, 5), scale_factor=s) for s in (0.6, 1.7)]
 [F.interpolate(T(1, 2, 4, 5), scale_factor=s, mode="bilinear") for s in (0.6, 1.7)]
+T(4).slice_scatter(L(2), 0, 0, 2), T(4).as_strided_scatter(T(2).double(), [2], [1])
+torch.view_as_real_copy(T(2, 3).cfloat()).permute(2, 0, 1), F.pad(T(0, 2), (1, 1, 2, 0), value=3)
 grad(torch.nn.BatchNorm2d(2).to(device).eval(), T(2, 2, 3, 3))
 """)
 

@@ -14,7 +14,7 @@ INSTALL = 'In a checkout of torch_xla_status, run: pip install ".[ffi]"'
 
 
 def test_on_the_ffi_device():
-    result = python("-m", "pytest", "-q", ROOT / "tests/on_ffi_device.py", TEST_FFI_DEVICE="1")
+    result = python("-m", "pytest", "-q", ROOT / "tests/on_ffi_device.py", TEST_DEVICE="ffi")
     assert result.returncode == 0, result.stdout + result.stderr
 
 

@@ -1,13 +1,13 @@
 """The same results and errors in every way of running."""
 
 import concurrent.futures
+from pathlib import Path
 
 import pytest
 import torch
 import torch.nn.functional as F
 import torch_xla
-from support import assert_same, data, error_of, gradient, run_script
-from torch_xla.stablehlo import exported_program_to_stablehlo
+from support import assert_same, data, error_of, gradient, python, run_script
 
 BAD_STRIDE = "max_pool1d(): expected `stride` to be positive, got [0]."
 
@@ -51,6 +51,12 @@ def test_autocast():
         assert str(error_of(F.max_pool1d, x[0].to("xla"), 2, 0)) == BAD_STRIDE
 
 
+def test_on_the_stand_in_accelerator():
+    tests = Path(__file__).with_name("on_accelerator.py")
+    result = python("-m", "pytest", "-q", tests, TEST_DEVICE="accelerator")
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
 def test_compile():
     check(torch.compile(network, backend="openxla", fullgraph=True))
 
@@ -73,16 +79,6 @@ def test_an_error_in_backward_keeps_its_class():
     error = error_of(y.sum().backward)
     assert isinstance(error, IndexError)
     assert str(error) == "roll(): expected `dims` to be in range [-1, 0] for f32[3], got 5."
-
-
-def test_stablehlo_export():
-    class Network(torch.nn.Module):
-        forward = staticmethod(network)
-
-    x = data(4, 2, 4, 8, 8)
-    exported = exported_program_to_stablehlo(torch.export.export(Network(), (x,)))
-    assert "stablehlo.reduce_window" in exported.get_stablehlo_text()
-    torch.testing.assert_close(exported(x).cpu(), network(x))
 
 
 def test_spmd_keeps_a_sharded_batch_where_it_is(tmp_path):

@@ -5,11 +5,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torch_xla
-from support import assert_matches_cpu, assert_same, data, evaluate, lines
+from support import assert_matches_cpu, assert_same, data, lines
 from torch_xla.debug import metrics
-
-import torch_xla_status
-from torch_xla_status import _C
 
 KNOWN_FAULTS = lines("""
 torch.roll(T(0, 3), 1, 0)
@@ -40,13 +37,6 @@ aten.avg_pool2d.out(T(1, 4, 4), [2], [], [0], False, True, 3, out=T(0))
 aten.adaptive_max_pool3d.out(T(1, 3, 3, 3), [2, 2, 2], out=T(0), indices=L(0))
 aten.adaptive_avg_pool2d.out(T(1, 5, 5), [2, 2], out=T(1, 2, 2))
 """)
-
-
-@pytest.fixture
-def as_accelerator():
-    _C.force_accelerator(True)
-    yield
-    _C.force_accelerator(False)
 
 
 @pytest.mark.parametrize("expression", KNOWN_FAULTS)
@@ -120,33 +110,6 @@ def test_ties_and_special_values(seed):
     pool = rng.choice([[0, 1], [-math.inf], [-math.inf] * 5 + [1], [0, 1, 2, math.inf, math.nan]])
     x = torch.tensor(rng.choices(pool, k=x.numel()), dtype=torch.float32).view(x.shape)
     assert_same(function(x.to("xla")), function(x))
-
-
-@pytest.mark.parametrize("seed", range(200, 260))
-def test_accelerator_routes_are_right(seed, as_accelerator):
-    function, x = draw_case(random.Random(seed))
-    metrics.clear_counters()
-    assert_same(derivatives(function, x.to("xla"), 1), derivatives(function, x, 1))
-    assert metrics.executed_fallback_ops() == []
-
-
-@pytest.mark.parametrize(
-    ("expression", "keeps_stock"),
-    [
-        ("grad(lambda x: F.max_pool2d(x, 3, 2, 1), T(1, 2, 8, 8))[0]", True),
-        ("grad(lambda x: F.avg_pool2d(x, 5), T(1, 2, 10, 10))[0]", True),
-        ("F.max_unpool2d(T(1, 1, 1, 1), L(1, 1, 1, 1), 2)", True),
-        ("F.max_pool2d(T(1, 2, 8, 8), 2, dilation=2)", False),
-        ("F.avg_pool2d(T(1, 2, 8, 8), 2, divisor_override=3)", False),
-    ],
-)
-def test_accelerators_keep_the_lowerings_that_stock_gets_right(
-    expression, keeps_stock, as_accelerator
-):
-    ours = torch_xla._XLAC._get_graph_hash([evaluate(expression, "xla")])
-    with torch_xla_status.disabled():
-        stock = torch_xla._XLAC._get_graph_hash([evaluate(expression, "xla")])
-    assert (ours == stock) == keeps_stock
 
 
 @pytest.mark.parametrize("window", [(3, 2, 1, 1, False), (3, 2, 1, 2, True), (5, 1, 2, 1, False)])

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from support import data, error_of, python, run_script
 
 from torch_xla_status import StatusCode, StatusError
+from torch_xla_status._errors.classifier import execution_error
 
 MESSAGE = "avg_pool3d(): expected argument kernel_size [2, 2] (size: 2) to have size of 3."
 ROOT = Path(__file__).parents[1]
@@ -109,3 +110,25 @@ def test_cpu_errors_are_untouched():
         """
     )
     assert output == "RuntimeError `shifts` required\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "XLA:TPU compile permanent error. Ran out of memory in memory space hbm. Used 31.40G of "
+        "7.48G hbm. Exceeded hbm capacity by 23.92G.\nTotal hbm usage >= 31.92G",
+        "Error allocating device buffer: Attempting to allocate 196.00M. That was not possible. "
+        "There are 12.41M free.",
+    ],
+)
+def test_an_accelerators_out_of_memory_keeps_its_figures(text):
+    error = execution_error("sync", RuntimeError(text))
+    assert error.code == StatusCode.RESOURCE_EXHAUSTED
+    assert str(error) == f"sync(): XLA could not run the pending graph: {text}"
+
+
+def test_a_failed_condition_stays_if_it_is_all_that_stock_said():
+    text = "Error while lowering: [] xla::cast\nError: Check failed: narrow_size <= size (8 vs. 4)"
+    assert str(execution_error("read", RuntimeError(text))) == (
+        f"read(): XLA could not run the pending graph: {text.replace('cast', 'cast.')}"
+    )

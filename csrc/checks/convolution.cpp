@@ -1,5 +1,5 @@
 #include "checks/tensors.h"
-#include "dispatch/registry.h"
+#include "dispatch/functions.h"
 #include "tensor_methods/window.h"
 
 namespace txs {
@@ -20,9 +20,32 @@ Status CheckKernelFits(const at::Tensor& input, const at::Tensor& weight, at::In
   return OkStatus();
 }
 
+Status CheckTransposedOutput(const at::Tensor& input, const at::Tensor& weight,
+                             at::IntArrayRef stride, at::IntArrayRef padding,
+                             at::IntArrayRef dilation, at::IntArrayRef output_padding) {
+  const size_t rank = weight.dim() - 2;
+  if (output_padding.size() != 1) {
+    TXS_RETURN_IF_ERROR(CheckPoolNdInputHasSize(rank, "output_padding", output_padding));
+  }
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const int64_t extra = At(output_padding, axis);
+    TXS_REQUIRE(0 <= extra && extra < std::max(At(stride, axis), At(dilation, axis)),
+                "expected `output_padding` ", output_padding,
+                " to be non-negative, and smaller than `stride` ", stride, " or `dilation` ",
+                dilation, ".");
+    const __int128 size = __int128{input.size(axis + 2) - 1} * At(stride, axis) +
+                          __int128{At(dilation, axis)} * (weight.size(axis + 2) - 1) + extra + 1 -
+                          2 * __int128{At(padding, axis)};
+    TXS_REQUIRE(0 < size && size <= INT64_MAX, "expected `input` ", Describe(input), ", `weight` ",
+                Describe(weight), " and `padding` ", padding,
+                " to give an output that has a size.");
+  }
+  return OkStatus();
+}
+
 Status convolution(const at::Tensor& input, const at::Tensor& weight,
                    std::optional<at::Tensor> bias, at::IntArrayRef stride, at::IntArrayRef padding,
-                   at::IntArrayRef dilation, bool transposed, const c10::IValue& /*output_padding*/,
+                   at::IntArrayRef dilation, bool transposed, at::IntArrayRef output_padding,
                    int64_t groups) {
   TXS_RETURN_IF_ERROR(CheckOnXla("input", input));
   TXS_RETURN_IF_ERROR(CheckOnXla("weight", weight));
@@ -38,6 +61,14 @@ Status convolution(const at::Tensor& input, const at::Tensor& weight,
   TXS_RETURN_IF_ERROR(CheckPoolNdInputIsPositive("stride", stride));
   TXS_RETURN_IF_ERROR(CheckPoolNdInputIsPositive("dilation", dilation));
 
+  TXS_REQUIRE(*std::min_element(padding.begin(), padding.end()) >= 0,
+              "expected `padding` to be non-negative, got ", padding, ".");
+  // CPU makes an empty result of an empty batch, and of no channels.
+  const bool is_void = input.size(0) == 0 || input.size(1) == 0;
+  TXS_REQUIRE(is_void || (!IsEmpty(input) && !IsEmpty(weight)),
+              "expected the non-batch dimensions of `input` and `weight` to be non-empty, got ",
+              Describe(input), " and ", Describe(weight), ".");
+
   const auto kernel = UpperBounds(weight);
   TXS_REQUIRE(kernel[0] % groups == 0 && kernel[0] >= groups, "expected size 0 of `weight` ",
               Describe(weight), " to be a positive multiple of `groups` ", groups, ".");
@@ -51,15 +82,20 @@ Status convolution(const at::Tensor& input, const at::Tensor& weight,
     TXS_RETURN_IF_ERROR(CheckOnXla("bias", *bias));
     TXS_RETURN_IF_ERROR(CheckShape("bias", *bias, {transposed ? grouped : kernel[0]}));
   }
-  TXS_REQUIRE(input.is_floating_point() || !weight.is_floating_point(),
-              "expected `input` to have the dtype of `weight` ", Describe(weight), ", got ",
-              Describe(input), ".");
+  if (!input.is_floating_point() && !input.is_complex() && weight.is_floating_point()) {
+    // CPU has a kernel for no integers but int64.
+    return Status(
+        input.scalar_type() == at::kLong ? Builtin::kRuntimeError : Builtin::kNotImplementedError,
+        StrCat("expected `input` to have the dtype of `weight` ", Describe(weight), ", got ",
+               Describe(input), "."),
+        Frame::Here());
+  }
   if (!transposed) TXS_RETURN(CheckKernelFits(input, weight, padding, dilation));
-  return OkStatus();
+  TXS_RETURN(CheckTransposedOutput(input, weight, stride, padding, dilation, output_padding));
 }
 
-const Register kOps = {
-    Check<convolution>("aten::_convolution"),
+const Export kFunctions = {
+    Check<convolution>("convolution"),
 };
 
 }  // namespace

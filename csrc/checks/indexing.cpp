@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "checks/tensors.h"
-#include "dispatch/registry.h"
+#include "dispatch/functions.h"
 
 namespace txs {
 namespace {
@@ -29,7 +29,12 @@ Status CheckIndices(const at::Tensor& input, const c10::IValue& indices) {
   const auto sizes = UpperBounds(input);
   size_t dim = 0;
   for (const c10::IValue& entry : indices.toListRef()) {
-    const bool is_mask = entry.isTensor() && entry.toTensor().defined() && IsMask(entry.toTensor());
+    const bool is_tensor = entry.isTensor() && entry.toTensor().defined();
+    TXS_REQUIRE_AS(kIndexError,
+                   !is_tensor || c10::isIntegralType(entry.toTensor().scalar_type(), true),
+                   "expected each index to have an integer or boolean dtype, got ",
+                   Describe(entry.toTensor()), ".");
+    const bool is_mask = is_tensor && IsMask(entry.toTensor());
     const size_t spanned = is_mask ? entry.toTensor().dim() : 1;
     TXS_REQUIRE_AS(kIndexError, dim + spanned <= sizes.size(), "expected indices for at most the ",
                    sizes.size(), " dimensions of ", Describe(input), ".");
@@ -44,7 +49,9 @@ Status CheckIndices(const at::Tensor& input, const c10::IValue& indices) {
   return OkStatus();
 }
 
-Status put(const at::Tensor& input, const c10::IValue& /*index*/, const at::Tensor& source) {
+Status put(const at::Tensor& input, const at::Tensor& index, const at::Tensor& source) {
+  TXS_REQUIRE_AS(kIndexError, index.numel() == source.numel(), "expected `source` ",
+                 Describe(source), " to have as many elements as `index` ", Describe(index), ".");
   TXS_RETURN(CheckDtype("source", source, input.scalar_type()));
 }
 
@@ -65,6 +72,12 @@ Status index_put(const at::Tensor& input, const c10::IValue& indices, const at::
   TXS_REQUIRE(at::is_expandable_to(WithoutLeadingOnes(given), target), "expected `values` ",
               Describe(values), " to broadcast to the elements that `indices` ", Describe(index),
               " select from `input` ", Describe(input), ".");
+  return OkStatus();
+}
+
+Status index_fill(const at::Tensor& /*input*/, int64_t /*dim*/, const at::Tensor& index) {
+  TXS_REQUIRE_AS(kIndexError, index.scalar_type() == at::kLong,
+                 "expected `index` to have dtype s64, got ", Describe(index), ".");
   return OkStatus();
 }
 
@@ -107,19 +120,11 @@ Status scatter(const at::Tensor& input, int64_t dim, const at::Tensor& index,
   return OkStatus();
 }
 
-const Register kOps = {
-    Check<embedding>("aten::embedding"),
-    Check<CheckIndices>("aten::index.Tensor"),
-    Check<put>("aten::put_"),
-    Check<index_put>("aten::index_put_"),
-    Check<index_put>("aten::_index_put_impl_"),
-    Check<slice_scatter>("aten::slice_scatter"),
-    Check<scatter>("aten::scatter.src"),
-    Check<scatter>("aten::scatter.value"),
-    Check<scatter>("aten::scatter.reduce"),
-    Check<scatter>("aten::scatter.value_reduce"),
-    Check<scatter>("aten::scatter_add"),
-    Check<scatter>("aten::scatter_reduce.two"),
+const Export kFunctions = {
+    Check<embedding>("embedding"),   Check<CheckIndices>("indices"),
+    Check<index_fill>("index_fill"), Check<put>("put"),
+    Check<index_put>("index_put"),   Check<slice_scatter>("slice_scatter"),
+    Check<scatter>("scatter"),
 };
 
 }  // namespace

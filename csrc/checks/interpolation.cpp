@@ -1,5 +1,5 @@
 #include "checks/tensors.h"
-#include "dispatch/registry.h"
+#include "dispatch/functions.h"
 #include "tensor_methods/window.h"
 
 namespace txs {
@@ -17,9 +17,8 @@ Status upsample2d(const at::Tensor& input, at::IntArrayRef output_size) {
                               {sizes[0], sizes[1], output_size[0], output_size[1]}));
 }
 
-const Register kOps = {
-    Check<upsample2d>("aten::upsample_bilinear2d"),
-    Check<upsample2d>("aten::upsample_nearest2d"),
+const Export kFunctions = {
+    Check<upsample2d>("upsample2d"),
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
 #include "checks/tensors.h"
-#include "dispatch/registry.h"
+#include "dispatch/functions.h"
 
 namespace txs {
 namespace {
@@ -18,13 +18,22 @@ Status CheckSquareMatrices(const at::Tensor& matrices) {
   return OkStatus();
 }
 
-const Register kOps = {
-    Check<CheckSquareMatrices>("aten::inverse"),
-    Check<CheckSquareMatrices>("aten::linalg_inv_ex"),
-    Check<CheckSquareMatrices>("aten::_linalg_slogdet"),
-    Check<CheckSquareMatrices>("aten::logdet"),
-    Check<CheckMatrices>("aten::_linalg_svd"),
-    Check<CheckMatrices>("aten::svd"),
+// CPU's kernel, which stock falls back to, would read and write outside its tensors.
+Status lu_unpack(const at::Tensor& factors, const at::Tensor& pivots, bool /*unpack_data*/,
+                 bool unpack_pivots) {
+  if (!unpack_pivots || factors.dim() < 2 || IsEmpty(factors)) return OkStatus();
+  const at::IntArrayRef batch = factors.sizes().slice(0, factors.dim() - 2);
+  TXS_REQUIRE(pivots.dim() > 0 && pivots.sizes().slice(0, pivots.dim() - 1).equals(batch) &&
+                  pivots.size(-1) >= std::min(factors.size(-2), factors.size(-1)),
+              "expected `LU_pivots` to hold the pivots of each matrix of `LU_data` ",
+              Describe(factors), ", got ", Describe(pivots), ".");
+  return OkStatus();
+}
+
+const Export kFunctions = {
+    Check<CheckSquareMatrices>("square_matrices"),
+    Check<lu_unpack>("lu_unpack"),
+    Check<CheckMatrices>("matrices"),
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
 #include "checks/tensors.h"
-#include "dispatch/registry.h"
+#include "dispatch/functions.h"
 
 namespace txs {
 namespace {
@@ -10,8 +10,8 @@ Status nll_loss(const at::Tensor& input, const at::Tensor& target,
   TXS_REQUIRE(input.dim() > 0, "expected `input` to have at least 1 dimension, got ",
               Describe(input), ".");
   TXS_RETURN_IF_ERROR(CheckFloating(Builtin::kNotImplementedError, "input", input));
-  TXS_REQUIRE(c10::isIntegralType(target.scalar_type(), false),
-              "expected `target` to hold integer class labels, got ", Describe(target), ".");
+  TXS_REQUIRE(target.scalar_type() != at::kBool, "expected `target` to hold class labels, got ",
+              Describe(target), ".");
   at::DimVector labels = UpperBounds(input);
   const auto classes = labels.begin() + (input.dim() > 1);
   if (weight && weight->defined()) TXS_RETURN_IF_ERROR(CheckShape("weight", *weight, {*classes}));
@@ -20,12 +20,19 @@ Status nll_loss(const at::Tensor& input, const at::Tensor& target,
   return OkStatus();
 }
 
+// PyTorch reads the first size of `target` without a look at its rank.
+Status batched_labels(const at::Tensor& input, const at::Tensor& target) {
+  TXS_REQUIRE_AS(kValueError, input.dim() < 2 || target.dim() > 0,
+                 "expected `target` to have a label for each sample of `input` ", Describe(input),
+                 ", got ", Describe(target), ".");
+  return OkStatus();
+}
+
 Status binary_cross_entropy(const at::Tensor& input, const at::Tensor& target) {
   TXS_RETURN_IF_ERROR(CheckFloating(Builtin::kNotImplementedError, "input", input));
-  TXS_REQUIRE(IsDynamic(input) || IsDynamic(target) || input.numel() == target.numel(),
-              "expected `target` to have the shape of `input` ", Describe(input), ", got ",
-              Describe(target), ".");
-  return OkStatus();
+  TXS_REQUIRE(input.numel() == target.numel(), "expected `target` to have the shape of `input` ",
+              Describe(input), ", got ", Describe(target), ".");
+  TXS_RETURN(CheckSamePrecision("target", target, "input", input));
 }
 
 Status regression_loss(const at::Tensor& input, const at::Tensor& target) {
@@ -33,12 +40,11 @@ Status regression_loss(const at::Tensor& input, const at::Tensor& target) {
   TXS_RETURN(CheckFloating(Builtin::kNotImplementedError, "input", input));
 }
 
-const Register kOps = {
-    Check<nll_loss>("aten::nll_loss_forward"),
-    Check<nll_loss>("aten::nll_loss2d_forward"),
-    Check<binary_cross_entropy>("aten::binary_cross_entropy"),
-    Check<regression_loss>("aten::mse_loss"),
-    Check<regression_loss>("aten::smooth_l1_loss"),
+const Export kFunctions = {
+    Check<nll_loss>("nll_loss"),
+    Check<batched_labels>("batched_labels"),
+    Check<binary_cross_entropy>("binary_cross_entropy"),
+    Check<regression_loss>("regression_loss"),
 };
 
 }  // namespace

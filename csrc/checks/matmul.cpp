@@ -1,15 +1,18 @@
 #include <ATen/ExpandUtils.h>
 
 #include "checks/tensors.h"
-#include "dispatch/registry.h"
+#include "dispatch/functions.h"
 
 namespace txs {
 namespace {
 
 // XLA would compute the product in integers.
 Status CheckNotIntegerWithFloat(const at::Tensor& left, const at::Tensor& right) {
-  TXS_REQUIRE(!c10::isIntegralType(left.scalar_type(), true) ||
-                  c10::isIntegralType(right.scalar_type(), true),
+  if (c10::isIntegralType(right.scalar_type(), true)) return OkStatus();
+  TXS_REQUIRE_AS(kNotImplementedError, left.scalar_type() != at::kBool,
+                 "expected operands of a numeric dtype, got ", Describe(left), " and ",
+                 Describe(right), ".");
+  TXS_REQUIRE(!c10::isIntegralType(left.scalar_type(), false),
               "expected operands of the same dtype, got ", Describe(left), " and ", Describe(right),
               ".");
   return OkStatus();
@@ -37,18 +40,28 @@ Status CheckAddend(const at::Tensor& input, const at::Tensor& left, const at::Te
   return OkStatus();
 }
 
+// A product has the wider of its operands' floating-point types.
+bool IsWider(const at::Tensor& tensor, const at::Tensor& other) {
+  return tensor.is_floating_point() && tensor.element_size() > other.element_size();
+}
+
 Status bmm(const at::Tensor& input, const at::Tensor& mat2) {
   TXS_RETURN(CheckProduct(3, "input", input, "mat2", mat2));
 }
 
 Status baddbmm(const at::Tensor& input, const at::Tensor& batch1, const at::Tensor& batch2) {
   TXS_RETURN_IF_ERROR(CheckProduct(3, "batch1", batch1, "batch2", batch2));
-  TXS_RETURN(CheckAddend(input, batch1, batch2));
+  TXS_RETURN_IF_ERROR(CheckAddend(input, batch1, batch2));
+  TXS_RETURN_IF_ERROR(CheckSamePrecision("input", input, "batch1", batch1));
+  if (IsWider(batch2, batch1)) TXS_RETURN(CheckSamePrecision("batch2", batch2, "batch1", batch1));
+  return OkStatus();
 }
 
 Status addmm(const at::Tensor& input, const at::Tensor& mat1, const at::Tensor& mat2) {
   TXS_RETURN_IF_ERROR(CheckProduct(2, "mat1", mat1, "mat2", mat2));
-  TXS_RETURN(CheckAddend(input, mat1, mat2));
+  TXS_RETURN_IF_ERROR(CheckAddend(input, mat1, mat2));
+  if (IsWider(mat2, mat1)) TXS_RETURN(CheckSamePrecision("input", input, "mat2", mat2));
+  TXS_RETURN(CheckSamePrecision("input", input, "mat1", mat1));
 }
 
 Status dot(const at::Tensor& input, const at::Tensor& other) {
@@ -59,9 +72,9 @@ Status mm(const at::Tensor& input, const at::Tensor& other) {
   TXS_RETURN(CheckNotIntegerWithFloat(input, other));
 }
 
-const Register kOps = {
-    Check<bmm>("aten::bmm"), Check<baddbmm>("aten::baddbmm"), Check<addmm>("aten::addmm"),
-    Check<dot>("aten::dot"), Check<mm>("aten::mm"),           Check<mm>("aten::mv"),
+const Export kFunctions = {
+    Check<bmm>("bmm"), Check<baddbmm>("baddbmm"), Check<addmm>("addmm"),
+    Check<dot>("dot"), Check<mm>("mm"),
 };
 
 }  // namespace

@@ -1,10 +1,10 @@
-// Rules that relate two numbers, which a signature does not hold exactly.
+// Rules on the numbers that an op is given.
 #include <ATen/core/Formatting.h>
 
 #include <cmath>
 
 #include "checks/tensors.h"
-#include "dispatch/registry.h"
+#include "dispatch/functions.h"
 
 namespace txs {
 namespace {
@@ -14,6 +14,15 @@ Status clamp(const at::Tensor& input, const c10::IValue& min, const c10::IValue&
               "expected at least one of `min` and `max` to be given.");
   TXS_REQUIRE_AS(kNotImplementedError, !input.is_complex(),
                  "expected `input` to have a real dtype, got ", Describe(input), ".");
+  return OkStatus();
+}
+
+Status integer_power(const at::Tensor& input, at::Scalar exponent) {
+  const bool are_integers =
+      c10::isIntegralType(input.scalar_type(), true) && exponent.isIntegral(false);
+  TXS_REQUIRE(!are_integers || exponent.toDouble() >= 0,
+              "expected a non-negative `exponent` for the integers ", Describe(input), ", got ",
+              exponent, ". Convert them to floating-point first.");
   return OkStatus();
 }
 
@@ -37,11 +46,11 @@ Status arange(at::Scalar start_value, at::Scalar end_value, at::Scalar step_valu
   return OkStatus();
 }
 
-const Register kOps = {
-    Check<clamp>("aten::clamp"),
-    Check<clamp>("aten::clamp.Tensor"),
-    Check<uniform>("aten::uniform_"),
-    Check<arange>("aten::arange.start_out"),
+const Export kFunctions = {
+    Check<clamp>("clamp"),
+    Check<integer_power>("integer_power"),
+    Check<uniform>("uniform"),
+    Check<arange>("arange"),
 };
 
 }  // namespace

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "dispatch/host.h"
+
 namespace txs {
 
 bool IsDynamic(const at::Tensor& tensor) {
@@ -64,6 +66,24 @@ Status CheckDtype(std::string_view name, const at::Tensor& tensor, at::ScalarTyp
   TXS_REQUIRE(tensor.scalar_type() == dtype, "expected `", name, "` to have dtype ",
               Describe(dtype), ", got ", Describe(tensor), ".");
   return OkStatus();
+}
+
+Status CheckSameType(std::string_view name, const at::Tensor& tensor, std::string_view other_name,
+                     const at::Tensor& other) {
+  if (tensor.scalar_type() == other.scalar_type() || !tensor.is_xla() || !other.is_xla() ||
+      (tensor.is_floating_point() && other.is_floating_point() && host::OnAccelerator())) {
+    return OkStatus();
+  }
+  TXS_REQUIRE(host::XlaType(tensor) == host::XlaType(other), "expected `", name,
+              "` to have the dtype of `", other_name, "` ", Describe(other), ", got ",
+              Describe(tensor), ".");
+  return OkStatus();
+}
+
+Status CheckSamePrecision(std::string_view name, const at::Tensor& tensor,
+                          std::string_view other_name, const at::Tensor& other) {
+  if (!tensor.is_floating_point() || !other.is_floating_point()) return OkStatus();
+  TXS_RETURN(CheckSameType(name, tensor, other_name, other));
 }
 
 Status CheckAllocatable(std::string_view name, at::ScalarType dtype, at::IntArrayRef sizes) {

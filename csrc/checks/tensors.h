@@ -26,6 +26,14 @@ Status CheckFloating(Builtin builtin, std::string_view name, const at::Tensor& t
 Status CheckShape(std::string_view name, const at::Tensor& tensor, at::IntArrayRef sizes);
 Status CheckDtype(std::string_view name, const at::Tensor& tensor, at::ScalarType dtype);
 
+// For operands that stock hands to XLA as they are, so that a mismatch fails at the sync. Only the
+// CPU compiler is known to refuse a mix of floating-point types, so accelerators may try one.
+Status CheckSameType(std::string_view name, const at::Tensor& tensor, std::string_view other_name,
+                     const at::Tensor& other);
+// The same, where XLA objects to a mix of floating-point types alone.
+Status CheckSamePrecision(std::string_view name, const at::Tensor& tensor,
+                          std::string_view other_name, const at::Tensor& other);
+
 // Checks that a tensor of this description can exist: no negative size, and no overflow.
 Status CheckAllocatable(std::string_view name, at::ScalarType dtype, at::IntArrayRef sizes);
 

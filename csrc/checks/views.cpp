@@ -3,7 +3,7 @@
 #include <c10/util/accumulate.h>
 
 #include "checks/tensors.h"
-#include "dispatch/registry.h"
+#include "dispatch/functions.h"
 
 namespace txs {
 namespace {
@@ -61,12 +61,28 @@ Status as_strided_scatter(const at::Tensor& input, const at::Tensor& src, at::In
   TXS_RETURN(CheckShape("src", src, size));
 }
 
-const Register kOps = {
-    Check<view>("aten::view", Layer::kFunctional),
-    Check<view>("aten::view_copy"),
-    Check<as_strided>("aten::as_strided", Layer::kEntry),
-    Check<as_strided>("aten::as_strided_copy", Layer::kEntry),
-    Check<as_strided_scatter>("aten::as_strided_scatter"),
+Status resize(const at::Tensor& input, at::IntArrayRef size) {
+  TXS_RETURN(CheckAllocatable("the result", input.scalar_type(), size));
+}
+
+// The memory format is the op's last parameter.
+Status memory_format(const Call& call, const at::Tensor& input) {
+  if (call.args().back().isNone()) return OkStatus();
+  const at::MemoryFormat format = call.args().back().toMemoryFormat();
+  const int64_t rank = format == at::MemoryFormat::ChannelsLast     ? 4
+                       : format == at::MemoryFormat::ChannelsLast3d ? 5
+                                                                    : input.dim();
+  TXS_REQUIRE(input.dim() == rank, "expected `input` to have ", rank,
+              " dimensions for a channels-last `memory_format`, got ", Describe(input), ".");
+  return OkStatus();
+}
+
+const Export kFunctions = {
+    Check<resize>("resize"),
+    Check<memory_format>("memory_format"),
+    Check<view>("view"),
+    Check<as_strided>("as_strided"),
+    Check<as_strided_scatter>("as_strided_scatter"),
 };
 
 }  // namespace

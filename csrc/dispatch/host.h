@@ -9,11 +9,11 @@
 #include <vector>
 
 #include "dispatch/call.h"
-#include "tensor_methods/window.h"
 
 namespace txs {
 
 struct CustomCall;
+struct PoolGeometry;
 
 namespace host {
 
@@ -29,31 +29,49 @@ Status Read(at::TensorList tensors, const std::function<void()>& copy);
 // Runs the op's correction in torch_xla_status/_ops, if it has one for these arguments.
 StatusOr<std::optional<torch::jit::Stack>> Correct(const Call& call);
 
-// Whether XLA compiles stock's lowering of the call. Nothing is run.
-bool StockCompiles(const Call& call);
+// Runs `function` where neither Dynamo nor Python's warnings take note of it.
+void RunQuietly(const std::function<void()>& function);
+
+// False once the interpreter is shutting down. From then on, calls go straight to stock.
+bool IsAlive();
 
 // Whether a checked() block is open in any thread.
 bool IsObserving();
 // Shows a call and its results to checked().
 Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results);
 
+// What the one classifier, torch_xla_status/_errors/classifier.py, reads in an exception.
 struct Exception {
   Builtin builtin;
   std::string text;
-  std::string sentence;  // The reason alone, without an op's name or internals.
+  std::string sentence;
   bool is_clear;
-  bool is_final;  // A StatusError or an interrupt, which must reach the user as it is.
+  bool is_about_stand_ins;
+  bool must_pass;
 };
 Exception DescribeException(const std::exception_ptr& exception);
+bool IsWithdrawnKernel(const char* error);
 
 // Whether the device is one that our lowerings were not tuned on.
 bool OnAccelerator();
 
+// Whether this thread is exporting an op to StableHLO, and with a dimension of any size.
+enum class Exporting { kNo, kStatic, kDynamic };
+Exporting CurrentExport();
+
+// The element type on the device, such as "f32". A dtype does not settle it, since some are
+// downcast.
+std::string XlaType(const at::Tensor& tensor);
+
+// Whether XLA_USE_32BIT_LONG makes the device hold int64 in 32 bits.
+bool NarrowsLongs();
+
 // The function of torch.nn.functional that made this call, if one did.
 std::string CallingFunctional();
 
-// Throws `status` as a StatusError of `op`, or rethrows its cause. Only the boundary calls it.
-[[noreturn]] void Raise(const std::string& op, Status status);
+// Throws `status` as a StatusError of `op`, or rethrows its cause. Only the boundary calls it. The
+// name of a dispatched op is looked up in its record.
+[[noreturn]] void Raise(const std::string& op, Status status, bool is_dispatched = true);
 
 }  // namespace host
 }  // namespace txs

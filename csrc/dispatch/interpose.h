@@ -1,17 +1,14 @@
 // Puts our kernels in front of stock's, and takes them away again.
 #pragma once
 
+#include <set>
 #include <string>
-#include <utility>
-#include <vector>
 
 namespace txs {
 
-// Both do nothing if there is nothing to do.
+// Does nothing if all our kernels stand already.
 void Interpose();
-void Withdraw();
-
-// Each op that we stand in front of, and how: "method", "check", "guard", "out" or "view".
-std::vector<std::pair<std::string, std::string>> DescribeRegistry();
+// Leaves only the ops that are `kept`.
+void Withdraw(const std::set<std::string>& kept);
 
 }  // namespace txs

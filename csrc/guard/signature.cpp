@@ -1,10 +1,16 @@
 #include "guard/signature.h"
 
+#include <ATen/Context.h>
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/util/bit_cast.h>
+#include <torch/csrc/autograd/function.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
+
+#include "checks/tensors.h"
+#include "dispatch/arguments.h"
 
 namespace txs {
 namespace {
@@ -20,23 +26,6 @@ int64_t ClassOf(double number) {
   return number < 0 ? -rank : rank;
 }
 
-void AddScalar(const c10::Scalar& scalar, CacheKey& key) {
-  const auto number = scalar.toComplexDouble();
-  key.Add(static_cast<int64_t>(scalar.type())).Add(ClassOf(number.real())).Add(number.imag() != 0);
-}
-
-bool AddTensor(const at::Tensor& tensor, CacheKey& key) {
-  if (!tensor.defined()) {
-    key.Add(-1);
-    return true;
-  }
-  const auto sizes = c10::asIntArrayRefSlowOpt(tensor.sym_sizes());
-  if (!sizes) return false;
-  key.Add(*sizes).Add(static_cast<int64_t>(tensor.scalar_type()) << 8 |
-                      tensor.unsafeGetTensorImpl()->is_wrapped_number() << 1 | tensor.is_xla());
-  return true;
-}
-
 // A Scalar is an operand, where an int is a size or a dimension.
 bool IsScalar(const c10::Argument& parameter) {
   const c10::Type* type = parameter.type().get();
@@ -44,41 +33,106 @@ bool IsScalar(const c10::Argument& parameter) {
   return type->kind() == c10::TypeKind::NumberType;
 }
 
-bool AddValue(const c10::IValue& value, const c10::Argument& parameter, CacheKey& key) {
-  if (value.isTensor()) return AddTensor(value.toTensor(), key.Add(-2));
-  if (value.isList()) {
-    key.Add(-3).Add(value.toListRef().size());
-    for (const c10::IValue& element : value.toListRef()) {
-      if (!AddValue(element, parameter, key)) return false;
+std::optional<at::DimVector> BroadcastShape(const Call& call) {
+  if (!call.op().hasTag(at::Tag::pointwise) || call.schema().hasAnyAliasInfo()) return std::nullopt;
+  at::DimVector shape;
+  bool agree = true;
+  ForEachTensor(call.args(), [&](const at::Tensor& tensor) {
+    agree = agree && !IsDynamic(tensor);
+    if (!agree) return;
+    const at::IntArrayRef sizes = tensor.sizes();
+    if (sizes.size() > shape.size()) shape.insert(shape.begin(), sizes.size() - shape.size(), 1);
+    int64_t* merged = shape.end() - sizes.size();
+    for (const int64_t size : sizes) {
+      if (*merged == 1) *merged = size;
+      agree = agree && (size == 1 || size == *merged);
+      ++merged;
     }
-  } else if (value.isBool()) {
-    key.Add(-4).Add(value.toBool());
-  } else if (value.isInt() && !IsScalar(parameter)) {
-    key.Add(-5).Add(value.toInt());
-  } else if (value.isDouble() && parameter.name().rfind("scales", 0) == 0) {
-    key.Add(-6).Add(c10::bit_cast<int64_t>(value.toDouble()));  // They decide sampling positions.
-  } else if (value.isSymInt() || value.isSymFloat() || value.isSymBool()) {
-    return false;
-  } else if (value.isScalar()) {
-    AddScalar(value.toScalar(), key.Add(-7));
-  } else if (value.isString()) {
-    key.Add(-8).Add(value.toStringView());
-  } else {
-    key.Add(value.isNone() ? -9 : -10);
-  }
-  return true;
+  });
+  return agree ? std::optional(shape) : std::nullopt;
 }
+
+class KeyWriter {
+ public:
+  // With a `shape`, a tensor's sizes are left out, but for whether they are that shape.
+  KeyWriter(CacheKey& key, const at::DimVector* shape) : key_(key), shape_(shape) {}
+
+  // Returns false if the value is symbolic.
+  bool Add(const c10::IValue& value, const c10::Argument& parameter) {
+    if (value.isTensor()) return AddTensor(value.toTensor());
+    if (value.isList()) {
+      key_.Add(-3).Add(value.toListRef().size());
+      for (const c10::IValue& element : value.toListRef()) {
+        if (!Add(element, parameter)) return false;
+      }
+    } else if (value.isBool()) {
+      key_.Add(-4).Add(value.toBool());
+    } else if (value.isInt() && !IsScalar(parameter)) {
+      key_.Add(-5).Add(value.toInt());
+    } else if (value.isDouble() && parameter.name().rfind("scales", 0) == 0) {
+      key_.Add(-6).Add(c10::bit_cast<int64_t>(value.toDouble()));  // They place the samples.
+    } else if (value.isSymInt() || value.isSymFloat() || value.isSymBool()) {
+      return false;
+    } else if (value.isScalar()) {
+      AddScalar(value.toScalar());
+    } else if (value.isString()) {
+      key_.Add(-8).Add(value.toStringView());
+    } else {
+      key_.Add(value.isNone() ? -9 : -10);
+    }
+    return true;
+  }
+
+ private:
+  bool AddTensor(const at::Tensor& tensor) {
+    key_.Add(tensor.defined() ? -2 : -1);
+    if (!tensor.defined()) return true;
+    const auto sizes = c10::asIntArrayRefSlowOpt(tensor.sym_sizes());
+    if (!sizes) return false;
+    if (shape_ == nullptr) {
+      key_.Add(*sizes);
+    } else {
+      key_.Add(-1 - (sizes->empty() << 2 | (tensor.numel() == 0) << 1 | sizes->equals(*shape_)));
+    }
+    key_.Add(static_cast<int64_t>(tensor.scalar_type()) << 8 | IsNumber(tensor) << 1 |
+             tensor.is_xla());
+    return true;
+  }
+
+  // Two numbers may be the ends of a range, so their order counts too.
+  void AddScalar(const c10::Scalar& scalar) {
+    const auto number = scalar.toComplexDouble();
+    key_.Add(-7).Add(static_cast<int64_t>(scalar.type())).Add(ClassOf(number.real()));
+    key_.Add((number.imag() != 0) << 2 | (number.real() < last_) << 1 | (number.real() > last_));
+    last_ = number.real();
+  }
+
+  CacheKey& key_;
+  const at::DimVector* shape_;
+  double last_ = 0;
+};
 
 }  // namespace
 
-bool AddSignature(const Call& call, CacheKey& key) {
+std::optional<Signature> SignatureOf(const Call& call, bool exact_sizes) {
+  std::optional<Signature> signature(std::in_place);
+  auto& [key, shape] = *signature;
+  shape = BroadcastShape(call);
   key.Add(reinterpret_cast<intptr_t>(&call.schema()));
+  key.Add(static_cast<int64_t>(c10::get_default_dtype_as_scalartype()) << 2 |
+          at::globalContext().deterministicAlgorithms() << 1 | IsAutogradsOwn(call));
+  KeyWriter writer(key, shape && !exact_sizes ? &*shape : nullptr);
   const auto args = call.args();
   const auto& parameters = call.schema().arguments();
   for (size_t i = 0; i < args.size(); ++i) {
-    if (!AddValue(args[i], parameters[i], key)) return false;
+    if (!writer.Add(args[i], parameters[i])) return std::nullopt;
   }
-  return true;
+  return signature;
+}
+
+bool IsAutogradsOwn(const Call& call) {
+  return call.schema().name().find("backward") != std::string::npos &&
+         torch::autograd::get_current_node() != nullptr;
 }
 
 }  // namespace txs

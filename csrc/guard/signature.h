@@ -1,3 +1,4 @@
+// All that the verdict on a call depends on.
 #pragma once
 
 #include "dispatch/call.h"
@@ -5,9 +6,20 @@
 
 namespace txs {
 
-// Adds what decides whether a call is valid: shapes, dtypes, devices and options. Of a number that
-// may change at every step, such as a learning rate, only its class is added. Returns false if a
-// shape is dynamic.
-bool AddSignature(const Call& call, CacheKey& key);
+struct Signature {
+  // The op, its shapes, dtypes, devices and options, and the default dtype. Of a number that may
+  // change at every step, such as a learning rate, it holds only the class.
+  CacheKey key;
+  // Set if the op is pointwise and its shapes broadcast. Then their sizes decide nothing more, and
+  // the key leaves them out unless `exact_sizes` is asked for.
+  std::optional<at::DimVector> broadcast_shape;
+};
+
+// A call with a dynamic shape has none.
+std::optional<Signature> SignatureOf(const Call& call, bool exact_sizes);
+
+// Whether autograd is calling a backward op. It hands over what stock's forward saved, which is not
+// always what the meta kernel expects.
+bool IsAutogradsOwn(const Call& call);
 
 }  // namespace txs

@@ -1,12 +1,13 @@
 // Python code that runs ops of its own from inside a kernel: corrections, and checked().
 #include <ATen/FunctionalTensorWrapper.h>
 #include <ATen/ThreadLocalPythonObjects.h>
+#include <ATen/record_function.h>
 #include <torch/csrc/PyInterpreter.h>
 
 #include <atomic>
 
+#include "dispatch/arguments.h"
 #include "dispatch/host.h"
-#include "guard/oracle.h"
 #include "python/python.h"
 
 namespace torch::jit {
@@ -23,7 +24,7 @@ using torch::jit::Stack;
 std::atomic<int> observers = 0;
 
 // Below functionalization, views and in-place ops do not work on xla tensors. For as long as this
-// lives they do, on the tensors that it has wrapped. Autocast and autograd stay out.
+// lives they do, on the tensors that it has wrapped. Autocast, autograd and the profiler stay out.
 class AboveFunctionalization {
  public:
   py::tuple Arguments(const Call& call) const {
@@ -73,6 +74,7 @@ class AboveFunctionalization {
     return bare ? functional::to_functional_tensor(tensor) : tensor;
   }
 
+  const at::DisableRecordFunctionGuard no_profiler_;
   const c10::impl::LocalDispatchKeySet outer_ = c10::impl::tls_local_dispatch_key_set();
   const bool was_below_ = outer_.excluded_.has(c10::DispatchKey::Functionalize);
   const c10::impl::ForceDispatchKeyGuard keys_{
@@ -88,34 +90,17 @@ namespace host {
 
 StatusOr<std::optional<Stack>> Correct(const Call& call) {
   return Catching([&]() -> std::optional<Stack> {
-    const py::gil_scoped_acquire gil;
-    const py::object correction = Hook("find_correction")(FullName(call));
-    if (correction.is_none()) return std::nullopt;
+    const InPython python;
+    const py::object correction = Hook("record_of")(FullName(call)).attr("correct");
     const AboveFunctionalization above;
-    const py::object result =
-        correction(py::cpp_function([&] { return above.RunStock(call); }), *above.Arguments(call));
+    const py::object result = correction(Callback{[&] { return py::cast(above.RunStock(call)); }},
+                                         *above.Arguments(call));
     if (result.is_none()) return std::nullopt;
     if (!py::isinstance<py::tuple>(result)) return Stack{above.Result(result)};
     Stack results;
     for (const py::handle element : result) results.push_back(above.Result(element));
     return results;
   });
-}
-
-bool StockCompiles(const Call& call) {
-  const auto trace = [&] {
-    std::vector<at::Tensor> results;
-    for (const c10::IValue& result : call.RunStockOrThrow(call.args())) {
-      ForEachTensor(result, [&](const at::Tensor& tensor) { results.push_back(tensor); });
-    }
-    return results;
-  };
-  const auto compiles = Catching([&] {
-    const py::gil_scoped_acquire gil;
-    Hook("try_compiling")(py::cpp_function(trace));
-    return true;
-  });
-  return compiles.ok();
 }
 
 bool IsObserving() { return observers.load(std::memory_order_relaxed) > 0; }
@@ -134,7 +119,7 @@ Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results) {
         if (t.is_xla()) inputs.push_back(t);
       });
     }
-    const py::gil_scoped_acquire gil;
+    const InPython python;
     static const py::handle observe = Hook("observe").release();
     // Most ops are only noted. For the others, Python returns the checks to add.
     const py::object add_checks = observe(FullName(call), outputs, inputs);
@@ -150,6 +135,10 @@ Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results) {
 }  // namespace host
 
 void BindCallbacks(py::module_& module) {
+  py::class_<Callback>(module, "_Callback").def("__call__", [](const Callback& callback) {
+    return callback.function();
+  });
+
   // PyTorch's thread-local store, unlike Python's, follows backward() onto autograd's threads.
   using Store = at::impl::ThreadLocalPythonObjects;
   static const std::string key = "torch_xla_status.checked";

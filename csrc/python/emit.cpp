@@ -1,5 +1,7 @@
 // Adds computations to the XLA graph. Python builds each once; a repeated call runs no Python
 // of ours, which keeps tracing close to stock's.
+#include <ATen/record_function.h>
+
 #include <atomic>
 
 #include "checks/tensors.h"
@@ -8,6 +10,7 @@
 #include "dispatch/lru_cache.h"
 #include "python/python.h"
 #include "tensor_methods/custom_call.h"
+#include "tensor_methods/window.h"
 
 namespace txs {
 namespace {
@@ -16,6 +19,7 @@ constexpr size_t kCachedComputations = 1024;
 
 enum class Hardware { kNotAsked, kCpu, kAccelerator };
 std::atomic<Hardware> hardware = Hardware::kNotAsked;
+thread_local host::Exporting exporting = host::Exporting::kNo;
 
 // Never destroyed: the interpreter is gone by then.
 auto& computations = *new LruCache<py::object>(kCachedComputations);
@@ -37,6 +41,7 @@ py::list AddOperands(CacheKey& key, at::TensorList operands) {
 template <typename Build>
 py::object FindOrBuild(const CacheKey& key, const Build& build) {
   if (std::optional<py::object> found = computations.Find(key)) return *std::move(found);
+  const at::DisableRecordFunctionGuard no_profiler;
   py::object built = build();
   computations.Insert(key, built);
   return built;
@@ -53,7 +58,7 @@ StatusOr<std::vector<at::Tensor>> EmitLowering(std::string_view name, const Pool
   key.Add(geometry.kernel).Add(geometry.stride).Add(geometry.padding).Add(geometry.dilation);
   key.Add(geometry.count_include_pad).Add(geometry.divisor_override);
   return Catching([&] {
-    const py::gil_scoped_acquire gil;
+    const InPython python;
     static const py::handle emit = Hook("user_computation").release();
     const py::list inputs = AddOperands(key, operands);
     const py::tuple node =
@@ -76,7 +81,7 @@ StatusOr<std::vector<at::Tensor>> EmitCustomCall(const CustomCall& call) {
     for (const c10::SymInt& size : input.sym_sizes()) key.Add(size.is_heap_allocated());
   }
   return Catching([&] {
-    const py::gil_scoped_acquire gil;
+    const InPython python;
     const py::list inputs = AddOperands(key, call.inputs);
     const py::object emit = FindOrBuild(key, [&] {
       py::dict attributes;
@@ -93,10 +98,24 @@ StatusOr<std::vector<at::Tensor>> EmitCustomCall(const CustomCall& call) {
 
 bool OnAccelerator() {
   if (hardware == Hardware::kNotAsked) {
-    const py::gil_scoped_acquire gil;
+    const InPython python;
     hardware = Hook("on_accelerator")().cast<bool>() ? Hardware::kAccelerator : Hardware::kCpu;
   }
   return hardware == Hardware::kAccelerator;
+}
+
+Exporting CurrentExport() { return exporting; }
+
+std::string XlaType(const at::Tensor& tensor) {
+  const InPython python;
+  return Hook("xla_shape")(tensor, "")["type"].cast<std::string>();
+}
+
+bool NarrowsLongs() {
+  // torch_xla reads the variable once too, as "true" or a number.
+  static const char* const flag = std::getenv("XLA_USE_32BIT_LONG");
+  static const bool narrows = flag != nullptr && (flag == std::string("true") || std::atoi(flag));
+  return narrows;
 }
 
 }  // namespace host
@@ -116,9 +135,12 @@ void BindLowerings(py::module_& module) {
       return at::IntArrayRef(self.*list).vec();
     });
   }
-  // For tests: lets the CPU device take the routes that an accelerator takes.
-  module.def("force_accelerator",
-             [](bool forced) { hardware = forced ? Hardware::kAccelerator : Hardware::kNotAsked; });
+  py::enum_<host::Exporting>(module, "Exporting")
+      .value("NO", host::Exporting::kNo)
+      .value("STATIC", host::Exporting::kStatic)
+      .value("DYNAMIC", host::Exporting::kDynamic);
+  module.def("current_export", host::CurrentExport);
+  module.def("set_export", [](host::Exporting now) { exporting = now; });
 }
 
 }  // namespace txs

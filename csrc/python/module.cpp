@@ -3,9 +3,11 @@
 
 namespace txs {
 
-py::object Hook(const char* name) {
-  return py::module_::import("torch_xla_status._runtime.host").attr(name);
+namespace {
+py::handle host_module;
 }
+
+py::object Hook(const char* name) { return host_module.attr(name); }
 
 py::str Decode(const std::string& text) {
   return py::bytes(text).attr("decode")("utf-8", "backslashreplace");
@@ -14,10 +16,14 @@ py::str Decode(const std::string& text) {
 }  // namespace txs
 
 PYBIND11_MODULE(_C, module) {
-  module.def("interpose", txs::Interpose);
+  module.def("interpose", [](pybind11::module_ host) {
+    txs::host_module = host.release();
+    txs::Interpose();
+  });
   module.def("withdraw", txs::Withdraw);
   txs::BindCustomCalls(module);
-  module.def("registry", txs::DescribeRegistry);
+  txs::BindUnseen(module);
+  txs::BindTable(module);
   txs::BindCallbacks(module);
   txs::BindLowerings(module);
 }

@@ -13,6 +13,25 @@ py::object Hook(const char* name);
 // Decodes text that may hold a user's bytes, which need not be UTF-8.
 py::str Decode(const std::string& text);
 
+// Holds the GIL, and keeps Dynamo from compiling the Python that runs meanwhile as if it were the
+// user's.
+class InPython {
+ public:
+  InPython();
+  ~InPython();
+
+ private:
+  py::gil_scoped_acquire gil_;
+  py::object dynamo_callback_;
+};
+
+// A function that Python may call. Each py::cpp_function that is made leaks a little.
+struct Callback {
+  std::function<py::object()> function;
+};
+
+void BindUnseen(py::module_& module);
+void BindTable(py::module_& module);
 void BindCustomCalls(py::module_& module);
 void BindCallbacks(py::module_& module);
 void BindLowerings(py::module_& module);

@@ -20,62 +20,83 @@ py::handle BuiltinClass(Builtin builtin) {
       return PyExc_TypeError;
     case Builtin::kNotImplementedError:
       return PyExc_NotImplementedError;
+    case Builtin::kLinAlgError:
+      return py::module_::import("torch._C").attr("_LinAlgError").ptr();
     default:
       return PyExc_RuntimeError;
   }
 }
 
+// Unlike an exception's own restore(), this works more than once.
+void Restore(PyObject* type, PyObject* value, PyObject* traceback) {
+  PyErr_Restore(Py_XNewRef(type), Py_XNewRef(value), Py_XNewRef(traceback));
+}
+
 }  // namespace
 
 std::string CallingFunctional() {
-  const py::gil_scoped_acquire gil;
+  const InPython python;
   return Hook("calling_functional")().cast<std::string>();
 }
 
 Exception DescribeException(const std::exception_ptr& exception) {
-  const py::gil_scoped_acquire gil;
+  const InPython python;
   try {
     std::rethrow_exception(exception);
   } catch (py::error_already_set& raised) {
-    PyErr_SetObject(raised.type().ptr(), raised.value().ptr());  // restore() works only once.
+    Restore(raised.type().ptr(), raised.value().ptr(), raised.trace().ptr());
   } catch (python_error& raised) {
-    raised.restore();
+    Restore(raised.type, raised.value, raised.traceback);
   } catch (...) {
     torch::translate_exception_to_python(exception);
   }
   const py::error_already_set raised;
-  const auto [text, sentence, is_clear, is_final] =
-      Hook("describe_exception")(raised.value())
-          .cast<std::tuple<std::string, std::string, bool, bool>>();
-  for (const Builtin builtin : {Builtin::kIndexError, Builtin::kValueError, Builtin::kTypeError,
-                                Builtin::kNotImplementedError}) {
-    if (raised.matches(BuiltinClass(builtin))) return {builtin, text, sentence, is_clear, is_final};
+  if (raised.trace()) PyException_SetTraceback(raised.value().ptr(), raised.trace().ptr());
+  const auto [text, sentence, is_clear, is_about_stand_ins, must_pass] =
+      Hook("classify")(raised.value())
+          .cast<std::tuple<std::string, std::string, bool, bool, bool>>();
+  Builtin builtin = Builtin::kRuntimeError;
+  for (const Builtin other : {Builtin::kIndexError, Builtin::kValueError, Builtin::kTypeError,
+                              Builtin::kNotImplementedError, Builtin::kLinAlgError}) {
+    if (raised.matches(BuiltinClass(other))) builtin = other;
   }
-  return {Builtin::kRuntimeError, text, sentence, is_clear, is_final};
+  return {builtin, text, sentence, is_clear, is_about_stand_ins, must_pass};
+}
+
+bool IsWithdrawnKernel(const char* error) {
+  if (!IsAlive()) return false;
+  const InPython python;
+  return Hook("is_withdrawn_kernel")(Decode(error)).cast<bool>();
 }
 
 Status Read(at::TensorList tensors, const std::function<void()>& copy) {
-  return Catching([&] {
-           const py::gil_scoped_acquire gil;
-           Hook("read")(tensors.vec(),
-                        py::cpp_function(copy, py::call_guard<py::gil_scoped_release>()));
-           return true;
-         })
-      .status();
+  const auto copy_without_gil = [&] {
+    {
+      const py::gil_scoped_release no_gil;
+      copy();
+    }
+    return py::none();
+  };
+  auto done = Catching([&] {
+    const InPython python;
+    Hook("read")(tensors.vec(), Callback{copy_without_gil});
+    return true;
+  });
+  return std::move(done).status();
 }
 
-void Raise(const std::string& op, Status status) {
+void Raise(const std::string& op, Status status, bool is_dispatched) {
   if (status.cause()) std::rethrow_exception(status.cause());
   const std::string cpp_stack = torch::get_cpp_stacktraces_enabled() ? c10::get_backtrace() : "";
 
   // A c10::Error would reach Python as a plain RuntimeError. This way keeps the class.
-  const py::gil_scoped_acquire gil;
+  const InPython python;
   py::list trace;
   for (const Frame& frame : status.trace()) {
     trace.append(py::make_tuple(frame.function, frame.file, frame.line));
   }
   const py::object error = Hook("error_from_status")(
-      BuiltinClass(status.builtin()), static_cast<int>(status.code()), Decode(op),
+      BuiltinClass(status.builtin()), static_cast<int>(status.code()), Decode(op), is_dispatched,
       Decode(status.message()), trace, Decode(cpp_stack), status.verbatim());
   py::set_error(py::type::handle_of(error), error);
   throw py::error_already_set();

@@ -25,6 +25,7 @@ enum class Builtin : uint8_t {
   kValueError,
   kTypeError,
   kNotImplementedError,
+  kLinAlgError,
 };
 
 // One step of a trace. The strings are literals.

@@ -21,10 +21,10 @@ class [[nodiscard]] StatusOr {
   const Status& status() const& { return status_; }
   Status status() && { return std::move(status_); }
 
-  // Only when ok().
-  const T& operator*() const& { return *value_; }
-  T&& operator*() && { return std::move(*value_); }
-  const T* operator->() const { return &*value_; }
+  // Reading the value of an error is a bug of ours, and throws std::bad_optional_access.
+  const T& operator*() const& { return value_.value(); }
+  T&& operator*() && { return std::move(value_).value(); }
+  const T* operator->() const { return &value_.value(); }
 
  private:
   Status status_;

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "checks/tensors.h"
-#include "dispatch/registry.h"
+#include "dispatch/functions.h"
 #include "tensor_methods/lower.h"
 
 namespace txs {
@@ -40,12 +40,18 @@ StatusOr<PoolGeometry> CheckAdaptivePoolBackward(Pool pool, int64_t spatial_rank
 }
 
 // Stock lowers only the sizes that divide the input, and sends the rest to the CPU.
-bool StockAveragesRight(const at::Tensor& input, const PoolGeometry& geometry) {
-  if (geometry.empty() || !SumsExactly(input.scalar_type())) return false;
+bool SizesDivide(const PoolGeometry& geometry) {
+  if (geometry.empty()) return false;
   for (int64_t i = 0; i < geometry.spatial_rank; ++i) {
     if (geometry.input_size()[i] % geometry.output_size()[i] != 0) return false;
   }
   return true;
+}
+
+bool StockAveragesRight(const at::Tensor& input, const PoolGeometry& geometry) {
+  const at::ScalarType dtype = input.scalar_type();
+  return SizesDivide(geometry) &&
+         (SumsExactly(dtype) || (IsNarrowFloat(dtype) && IsForAnotherCompiler()));
 }
 
 // The op that the user calls. It becomes mean() if every output size is 1, with mean()'s rules.
@@ -72,7 +78,9 @@ StatusOr<at::Tensor> adaptive_avg_pool_nd(const Call& call, const at::Tensor& in
                                           at::IntArrayRef output_size) {
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
                        CheckAdaptivePool(Pool::kAvg, kRank, input, output_size));
-  if (IsDynamic(input) || StockAveragesRight(input, geometry)) TXS_RETURN(call.Stock());
+  if (OnlyStockCanLower(input) || StockAveragesRight(input, geometry)) {
+    TXS_RETURN(StockAverage(call, call.args().vec()));
+  }
   TXS_RETURN(Lower(call, "adaptive_avg_pool", geometry, input));
 }
 
@@ -81,8 +89,9 @@ StatusOr<at::Tensor> adaptive_avg_pool_nd_backward(const Call& call, const at::T
                                                    const at::Tensor& input) {
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
                        CheckAdaptivePoolBackward(Pool::kAvg, kRank, grad_output, input));
-  if (IsDynamic(grad_output) || (host::OnAccelerator() && StockAveragesRight(input, geometry))) {
-    TXS_RETURN(call.Stock());
+  if (OnlyStockCanLower(grad_output) ||
+      (IsForAnotherCompiler() && StockAveragesRight(input, geometry))) {
+    TXS_RETURN(StockAverage(call, call.args().vec()));
   }
   TXS_RETURN(Lower(call, "adaptive_avg_pool_backward", geometry, grad_output));
 }
@@ -92,8 +101,9 @@ StatusOr<TensorPair> adaptive_max_pool_nd(const Call& call, const at::Tensor& in
                                           at::IntArrayRef output_size) {
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
                        CheckAdaptivePool(Pool::kMax, kRank, input, output_size));
-  if (IsDynamic(input)) TXS_RETURN(call.Stock<TensorPair>());
-  TXS_RETURN(Lower<TensorPair>(call, "adaptive_max_pool", geometry, input));
+  if (OnlyStockCanLower(input)) TXS_RETURN(call.Stock<TensorPair>());
+  const bool stock_has_values = kRank == 2 && SizesDivide(geometry);
+  TXS_RETURN(LowerWithIndices(call, "adaptive_max_pool", geometry, input, stock_has_values));
 }
 
 template <int64_t kRank>
@@ -103,23 +113,23 @@ StatusOr<at::Tensor> adaptive_max_pool_nd_backward(const Call& call, const at::T
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
                        CheckAdaptivePoolBackward(Pool::kMax, kRank, grad_output, input));
   TXS_RETURN_IF_ERROR(CheckIndices(indices, geometry.output_shape));
-  if (IsDynamic(grad_output)) TXS_RETURN(call.Stock());
+  if (OnlyStockCanLower(grad_output)) TXS_RETURN(call.Stock());
   TXS_RETURN(Lower(call, "max_pool_backward", geometry, {grad_output, indices}));
 }
 
-const Register kOps = {
-    Check<adaptive_avg_pool<1>>("aten::adaptive_avg_pool1d", Layer::kEntry),
-    Check<adaptive_avg_pool<2>>("aten::adaptive_avg_pool2d", Layer::kEntry),
-    Check<adaptive_avg_pool<3>>("aten::adaptive_avg_pool3d", Layer::kEntry),
-    Method<adaptive_avg_pool_nd<2>>("aten::_adaptive_avg_pool2d"),
-    Method<adaptive_avg_pool_nd<3>>("aten::_adaptive_avg_pool3d"),
-    Method<adaptive_avg_pool_nd_backward<2>>("aten::_adaptive_avg_pool2d_backward"),
-    Method<adaptive_avg_pool_nd_backward<3>>("aten::_adaptive_avg_pool3d_backward"),
-    Check<adaptive_max_pool1d>("aten::adaptive_max_pool1d", Layer::kEntry),
-    Method<adaptive_max_pool_nd<2>>("aten::adaptive_max_pool2d"),
-    Method<adaptive_max_pool_nd<3>>("aten::adaptive_max_pool3d"),
-    Method<adaptive_max_pool_nd_backward<2>>("aten::adaptive_max_pool2d_backward"),
-    Method<adaptive_max_pool_nd_backward<3>>("aten::adaptive_max_pool3d_backward"),
+const Export kFunctions = {
+    Check<adaptive_avg_pool<1>>("adaptive_avg_pool1d"),
+    Check<adaptive_avg_pool<2>>("adaptive_avg_pool2d"),
+    Check<adaptive_avg_pool<3>>("adaptive_avg_pool3d"),
+    Method<adaptive_avg_pool_nd<2>>("adaptive_avg_pool2d"),
+    Method<adaptive_avg_pool_nd<3>>("adaptive_avg_pool3d"),
+    Method<adaptive_avg_pool_nd_backward<2>>("adaptive_avg_pool2d_backward"),
+    Method<adaptive_avg_pool_nd_backward<3>>("adaptive_avg_pool3d_backward"),
+    Check<adaptive_max_pool1d>("adaptive_max_pool1d"),
+    Method<adaptive_max_pool_nd<2>>("adaptive_max_pool2d"),
+    Method<adaptive_max_pool_nd<3>>("adaptive_max_pool3d"),
+    Method<adaptive_max_pool_nd_backward<2>>("adaptive_max_pool2d_backward"),
+    Method<adaptive_max_pool_nd_backward<3>>("adaptive_max_pool3d_backward"),
 };
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "checks/tensors.h"
-#include "dispatch/registry.h"
+#include "dispatch/functions.h"
 #include "tensor_methods/lower.h"
 
 namespace txs {
@@ -10,24 +10,43 @@ namespace {
 // Beyond this many elements a window, summing one dimension at a time beats stock on CPU.
 constexpr int64_t kLargestStockWindow = 16;
 
-bool StockIsRight(const at::Tensor& input, const PoolGeometry& geometry) {
-  return SumsExactly(input.scalar_type()) && geometry.divisor_override == 0 && !geometry.empty() &&
-         !geometry.kernel_exceeds_input();
+bool StockIsRight(const PoolGeometry& geometry) {
+  return geometry.divisor_override == 0 && !geometry.empty() && !geometry.kernel_exceeds_input();
 }
 
-bool StockIsFastest(const PoolGeometry& geometry) {
+bool HasSmallWindow(const PoolGeometry& geometry) {
   int64_t window = 1;
   for (const int64_t size : geometry.kernel) window *= std::min(size, kLargestStockWindow + 1);
   return window <= kLargestStockWindow;
+}
+
+bool PrefersStock(at::ScalarType dtype, bool is_fastest_on_cpu) {
+  if (IsForAnotherCompiler()) return SumsExactly(dtype) || IsNarrowFloat(dtype);
+  return SumsExactly(dtype) && is_fastest_on_cpu;
+}
+
+// Stock ignores `divisor_override`, so its average over whole windows is scaled instead.
+StatusOr<at::Tensor> ScaledStockAverage(const Call& call, const PoolGeometry& geometry,
+                                        bool ceil_mode) {
+  torch::jit::Stack args = call.args().vec();
+  if (geometry.divisor_override == 0) TXS_RETURN(StockAverage(call, args));
+  TXS_REQUIRE_AS(kNotImplementedError, !ceil_mode,
+                 "expected no `divisor_override` with `ceil_mode` on a dynamic shape.");
+  args.end()[-2] = /*count_include_pad=*/true;
+  args.back() = std::nullopt;
+  TXS_ASSIGN_OR_RETURN(const at::Tensor average, StockAverage(call, args));
+  double scale = 1.0 / geometry.divisor_override;
+  for (const int64_t size : geometry.kernel) scale *= size;
+  TXS_RETURN(Catching([&] { return average.mul(scale); }));
 }
 
 StatusOr<at::Tensor> avg_pool_nd(const Call& call, int64_t spatial_rank, const at::Tensor& input,
                                  const WindowArgs& args) {
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
                        FillAndCheckPoolNdInputs(Pool::kAvg, spatial_rank, input, args));
-  if (IsDynamic(input) ||
-      (StockIsRight(input, geometry) && (StockIsFastest(geometry) || host::OnAccelerator()))) {
-    TXS_RETURN(call.Stock());
+  if (OnlyStockCanLower(input)) TXS_RETURN(ScaledStockAverage(call, geometry, args.ceil_mode));
+  if (StockIsRight(geometry) && PrefersStock(input.scalar_type(), HasSmallWindow(geometry))) {
+    TXS_RETURN(StockAverage(call, call.args().vec()));
   }
   TXS_RETURN(Lower(call, "avg_pool", geometry, input));
 }
@@ -38,12 +57,15 @@ StatusOr<at::Tensor> avg_pool_nd_backward(const Call& call, int64_t spatial_rank
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
                        FillAndCheckPoolNdInputs(Pool::kAvg, spatial_rank, input, args));
   TXS_RETURN_IF_ERROR(CheckGradOutput(grad_output, input, geometry));
+  if (OnlyStockCanLower(grad_output)) {
+    TXS_RETURN(ScaledStockAverage(call, geometry, args.ceil_mode));
+  }
   const bool stock_falls_back = args.ceil_mode && args.count_include_pad;
   const bool stock_is_fastest =
-      StockIsFastest(geometry) && geometry.stride == at::DimVector(spatial_rank, 1);
-  if (IsDynamic(grad_output) || (StockIsRight(input, geometry) && !stock_falls_back &&
-                                 (stock_is_fastest || host::OnAccelerator()))) {
-    TXS_RETURN(call.Stock());
+      HasSmallWindow(geometry) && geometry.stride == at::DimVector(spatial_rank, 1);
+  if (StockIsRight(geometry) && !stock_falls_back &&
+      PrefersStock(input.scalar_type(), stock_is_fastest)) {
+    TXS_RETURN(StockAverage(call, call.args().vec()));
   }
   TXS_RETURN(Lower(call, "avg_pool_backward", geometry, grad_output));
 }
@@ -83,12 +105,12 @@ StatusOr<at::Tensor> avg_pool_backward(const Call& call, const at::Tensor& grad_
       {kernel_size, stride, padding, {}, ceil_mode, count_include_pad, divisor}));
 }
 
-const Register kOps = {
-    Check<avg_pool1d>("aten::avg_pool1d", Layer::kEntry),
-    Method<avg_pool2d>("aten::avg_pool2d"),
-    Method<avg_pool3d>("aten::avg_pool3d"),
-    Method<avg_pool_backward<2>>("aten::avg_pool2d_backward"),
-    Method<avg_pool_backward<3>>("aten::avg_pool3d_backward"),
+const Export kFunctions = {
+    Check<avg_pool1d>("avg_pool1d"),
+    Method<avg_pool2d>("avg_pool2d"),
+    Method<avg_pool3d>("avg_pool3d"),
+    Method<avg_pool_backward<2>>("avg_pool2d_backward"),
+    Method<avg_pool_backward<3>>("avg_pool3d_backward"),
 };
 
 }  // namespace

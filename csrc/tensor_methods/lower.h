@@ -1,7 +1,8 @@
 // Produces a method's result with one of our lowerings.
 #pragma once
 
-#include "dispatch/call.h"
+#include "checks/tensors.h"
+#include "dispatch/arguments.h"
 #include "dispatch/host.h"
 #include "tensor_methods/window.h"
 
@@ -26,9 +27,46 @@ StatusOr<Result> Lower(const Call& call, std::string_view lowering, const PoolGe
   });
 }
 
+// Our lowerings are built for fixed sizes.
+inline bool OnlyStockCanLower(const at::Tensor& input) {
+  return IsDynamic(input) || host::CurrentExport() == host::Exporting::kDynamic;
+}
+
+// Our lowerings were tuned on the CPU device. Other compilers get stock's, wherever it is right.
+inline bool IsForAnotherCompiler() {
+  return host::CurrentExport() != host::Exporting::kNo || host::OnAccelerator();
+}
+
+// An export takes the maxima from stock if it can. Our indices stay only if the program uses them.
+inline StatusOr<TensorPair> LowerWithIndices(const Call& call, std::string_view lowering,
+                                             const PoolGeometry& geometry, const at::Tensor& input,
+                                             bool stock_has_values) {
+  TXS_ASSIGN_OR_RETURN(TensorPair results, Lower<TensorPair>(call, lowering, geometry, input));
+  if (stock_has_values && host::CurrentExport() != host::Exporting::kNo) {
+    TXS_ASSIGN_OR_RETURN(std::get<0>(results), call.Stock());
+  }
+  return results;
+}
+
 // Whether stock's sums in this dtype are as exact as CPU's, which widens the narrow ones.
 inline bool SumsExactly(at::ScalarType dtype) {
   return dtype == at::kFloat || dtype == at::kDouble || c10::isComplexType(dtype);
+}
+
+inline bool IsNarrowFloat(at::ScalarType dtype) {
+  return dtype == at::kBFloat16 || dtype == at::kHalf;
+}
+
+// Runs stock's averaging on `args`, in f32 if their dtype is narrower.
+inline StatusOr<at::Tensor> StockAverage(const Call& call, torch::jit::Stack args) {
+  const at::ScalarType dtype = args[0].toTensor().scalar_type();
+  return Catching([&] {
+    if (!IsNarrowFloat(dtype)) return call.RunStockOrThrow(args)[0].toTensor();
+    for (c10::IValue& arg : args) {
+      arg = MapTensors(arg, [](const at::Tensor& tensor) { return tensor.to(at::kFloat); });
+    }
+    return call.RunStockOrThrow(args)[0].toTensor().to(dtype);
+  });
 }
 
 }  // namespace txs

@@ -2,8 +2,7 @@
 #include <ATen/ops/le.h>
 #include <torch/csrc/autograd/function.h>
 
-#include "dispatch/registry.h"
-#include "guard/guard.h"
+#include "dispatch/functions.h"
 
 namespace txs {
 namespace {
@@ -19,12 +18,14 @@ bool DifferentiatingReluOfAbs() {
 // is corrected, so that the graph of every other model stays as it is.
 StatusOr<torch::jit::Stack> threshold_backward(const Call& call, const at::Tensor& grad_output,
                                                const at::Tensor& input, at::Scalar threshold) {
-  if (!DifferentiatingReluOfAbs()) TXS_RETURN(RunGuarded(call));
+  if (!DifferentiatingReluOfAbs()) TXS_RETURN(call.RunStock());
   TXS_RETURN(Catching(
       [&] { return torch::jit::Stack{grad_output.masked_fill(at::le(input, threshold), 0)}; }));
 }
 
-const Register kOps = {Method<threshold_backward>("aten::threshold_backward")};
+const Export kFunctions = {
+    Method<threshold_backward>("threshold_backward"),
+};
 
 }  // namespace
 }  // namespace txs

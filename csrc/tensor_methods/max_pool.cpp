@@ -6,7 +6,7 @@
 #include <torch/csrc/autograd/function.h>
 
 #include "checks/tensors.h"
-#include "dispatch/registry.h"
+#include "dispatch/functions.h"
 #include "tensor_methods/lower.h"
 
 namespace txs {
@@ -48,14 +48,16 @@ StatusOr<TensorPair> max_pool_nd(const Call& call, int64_t spatial_rank, const a
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
                        FillAndCheckPoolNdInputs(Pool::kMax, spatial_rank, input, args));
   if (with_indices) {
-    if (IsDynamic(input)) TXS_RETURN(call.Stock<TensorPair>());
-    TXS_RETURN(Lower<TensorPair>(call, "max_pool_with_indices", geometry, input));
+    if (OnlyStockCanLower(input)) TXS_RETURN(call.Stock<TensorPair>());
+    TXS_RETURN(
+        LowerWithIndices(call, "max_pool_with_indices", geometry, input, StockHasWindow(geometry)));
   }
 
   // Stock's max_pool3d reaches into the tensor, which fails on the fake ones of torch.compile.
   const bool traced_3d = spatial_rank == 3 && input.key_set().has(c10::DispatchKey::Python);
   at::Tensor values;
-  if (IsDynamic(input) || (host::OnAccelerator() && StockHasWindow(geometry) && !traced_3d)) {
+  if (OnlyStockCanLower(input) ||
+      (IsForAnotherCompiler() && StockHasWindow(geometry) && !traced_3d)) {
     TXS_ASSIGN_OR_RETURN(values, call.Stock());
   } else if (IsObserved(input)) {
     // This op has PyTorch's own derivatives, of every order.
@@ -77,7 +79,7 @@ StatusOr<at::Tensor> max_pool_nd_backward(const Call& call, int64_t spatial_rank
                        FillAndCheckPoolNdInputs(Pool::kMax, spatial_rank, input, args));
   TXS_RETURN_IF_ERROR(CheckGradOutput(grad_output, input, geometry));
   TXS_RETURN_IF_ERROR(CheckIndices(indices, geometry.output_shape));
-  if (IsDynamic(grad_output)) TXS_RETURN(call.Stock());
+  if (OnlyStockCanLower(grad_output)) TXS_RETURN(call.Stock());
   const char* lowering =
       IsTiledBackward(geometry) ? "tiled_max_pool_backward" : "max_pool_backward";
   TXS_RETURN(Lower(call, lowering, geometry, {grad_output, indices}));
@@ -151,17 +153,16 @@ Status max_pool2d_backward(const at::Tensor& grad_output, const at::Tensor& inpu
   TXS_RETURN(CheckGradOutput(grad_output, input, geometry));
 }
 
-const Register kOps = {
-    Method<max_pool1d>("aten::max_pool1d", Layer::kEntry),
-    Method<max_pool<2>>("aten::max_pool2d", Layer::kEntry),
-    Method<max_pool<3>>("aten::max_pool3d", Layer::kEntry),
-    Check<max_pool1d_with_indices>("aten::max_pool1d_with_indices", Layer::kEntry),
-    Method<max_pool_with_indices<2>>("aten::max_pool2d_with_indices"),
-    Method<max_pool_with_indices<3>>("aten::max_pool3d_with_indices"),
-    Method<max_pool_backward<2>>("aten::max_pool2d_with_indices_backward"),
-    Method<max_pool_backward<3>>("aten::max_pool3d_with_indices_backward"),
-    Method<max_pool<2>>("xla::max_pool2d_forward"),
-    Check<max_pool2d_backward>("xla::max_pool2d_backward"),
+const Export kFunctions = {
+    Method<max_pool1d>("max_pool1d"),
+    Method<max_pool<2>>("max_pool2d"),
+    Method<max_pool<3>>("max_pool3d"),
+    Check<max_pool1d_with_indices>("max_pool1d_with_indices"),
+    Method<max_pool_with_indices<2>>("max_pool2d_with_indices"),
+    Method<max_pool_with_indices<3>>("max_pool3d_with_indices"),
+    Method<max_pool_backward<2>>("max_pool2d_backward"),
+    Method<max_pool_backward<3>>("max_pool3d_backward"),
+    Check<max_pool2d_backward>("max_pool2d_backward"),
 };
 
 }  // namespace

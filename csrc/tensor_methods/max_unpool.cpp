@@ -1,5 +1,5 @@
 #include "checks/tensors.h"
-#include "dispatch/registry.h"
+#include "dispatch/functions.h"
 #include "tensor_methods/lower.h"
 
 namespace txs {
@@ -34,7 +34,8 @@ StatusOr<at::Tensor> max_unpool_nd(const Call& call, int64_t spatial_rank, const
   }
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry, std::move(checked));
   const bool stock_accepts = input.dim() == spatial_rank + 2 && !geometry.empty();
-  if (IsDynamic(input) || (host::OnAccelerator() && stock_accepts)) TXS_RETURN(call.Stock());
+  if (OnlyStockCanLower(input) || (IsForAnotherCompiler() && stock_accepts))
+    TXS_RETURN(call.Stock());
   TXS_RETURN(Lower(call, "max_unpool", geometry, {input, indices}));
 }
 
@@ -52,9 +53,9 @@ StatusOr<at::Tensor> max_unpool3d(const Call& call, const at::Tensor& input,
   TXS_RETURN(max_unpool_nd(call, 3, input, indices, output_size));
 }
 
-const Register kOps = {
-    Method<max_unpool2d>("aten::max_unpool2d"),
-    Method<max_unpool3d>("aten::max_unpool3d"),
+const Export kFunctions = {
+    Method<max_unpool2d>("max_unpool2d"),
+    Method<max_unpool3d>("max_unpool3d"),
 };
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <ATen/native/Resize.h>
 
 #include "checks/tensors.h"
-#include "dispatch/registry.h"
+#include "dispatch/functions.h"
 
 namespace txs {
 namespace {
@@ -43,34 +43,9 @@ StatusOr<torch::jit::Stack> adaptive_avg_pool3d_backward_out(const Call& call) {
   TXS_RETURN(CopyToOut(call, "aten::_adaptive_avg_pool3d_backward"));
 }
 
-Registration Out(const char* op) { return Method<out_overload>(op, Layer::kFunctional); }
-
-const Register kOps = {
-    Out("aten::roll.out"),
-    Out("aten::avg_pool1d.out"),
-    Out("aten::avg_pool2d.out"),
-    Out("aten::avg_pool3d.out"),
-    Out("aten::avg_pool2d_backward.grad_input"),
-    Out("aten::avg_pool3d_backward.grad_input"),
-    Out("aten::max_pool2d_with_indices.out"),
-    Out("aten::max_pool3d_with_indices.out"),
-    Out("aten::max_pool2d_with_indices_backward.grad_input"),
-    Out("aten::max_pool3d_with_indices_backward.grad_input"),
-    Out("aten::adaptive_avg_pool1d.out"),
-    Out("aten::adaptive_avg_pool2d.out"),
-    Out("aten::adaptive_avg_pool3d.out"),
-    Out("aten::_adaptive_avg_pool2d.out"),
-    Out("aten::_adaptive_avg_pool3d.out"),
-    Out("aten::_adaptive_avg_pool2d_backward.out"),
-    Out("aten::_adaptive_avg_pool3d_backward.out"),
-    Method<adaptive_avg_pool3d_backward_out>("aten::adaptive_avg_pool3d_backward.grad_input",
-                                             Layer::kFunctional),
-    Out("aten::adaptive_max_pool2d.out"),
-    Out("aten::adaptive_max_pool3d.out"),
-    Out("aten::adaptive_max_pool2d_backward.grad_input"),
-    Out("aten::adaptive_max_pool3d_backward.grad_input"),
-    Out("aten::max_unpool2d.out"),
-    Out("aten::max_unpool3d.out"),
+const Export kFunctions = {
+    Method<out_overload>("out_overload"),
+    Method<adaptive_avg_pool3d_backward_out>("adaptive_avg_pool3d_backward_out"),
 };
 
 }  // namespace

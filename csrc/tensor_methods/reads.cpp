@@ -1,12 +1,14 @@
 // The ops that bring values to the host, and so run whatever graph is pending.
 #include <ATen/ops/view_as_complex_copy.h>
 #include <ATen/ops/view_as_real_copy.h>
+#include <ATen/ops/zeros_like.h>
 
 #include <algorithm>
 
+#include "checks/tensors.h"
+#include "dispatch/functions.h"
 #include "dispatch/host.h"
-#include "dispatch/registry.h"
-#include "guard/guard.h"
+#include "tensor_methods/window.h"
 
 namespace txs {
 namespace {
@@ -33,10 +35,28 @@ StatusOr<Stack> Read(const Call& call, std::vector<at::Tensor> tensors) {
   return results;
 }
 
-StatusOr<Stack> to_copy(const Call& call, const at::Tensor& input, const c10::IValue& /*dtype*/,
+// Where int64 is held in 32 bits, stock fails to compile a conversion from or to it.
+StatusOr<Stack> ConvertNarrowLongs(const at::Tensor& input, at::ScalarType dtype) {
+  if (dtype == at::kLong) {
+    TXS_RETURN(
+        Catching([&] { return Stack{at::zeros_like(input, dtype).add(input.to(at::kInt))}; }));
+  }
+  TXS_ASSIGN_OR_RETURN(const auto ints, host::EmitLowering("to_int32", PoolGeometry(), input));
+  TXS_RETURN(Catching([&] { return Stack{ints[0].to(dtype)}; }));
+}
+
+StatusOr<Stack> to_copy(const Call& call, const at::Tensor& input, std::optional<int64_t> dtype,
                         const c10::IValue& /*layout*/, std::optional<at::Device> device) {
   if (!input.is_xla()) TXS_RETURN(call.RunStock());
-  if (!device || device->is_xla()) TXS_RETURN(RunGuarded(call));
+  if (!device || device->is_xla()) {
+    const auto target = dtype ? static_cast<at::ScalarType>(*dtype) : input.scalar_type();
+    const bool converts_longs = (input.scalar_type() == at::kLong) != (target == at::kLong);
+    if (converts_longs && host::NarrowsLongs() && (!device || *device == input.device()) &&
+        !IsDynamic(input)) {
+      TXS_RETURN(ConvertNarrowLongs(input, target));
+    }
+    TXS_RETURN(call.RunStock());
+  }
   if (LosesItsImaginaryPart(input)) {
     Stack args = call.args().vec();
     TXS_ASSIGN_OR_RETURN(args[0], Catching([&] { return FetchAsPairs(input); }));
@@ -74,13 +94,9 @@ StatusOr<Stack> to_cpu(const Call& call, std::vector<at::Tensor> tensors) {
   return results;
 }
 
-const Register kOps = {
-    Method<to_copy>("aten::_to_copy"),
-    Method<copy_from>("aten::_copy_from"),
-    Method<copy_from>("aten::_copy_from_and_resize"),
-    Method<copy_>("aten::copy_"),
-    Method<item>("aten::_local_scalar_dense"),
-    Method<to_cpu>("aten::_to_cpu"),
+const Export kFunctions = {
+    Method<to_copy>("to_copy"), Method<copy_from>("copy_from"), Method<copy_>("copy_"),
+    Method<item>("item"),       Method<to_cpu>("to_cpu"),
 };
 
 }  // namespace

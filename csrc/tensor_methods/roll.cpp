@@ -1,5 +1,5 @@
 #include "checks/tensors.h"
-#include "dispatch/registry.h"
+#include "dispatch/functions.h"
 
 namespace txs {
 namespace {
@@ -47,7 +47,9 @@ StatusOr<at::Tensor> roll(const Call& call, const at::Tensor& input, at::IntArra
   TXS_RETURN(call.Stock());
 }
 
-const Register kOps = {Method<roll>("aten::roll")};
+const Export kFunctions = {
+    Method<roll>("roll"),
+};
 
 }  // namespace
 }  // namespace txs

@@ -50,3 +50,13 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(echo, Echo,
                                   .Attr<ffi::Span<const float>>("weights")
                                   .Attr<ffi::Span<const uint32_t>>("masks")
                                   .Attr<ffi::Dictionary>("nested"));
+
+// `scale`, as later headers would have built it.
+extern "C" XLA_FFI_Error* from_the_future(XLA_FFI_CallFrame* frame) {
+  XLA_FFI_Error* const error = scale(frame);
+  if (frame->extension_start != nullptr) {
+    auto* extension = reinterpret_cast<XLA_FFI_Metadata_Extension*>(frame->extension_start);
+    extension->metadata->api_version.minor_version = 99;
+  }
+  return error;
+}

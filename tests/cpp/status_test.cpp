@@ -90,6 +90,17 @@ void AnExceptionTravelsAsTheCause() {
   }
 }
 
+void ReadingTheValueOfAnErrorThrows() {
+  const txs::StatusOr<int> error = TXS_ERROR(kRuntimeError, "no value.");
+  bool threw = false;
+  try {
+    static_cast<void>(*error);
+  } catch (const std::bad_optional_access&) {
+    threw = true;
+  }
+  Expect(threw);
+}
+
 }  // namespace
 
 [[gnu::noinline]] void* operator new(std::size_t size) {
@@ -106,6 +117,7 @@ int main() {
   ValuesMayBeMoveOnly();
   SuccessWithoutAValueIsAnError();
   AnExceptionTravelsAsTheCause();
+  ReadingTheValueOfAnErrorThrows();
   std::printf("status: %d passed, %d failed\n", passed, failed);
   return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

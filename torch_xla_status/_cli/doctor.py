@@ -1,6 +1,5 @@
 """A report on the installation, fit for pasting into a bug report."""
 
-import collections
 import importlib.metadata
 import os
 import platform
@@ -9,10 +8,8 @@ import traceback
 import torch
 import torch_xla
 
-from .. import _C
-from .._debug.rules import RULES
 from .._errors import StatusError
-from .._ops import CORRECTIONS
+from .._ops.records import table
 from .._runtime import xlac
 
 _PACKAGES = ("torch_xla_status", "torch", "torch_xla", "xla-cpu-pjrt", "jaxlib")
@@ -46,12 +43,15 @@ def doctor() -> int:
     for name, value in sorted(os.environ.items()):
         if name.startswith(("PJRT_", "XLA_", "CPU_NUM_")):
             print(f"{name}={value}")
-    kinds = collections.Counter(how for _, how in set(_C.registry()))
-    print(
-        f"registered: {kinds['method']} methods, {kinds['check']} checks, {kinds['guard']} guards, "
-        f"{kinds['out']} out= guards, {kinds['view']} views, "
-        f"{len(CORRECTIONS)} corrections, {len(RULES)} value checks"
-    )
+    records = table()
+    counts = {
+        "methods": sum(bool(record.method) for record in records),
+        "checks": sum(bool(record.checks) for record in records),
+        "guards": sum(record.is_guarded for record in records),
+        "corrections": sum(bool(record.corrections) for record in records),
+        "value checks": sum(bool(record.values) for record in records),
+    }
+    print("registered:", ", ".join(f"{count} {kind}" for kind, count in counts.items()))
     try:
         _try_calls()
     except Exception:

@@ -9,17 +9,15 @@ from typing import Any, NamedTuple
 import torch
 
 from .. import _C
-from .._errors.status import as_typed, calling_functional
-from .._errors.user_lines import Line, user_line
+from .._errors.user_lines import Line, calling_functional, user_line
+from .._ops.records import Record, ValueRule, record_of
 from .._runtime import xlac
-from . import rules
 from .ledger import Ledger
+from .nans import first_nan
 from .trail import Trail, salt
 
 _MOST_EAGER_CHECKS = 256
 _MOST_FORWARD_LINES = 1 << 16
-# Functions of torch.nn.functional that are better known than the op behind them.
-_OWN_NAME = ("cross_entropy", "nll_loss", "max_unpool1d")
 
 
 class _Place(NamedTuple):
@@ -40,7 +38,7 @@ class Block:
         self._ledger: Ledger | None = None  # Making one starts the runtime.
         self._busy = False  # Our own ops are not observed.
         self._paused = False
-        self._inverse_must_exist = False
+        self._last_op: object = None
         self._forward_lines: collections.OrderedDict[int, Line | None] = collections.OrderedDict()
 
     @contextlib.contextmanager
@@ -67,32 +65,37 @@ class Block:
             self._forward_lines.popitem(last=False)
         return _Place(line)
 
-    def observe(
-        self, name: str, outputs: list[torch.Tensor], inputs: Sequence[torch.Tensor] = ()
-    ) -> Callable[[Any, Any], None] | None:
-        """Notes an op. Returns a function that adds its checks, given outputs and arguments."""
+    def note(
+        self, op: str, outputs: list[torch.Tensor], inputs: Sequence[torch.Tensor] = ()
+    ) -> _Place | None:
+        """Adds an op to the trail. Returns its place, unless ops are not being observed."""
         if self._busy or self._paused:
             return None
-        op, place = _short_name(name), self._place()
+        place = self._place()
         if not xlac.is_eager():
             self.trail.add(op, place, outputs, inputs)
+        return place
 
-        rule = rules.RULES.get(name)
-        # inv() is inv_ex() and a look at its `info`. Called itself, inv_ex() raises nothing.
-        if name == "aten::linalg_inv_ex" and self._inverse_must_exist:
-            rule = rules.inverse
-        self._inverse_must_exist = name == "aten::linalg_inv"
-        chosen = [rule] if rule else []
-        if self.nans and outputs and not _only_moves_data(name):
-            chosen.append(rules.first_nan)
+    def observe(
+        self, record: Record, outputs: list[torch.Tensor], inputs: Sequence[torch.Tensor]
+    ) -> Callable[[Any, Any], None] | None:
+        """Notes an op. Returns a function that adds its checks, given outputs and arguments."""
+        place = self.note(record.name, outputs, inputs)
+        if place is None:
+            return None
+        last_op, self._last_op = self._last_op, record.op
+        chosen: list[ValueRule] = []
+        if record.values and record.values_after in (None, last_op):
+            chosen.append(record.values)
+        if self.nans and outputs and not record.moves_data:
+            chosen.append(first_nan)
         if not chosen:
             return None
-        if rule and (caller := calling_functional()) in _OWN_NAME:
-            op = caller
+        op = record.name_under(calling_functional())
         return functools.partial(self._add_checks, op, place, chosen)
 
     def _add_checks(
-        self, op: str, place: _Place, chosen: list[rules.Rule], outputs: Any, args: Any
+        self, op: str, place: _Place, chosen: list[ValueRule], outputs: Any, args: Any
     ) -> None:
         with self._working():
             device = next(filter(xlac.is_xla_tensor, (*outputs, *args))).device
@@ -144,26 +147,21 @@ class Block:
         self._paused = True
 
 
-@functools.cache
-def _short_name(name: str) -> str:
-    return as_typed(name.partition("::")[2].partition(".")[0])
-
-
-@functools.cache
-def _only_moves_data(name: str) -> bool:
-    base = name.partition(".")[0]
-    return base.endswith(("_copy", "clone", "_copy_from", "::cat", "::stack", "::empty"))
-
-
 def current() -> Block | None:
     return _C.get_observer()
 
 
 def observe(
-    name: str, outputs: list[torch.Tensor], inputs: Sequence[torch.Tensor] = ()
+    name: str, outputs: list[torch.Tensor], inputs: Sequence[torch.Tensor]
 ) -> Callable[[Any, Any], None] | None:
     block = current()
-    return block.observe(name, outputs, inputs) if block else None
+    return block.observe(record_of(name), outputs, inputs) if block else None
+
+
+def note(op: str, outputs: list[torch.Tensor]) -> None:
+    """Shows checked() a node that did not come through the dispatcher."""
+    if block := current():
+        block.note(op, outputs)
 
 
 @contextlib.contextmanager

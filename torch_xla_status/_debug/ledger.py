@@ -9,7 +9,6 @@ import functools
 import math
 import operator
 import struct
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -17,20 +16,8 @@ from torch_xla.core import xla_builder as xb
 
 from .._errors import StatusCode, StatusError, python_error
 from .._lowerings.hlo import Op, combiner, constant, dtype_of, full, iota, is_integral, shape_of
+from .._ops.values import Check, Test
 from .._runtime import xlac
-
-# Takes the check's parameters and then its operands. Returns where they are bad, and the values to
-# report from there.
-Test = Callable[..., tuple[Op, Op]]
-
-
-@dataclasses.dataclass(frozen=True)
-class Check:
-    test: Test
-    parameters: tuple[Any, ...]
-    operands: Sequence[torch.Tensor]
-    message: str  # With {} for the offending value.
-    builtin: type[Exception] = RuntimeError
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,13 +1,19 @@
-"""Words XLA's compile and run failures."""
+"""Reads the errors of PyTorch, torch_xla and XLA. Every pattern over their text is here."""
 
 import re
+import sys
+import traceback
+from typing import NamedTuple
 
 from .status import StatusCode, StatusError, python_error
 
 # torch_xla raises some of XLA's statuses as ValueError.
 XLA_ERRORS = (RuntimeError, ValueError)
 
-_OUT_OF_MEMORY = re.compile(r"(?:[Oo]ut of memory|[Aa]llocat)\D*(\d+) bytes")
+_OUT_OF_MEMORY = re.compile(
+    r"[Oo]ut of memory|Error allocating device buffer|RESOURCE_EXHAUSTED|[Aa]llocat\D*\d+ bytes"
+)
+_BYTES = re.compile(r"(?:[Oo]ut of memory|[Aa]llocat)\D*(\d+) bytes\.?$")
 _CODE = re.compile(rf"\b({'|'.join(code.name for code in StatusCode)}): ")
 # What stands around the reason: wrappers, failed conditions and C++ locations.
 _NOISE = re.compile(
@@ -17,41 +23,99 @@ _NOISE = re.compile(
     r"| in %\S+ = .*\)(?=, but)",
     re.MULTILINE,
 )
+_TRACES = re.compile(
+    r"\n+(?:Exception raised from|Status Propagation Trace|\*\*\* Begin stack trace)"
+)
 _INTERNALS = re.compile(
     r"Check failed|CHECK|INTERNAL ASSERT|Error while lowering|\w\.(?:cpp|cc|h)\b|::|StatusOr"
     r"|Cannot infer shape|Value out of range|Shapes (?:must|are)|Invalid (?:type|dimension)"
-    r"|XLA|[Dd]imension number|is_dynamic|operation|\bOperand|Duplicate"
+    r"|[Dd]imension number|is_dynamic|operation|\bOperand|Duplicate|XLA"
 )
 # PyTorch's name for the op, where ours will stand, and its request for a better message.
 _PREAMBLE = re.compile(r"^[\w.]+(?:\(\))? ?: ?|^[\w.]+\(\) | ?\(Could this error message.*")
+# A meta kernel that lacks values or an implementation says nothing of the call.
+_ABOUT_STAND_INS = re.compile(
+    r"[Mm]eta\b|META|fake|data.dependent|Could not run|overrideable|deterministic implementation"
+)
+# These come up inside an op, but are about the step around it.
+_ABOUT_THE_STEP = re.compile(
+    r"Maximum number of different graphs|Unexpected execution happens|async operation is in flight"
+    r"|has been deleted"
+)
+_UNKNOWN_TARGET = re.compile("No registered implementation|No FFI handler registered|API.version")
+
+# The code that runs inside a kernel, less the parts of PyTorch that install signal handlers.
+_KERNEL_CODE = {"torch", "torch_xla", "torch_xla_status", "sympy", *sys.stdlib_module_names}
+_SIGNAL_HANDLERS = ("torch.utils.data", "torch.distributed")
 
 
-def reason(text: str) -> str:
-    """Returns the first sentence of `text` that says what went wrong."""
-    for line in _NOISE.sub("", _CODE.sub("", text)).splitlines():
-        if line := line.strip():
-            return line.partition(". ")[0].rstrip(".:")[:400]
-    return "no reason was given"
+class Reading(NamedTuple):
+    """What an exception says of the call that raised it. C++ reads the fields in this order."""
+
+    text: str
+    sentence: str  # The reason alone, without an op's name or internals.
+    is_clear: bool
+    is_about_stand_ins: bool
+    must_pass: bool  # It is ours already, or no fault of the call, and reaches the user as it is.
 
 
-def describe_exception(error: BaseException) -> tuple[str, str, bool, bool]:
-    """Returns its text, its reason as a sentence, whether it is clear, and whether it must pass."""
-    text = re.split(r"\n+(?:Exception raised from|Status Propagation Trace)", str(error))[0].strip()
+def classify(error: BaseException) -> Reading:
+    text = _TRACES.split(str(error))[0].strip()
     sentence = _PREAMBLE.sub("", " ".join(text.split()))
     if "INTERNAL ASSERT" in sentence or "Check failed" in sentence:
         sentence = reason(sentence.rpartition("please report a bug to PyTorch.")[2])
-    sentence = (sentence or "the arguments are invalid").rstrip(".") + "."
-    is_final = isinstance(error, StatusError) or not isinstance(error, Exception)
-    return text, sentence, not _INTERNALS.search(text), is_final
+    return Reading(
+        text,
+        sentence
+        if sentence.endswith(("!", "?"))
+        else (sentence or "the arguments are invalid").rstrip(".") + ".",
+        is_clear=not _INTERNALS.search(text),
+        is_about_stand_ins=bool(_ABOUT_STAND_INS.search(text)),
+        must_pass=is_interruption(error)
+        or isinstance(error, StatusError | Warning)
+        or bool(_ABOUT_THE_STEP.search(text) or _OUT_OF_MEMORY.search(text)),
+    )
+
+
+def is_interruption(error: BaseException) -> bool:
+    """Whether the exception came from code that cut in, such as a signal handler."""
+    if not isinstance(error, Exception) or isinstance(error, MemoryError | RecursionError):
+        return True
+    modules = (f.f_globals.get("__name__") or "" for f, _ in traceback.walk_tb(error.__traceback__))
+    return any(
+        module.partition(".")[0] not in _KERNEL_CODE or module.startswith(_SIGNAL_HANDLERS)
+        for module in modules
+    )
+
+
+def is_withdrawn_kernel(text: str) -> bool:
+    return text.startswith("SafeKernelFunction has been invalidated")
+
+
+def is_unknown_target(failure: BaseException) -> bool:
+    return bool(_UNKNOWN_TARGET.search(str(failure)))
+
+
+def reason(text: str) -> str:
+    """Returns `text` without what surrounds the reason. The first line has no final stop."""
+    text = _TRACES.split(text)[0]
+    # Where the failed condition is all that there is, it stays.
+    lines = (_NOISE.sub("", _CODE.sub("", text)).strip() or text.strip()).splitlines()
+    first, *rest = filter(str.strip, lines or ["no reason was given"])
+    return "\n".join([first.strip().rstrip(".:"), *rest])
 
 
 def execution_error(op: str, failure: BaseException, culprit: str = "") -> StatusError:
     """Returns the error to raise from `failure`. `culprit` names the op that caused it."""
     text, subject = str(failure), culprit or "the pending graph"
-    if asked := _OUT_OF_MEMORY.search(text):
+    first, newline, rest = reason(text).partition("\n")
+    if asked := _BYTES.search(first):
         size = int(asked[1])
         detail = f"out of memory: {subject} asked for {size / 2**30:,.2f} GiB ({size} bytes)."
-        return python_error(op, detail, StatusCode.RESOURCE_EXHAUSTED)
+        return python_error(op, detail + newline + rest, StatusCode.RESOURCE_EXHAUSTED)
     code = StatusCode[found[1]] if (found := _CODE.search(text)) else StatusCode.UNKNOWN
+    if _OUT_OF_MEMORY.search(text):  # torch_xla strips the code.
+        code = StatusCode.RESOURCE_EXHAUSTED
     builtin = ValueError if isinstance(failure, ValueError) else RuntimeError
-    return python_error(op, f"XLA could not run {subject}: {reason(text)}.", code, builtin)
+    detail = f"XLA could not run {subject}: {first}.{newline}{rest}"
+    return python_error(op, detail, code, builtin)

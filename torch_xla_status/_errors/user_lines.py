@@ -36,3 +36,12 @@ def user_line() -> Line | None:
             in_library = in_library or Line(file, frame.f_lineno)
         frame = frame.f_back
     return in_library
+
+
+def calling_functional() -> str:
+    """Returns the name of the torch.nn.functional function that made the call in progress."""
+    frame: Any = sys._getframe()
+    while frame and frame.f_globals.get("__name__", "").startswith("torch_xla_status."):
+        frame = frame.f_back
+    is_functional = frame and frame.f_globals.get("__name__") == "torch.nn.functional"
+    return frame.f_code.co_name if is_functional else ""

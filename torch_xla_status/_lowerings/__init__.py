@@ -21,6 +21,7 @@ _LOWERINGS: dict[str, Callable[..., Op]] = {
     "max_pool_backward": scatter.max_pool_backward,
     "tiled_max_pool_backward": tiled.max_pool_backward,
     "max_unpool": scatter.max_unpool,
+    "to_int32": lambda _, input: input.cast("s32"),
 }
 _WITH_INDICES = {"max_pool_with_indices", "adaptive_max_pool"}
 

@@ -3,10 +3,12 @@
 import math
 import operator
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from .._C import PoolGeometry
 from .axes import Axis, spatial_dims, window_axes
-from .hlo import Op, along, constant, dtype_of, is_integral, pad, reduce_window, shape_of
+from .hlo import Op, constant, dtype_of, is_integral, pad, reduce_window, shape_of
+from .tables import Formula, along, clamp
 
 
 def forward(geometry: PoolGeometry, input: Op) -> Op:
@@ -77,20 +79,25 @@ def _insert_gaps(op: Op, axis: Axis) -> Op:
     )
 
 
-def divide_by_counts(op: Op, counts: Iterable[tuple[int, Sequence[int]]]) -> Op:
+def divide_by_counts(op: Op, counts: Iterable[tuple[int, Formula]]) -> Op:
     """Divides by the product of one count for each position of each dimension."""
-    first, *rest = (along(op, numbers, dim) for dim, numbers in counts)
+    first, *rest = (along(op, dim, count) for dim, count in counts)
     return op / math.prod(rest, start=first)
 
 
 def _divide(op: Op, geometry: PoolGeometry) -> Op:
     if geometry.divisor_override:
         return op / constant(op, geometry.divisor_override)
-    counts = []
-    for i, dim in enumerate(spatial_dims(geometry)):
+
+    def count_along(i: int, size: int) -> Formula:
         padding, kernel = geometry.padding[i], geometry.kernel[i]
         margin = padding if geometry.count_include_pad else 0
-        low, high = -margin, geometry.input_shape[dim] + margin
-        starts = (j * geometry.stride[i] - padding for j in range(geometry.output_shape[dim]))
-        counts.append((dim, [min(start + kernel, high) - max(start, low) for start in starts]))
-    return divide_by_counts(op, counts)
+
+        def count(window: Any) -> Any:
+            start, edges = window * geometry.stride[i] - padding, (-margin, size + margin)
+            return clamp(start + kernel, *edges) - clamp(start, *edges)
+
+        return count
+
+    dims = enumerate(spatial_dims(geometry))
+    return divide_by_counts(op, [(d, count_along(i, geometry.input_shape[d])) for i, d in dims])

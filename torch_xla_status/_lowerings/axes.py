@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import Any
 
 from .._C import PoolGeometry
 
@@ -74,8 +75,26 @@ def adaptive_axes(geometry: PoolGeometry) -> list[Axis]:
     return axes
 
 
-def adaptive_ranges(size: int, windows: int) -> list[range]:
-    return [range(i * size // windows, ceil_div((i + 1) * size, windows)) for i in range(windows)]
+@dataclasses.dataclass(frozen=True)
+class AdaptiveWindows:
+    """`count` windows that cover `size` elements. The methods are formulas of a window's number."""
+
+    size: int
+    count: int
+
+    def start(self, window: Any) -> Any:
+        return window * self.size // self.count
+
+    def stop(self, window: Any) -> Any:
+        return ((window + 1) * self.size + self.count - 1) // self.count
+
+    def length(self, window: Any) -> Any:
+        return self.stop(window) - self.start(window)
+
+    @property
+    def longest(self) -> int:
+        straddles = self.size % self.count > math.gcd(self.size, self.count)
+        return ceil_div(self.size, self.count) + straddles
 
 
 def plane_stride(geometry: PoolGeometry, dim: int) -> int:

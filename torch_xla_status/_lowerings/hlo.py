@@ -35,13 +35,6 @@ def full(like: Op, value: float, shape: Sequence[int], dtype: str | None = None)
     return constant(like, value, dtype).broadcast(shape)
 
 
-def along(like: Op, values: Sequence[Any], dim: int, dtype: str | None = None) -> Op:
-    """Returns an array shaped `like` that holds `values` along `dim`."""
-    if len(set(values)) == 1:
-        return full(like, values[0], shape_of(like), dtype)
-    return constant(like, values, dtype).broadcast_in_dim(shape_of(like), [dim])
-
-
 def iota(like: Op, dim: int, dtype: str) -> Op:
     return xb.Op.iota(like.builder(), xb.mkshape(dtype, shape_of(like)), dim)
 
@@ -63,10 +56,9 @@ def pad(op: Op, value: float, edges: Mapping[int, tuple[int, int, int]]) -> Op:
     return op.pad(constant(op, value), config) if any(map(any, config)) else op
 
 
-def take(op: Op, dim: int, positions: Sequence[Any]) -> Op:
-    """Gathers along `dim`. A list of lists puts two dimensions in its place."""
+def take(op: Op, dim: int, index: Op) -> Op:
+    """Gathers along `dim`, and puts the dimensions of `index` in its place."""
     shape = shape_of(op)
-    index = constant(op, positions, index_dtype(shape[dim]))
     rank = len(shape_of(index))
     return xb.mkop(
         "Gather",

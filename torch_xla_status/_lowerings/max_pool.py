@@ -11,10 +11,9 @@ from typing import NamedTuple
 from torch_xla.core import xla_builder as xb
 
 from .._C import PoolGeometry
-from .axes import Axis, adaptive_axes, adaptive_ranges, ceil_div, plane_stride, window_axes
+from .axes import AdaptiveWindows, Axis, adaptive_axes, ceil_div, plane_stride, window_axes
 from .hlo import (
     Op,
-    along,
     constant,
     dtype_of,
     full,
@@ -26,6 +25,7 @@ from .hlo import (
     shape_of,
     take,
 )
+from .tables import along, table
 
 # A window up to this size is one pass over its taps. A larger one is a pass for each dimension,
 # in rounds of at most _ROUND_TAPS, so the graph grows with the logarithm of the kernel.
@@ -90,9 +90,8 @@ def adaptive(geometry: PoolGeometry, input: Op) -> Op:
             best = _search_uneven(best, axis, plane_stride(geometry, axis.dim))
     indices = best.offset
     for axis in axes:
-        step = plane_stride(geometry, axis.dim)
-        starts = [span.start * step for span in adaptive_ranges(axis.size, axis.windows)]
-        indices += along(indices, starts, axis.dim)
+        starts = along(indices, axis.dim, AdaptiveWindows(axis.size, axis.windows).start)
+        indices += starts * constant(indices, plane_stride(geometry, axis.dim))
     return _results(input, best.value, indices)
 
 
@@ -214,8 +213,10 @@ def _search_uneven(best: _Best, axis: Axis, step: int) -> _Best:
     """An adaptive window has `axis.taps` elements or one more, so two that long cover it."""
     sliding = Axis(axis.dim, axis.size, axis.size - axis.taps + 1, axis.taps, stride=1, before=0)
     best = _search_axis(best, sliding, step)
-    ranges = adaptive_ranges(axis.size, axis.windows)
-    head = _candidate(best, take, (axis.dim, [span.start for span in ranges]), 0)
-    tail = _candidate(best, take, (axis.dim, [span.stop - axis.taps for span in ranges]), 0)
-    extra = along(tail.offset, [(len(span) - axis.taps) * step for span in ranges], axis.dim)
+    windows, dtype = AdaptiveWindows(axis.size, axis.windows), index_dtype(axis.size)
+    head, tail = (
+        _candidate(best, take, (axis.dim, table(best.value, axis.windows, start, dtype)), 0)
+        for start in (windows.start, lambda window: windows.stop(window) - axis.taps)
+    )
+    extra = along(tail.offset, axis.dim, lambda window: (windows.length(window) - axis.taps) * step)
     return _choose([head, _Best(tail.value, tail.offset + extra)])

@@ -1,6 +1,15 @@
-"""Detours for the valid calls that stock gets wrong, a module for each kind."""
+"""The table of ops. Each family's file ends with the records of its ops."""
 
-from . import degenerate, layers, linalg, promotion, reductions, shapes  # noqa: F401
-from .registry import CORRECTIONS, find_correction
-
-__all__ = ["CORRECTIONS", "find_correction"]
+# ruff: noqa: F401
+from . import (
+    indexing,
+    layers,
+    linalg,
+    losses,
+    pointwise,
+    pooling,
+    random,
+    reductions,
+    shapes,
+    storage,
+)

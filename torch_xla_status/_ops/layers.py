@@ -1,4 +1,4 @@
-"""Normalization, embedding bags and interpolation."""
+"""Activations, normalization, convolution and interpolation."""
 
 from typing import Any
 
@@ -6,64 +6,15 @@ import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 
-from .registry import Op, corrects
+from .._C import Guard, Layer, checks
+from .degenerate import along_a_scalar, of_nothing
+from .records import Op, aten, record
 
-aten = torch.ops.aten
 
-
-@corrects("native_batch_norm_backward")
 def batch_norm_backward(op: Op, *args: Any) -> Any:
     """Uses PyTorch's decomposition in eval mode."""
     training = args[7]
     return None if training else decomposition_table[aten.native_batch_norm_backward.default](*args)
-
-
-@corrects("nll_loss_forward")
-def unbatched_nll_loss(op: Op, input: Tensor, target: Tensor, *rest: Any) -> Any:
-    """Gives a single sample a batch dimension."""
-    if input.dim() > 1:
-        return None
-    loss, total_weight = op(input[None], target.reshape(1), *rest)
-    return loss.reshape(()), total_weight
-
-
-@corrects("nll_loss_backward")
-def unbatched_nll_loss_backward(
-    op: Op, grad: Tensor, input: Tensor, target: Tensor, weight: Any, mode: int, *rest: Any
-) -> Any:
-    """Gives a single sample a batch dimension."""
-    if input.dim() > 1:
-        return None
-    grad = grad if mode else grad.reshape(1)
-    return op(grad, input[None], target.reshape(1), weight, mode, *rest)[0]
-
-
-@corrects("_embedding_bag_forward_only")
-def embedding_bag_max(
-    op: Op,
-    weight: Tensor,
-    indices: Tensor,
-    offsets: Tensor,
-    scale_grad_by_freq: bool,
-    mode: int,
-    sparse: bool,
-    per_sample_weights: Tensor | None,
-    include_last_offset: bool,
-    padding_idx: int,
-) -> Any:
-    """Keeps negative maxima in max mode."""
-    if mode != 2 or scale_grad_by_freq or sparse or padding_idx != -1:
-        return None  # Stock sends the other options to the CPU.
-    starts = torch.zeros(len(indices) + 1, dtype=torch.int64, device=weight.device)
-    starts.index_add_(0, offsets.long(), torch.ones_like(offsets, dtype=torch.int64))
-    bag_of = starts[:-1].cumsum(0) - 1
-    rows = weight[indices]
-    floor = weight.new_full((len(offsets), weight.shape[1]), -torch.inf)
-    maxima = floor.scatter_reduce(0, bag_of[:, None].expand_as(rows), rows, "amax")
-    ends = torch.cat([offsets[1:], offsets.new_full([1], len(indices))])
-    maxima = maxima.where((ends > offsets)[:, None], 0)
-    unused = indices.new_zeros(0)  # Only the backward reads them, and this op has none.
-    return maxima[: len(offsets) - include_last_offset], unused, unused.clone(), unused.clone()
 
 
 def _scales_differ(input: Tensor, size: list[int], scales: tuple[float | None, ...]) -> bool:
@@ -74,20 +25,19 @@ def _scales_differ(input: Tensor, size: list[int], scales: tuple[float | None, .
     )
 
 
-@corrects("upsample_nearest2d")
 def nearest(op: Op, input: Tensor, size: list[int], *scales: float | None) -> Any:
     """Samples by `scale_factor` when it does not give a whole size."""
     if not _scales_differ(input, size, scales):
         return None
     for dim, new, scale in zip((2, 3), size, scales, strict=True):
-        # CPU's own kernel tells which element each position reads.
-        line = torch.arange(input.shape[dim], dtype=torch.float32, device="cpu").view(1, 1, -1, 1)
-        source = op(line, [new, 1], scale, None).flatten().long()
-        input = input.index_select(dim, source.to(input.device))
+        old = input.shape[dim]
+        # As on CPU: sizes that are equal, or double, overrule the scale, which is inverted in f32.
+        step = 1 / scale if scale and new not in (old, 2 * old) else old / new
+        source = torch.arange(new, dtype=torch.float32, device=input.device) * step
+        input = input.index_select(dim, source.floor().long().clamp(max=old - 1))
     return input
 
 
-@corrects("upsample_bilinear2d")
 def bilinear(
     op: Op, input: Tensor, size: list[int], align_corners: bool, *scales: float | None
 ) -> Any:
@@ -98,3 +48,66 @@ def bilinear(
     if input.dtype in (torch.bfloat16, torch.float16):
         return op(input.float(), size, align_corners, *scales).to(input.dtype)
     return None
+
+
+record(
+    aten.celu.default,
+    aten.elu.default,
+    aten.leaky_relu.default,
+    aten.log_sigmoid_forward.default,
+    aten.mish.default,
+    aten.silu.default,
+    aten.softplus.default,
+    checks=[checks.floating],
+)
+record(
+    aten.gelu.default,
+    aten.hardsigmoid.default,
+    aten.hardswish.default,
+    checks=[checks.floating, checks.real],
+)
+record(aten.hardshrink.default, aten.softshrink.default, checks=[checks.numeric])
+record(aten.hardtanh.default, checks=[checks.real, checks.numeric])
+record(aten.relu.default, checks=[checks.real])
+record(aten.glu.default, checks=[checks.floating], corrections=[of_nothing])
+record(
+    aten._softmax.default,
+    aten._log_softmax.default,
+    checks=[checks.softmax],
+    corrections=[along_a_scalar, of_nothing],
+    wrappers=["cross_entropy"],
+)
+record(
+    aten._softmax_backward_data.default,
+    aten._log_softmax_backward_data.default,
+    checks=[checks.same_dtype],
+    corrections=[along_a_scalar],
+)
+# Its meta kernel is a slow decomposition that checks little.
+record(
+    aten.native_batch_norm.default,
+    aten._native_batch_norm_legit.default,
+    aten._native_batch_norm_legit.no_stats,
+    checks=[checks.floating, checks.real, checks.batch_norm],
+    guard=Guard.OFF,
+)
+record(aten.native_batch_norm_backward.default, corrections=[batch_norm_backward])
+# Convolution has no meta kernel under these names.
+record(aten._convolution.default, checks=[checks.convolution], guard=Guard.OFF)
+record(
+    aten.convolution_overrideable.default,
+    aten.convolution_backward_overrideable.default,
+    layer=Layer.NONE,
+)
+record(
+    aten.upsample_nearest2d.default,
+    checks=[checks.upsample2d, checks.real, checks.numeric],
+    corrections=[nearest],
+    wrappers=["interpolate"],
+)
+record(
+    aten.upsample_bilinear2d.default,
+    checks=[checks.upsample2d, checks.real, checks.numeric],
+    corrections=[bilinear],
+    wrappers=["interpolate"],
+)

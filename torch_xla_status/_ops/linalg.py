@@ -1,16 +1,20 @@
-"""Linear algebra."""
+"""Matrix products and linear algebra."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch_xla.core import xla_builder as xb
 
+from .._C import Guard, Layer, checks, methods
+from .._lowerings import hlo
 from .._runtime import xlac
-from .registry import Op, corrects
+from .degenerate import of_nothing
+from .lazy_shapes import with_shape
+from .records import Op, aten, record
+from .values import Check, Checks
 
 
-@corrects("linalg_inv_ex")
 def inv_ex(op: Op, input: Tensor, check_errors: bool) -> Any:
     """Gives `info` one element for each matrix."""
     if check_errors:
@@ -20,24 +24,18 @@ def inv_ex(op: Op, input: Tensor, check_errors: bool) -> Any:
 
 
 def _with_batch(values: Tensor, matrices: Tensor) -> Tensor:
-    """Corrects the lazy shape of singular values, whose computation has the right one."""
-    shape = [*matrices.shape[:-2], min(matrices.shape[-2:])]
-    parameter = xb.mkshape(xb.tensor_shape(values).dtype, shape)
-    identity = xb.create_computation("declare_shape", lambda value: value, [parameter])
-    return xlac.user_computation("xla::declare_shape", [values], identity)[0]
+    return with_shape(values, [*matrices.shape[:-2], min(matrices.shape[-2:])])
 
 
-@corrects("svd")
 def batched_svd(op: Op, input: Tensor, some: bool, compute_uv: bool) -> Any:
     """Gives the singular values of a batch their batch dimensions."""
     if input.dim() == 2:
         return None
-    with xlac.lazy_mode():  # Eager mode would run the graph while the shape is still wrong.
+    with xlac.lazy_mode():
         u, s, v = op.stock()
         return u, _with_batch(s, input), v
 
 
-@corrects("_linalg_svd")
 def batched_linalg_svd(op: Op, input: Tensor, full: bool, with_uv: bool, _: Any) -> Any:
     """Transposes the matrices of a batch, and not the batch."""
     if input.dim() == 2:
@@ -46,3 +44,77 @@ def batched_linalg_svd(op: Op, input: Tensor, full: bool, with_uv: bool, _: Any)
         u, s, vh = op.stock()
         # Stock has swapped the first two dimensions of V.
         return u, _with_batch(s, input), vh.transpose(0, 1).mH if with_uv else vh
+
+
+def _flagged(flags: hlo.Op, numbers: hlo.Op) -> tuple[hlo.Op, hlo.Op]:
+    return flags, numbers
+
+
+def _matrices(bad: Tensor, input: Tensor, expected: str) -> Check:
+    """`bad` flags elements of a result. A matrix that came in with inf or NaN is not at fault."""
+    flags = (bad.flatten(-2).any(-1) & input.isfinite().flatten(-2).all(-1)).flatten()
+    numbers = torch.arange(len(flags), device=flags.device)
+    message = f"expected {expected}, but matrix {{}} of the batch is not"
+    return Check(_flagged, (), [flags, numbers], message, torch.linalg.LinAlgError)
+
+
+def is_invertible(outputs: Sequence[Tensor], input: Tensor, *rest: Any) -> Checks:
+    # XLA's inverse of a singular matrix may well be finite, but it does not undo the matrix.
+    identity = torch.eye(input.shape[-1], dtype=input.dtype, device=input.device)
+    undoes = (input @ outputs[0] - identity).abs() < 1 / (2 * input.shape[-1])
+    yield _matrices(~undoes, input, "invertible matrices")
+
+
+def is_positive_definite(outputs: Sequence[Tensor], input: Tensor, *rest: Any) -> Checks:
+    yield _matrices(~outputs[0].isfinite(), input, "positive-definite matrices")
+
+
+record(aten.mm.default, checks=[checks.mm], guard=Guard.AFTER_STOCK)
+record(aten.mv.default, checks=[checks.mm])
+record(aten.bmm.default, checks=[checks.bmm])
+record(aten.baddbmm.default, checks=[checks.baddbmm])
+record(aten.addmm.default, checks=[checks.addmm])
+record(aten.dot.default, checks=[checks.dot])
+record(aten.addr.default)
+record(aten.einsum.default, layer=Layer.ENTRY, method=methods.einsum, guard=Guard.ON)
+record(aten.trace.default, guard=Guard.AFTER_STOCK, corrections=[of_nothing])
+record(
+    aten.inverse.default,
+    checks=[checks.square_matrices],
+    corrections=[of_nothing],
+    values=is_invertible,
+)
+# inv() is inv_ex() and a look at its `info`. Called itself, inv_ex() raises nothing.
+record(aten.linalg_inv.default, layer=Layer.ENTRY)
+record(
+    aten.linalg_inv_ex.default,
+    checks=[checks.square_matrices],
+    corrections=[of_nothing, inv_ex],
+    values=is_invertible,
+    values_after=aten.linalg_inv.default,
+    name="linalg.inv",
+)
+record(
+    aten._linalg_slogdet.default,
+    aten.logdet.default,
+    checks=[checks.square_matrices],
+    corrections=[of_nothing],
+)
+record(aten.svd.default, checks=[checks.matrices], corrections=[of_nothing, batched_svd])
+record(
+    aten._linalg_svd.default, checks=[checks.matrices], corrections=[of_nothing, batched_linalg_svd]
+)
+record(
+    aten.cholesky.default,
+    checks=[checks.floating],
+    corrections=[of_nothing],
+    values=is_positive_definite,
+)
+record(
+    aten._linalg_eigh.default,
+    aten.qr.default,
+    aten.linalg_pinv.atol_rtol_tensor,
+    corrections=[of_nothing],
+)
+record(aten.triangular_solve.default, checks=[checks.floating, checks.same_dtype])
+record(aten.lu_unpack.default, checks=[checks.lu_unpack], guard=Guard.OFF)

@@ -1,4 +1,4 @@
-"""Reductions and norms."""
+"""Reductions, scans, sorting and norms."""
 
 import math
 from typing import Any
@@ -6,7 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .registry import Op, corrects
+from .._C import Guard, Layer, checks
+from .degenerate import along_a_scalar, of_nothing
+from .records import Op, aten, record
 
 # Stock adds bf16 and f16 in their own precision, which shows beyond this many terms.
 _MOST_NARROW_TERMS = 16
@@ -16,16 +18,11 @@ def _every_dim(input: Tensor) -> list[int]:
     return list(range(input.dim()))
 
 
-@corrects(
-    *("amax", "amin", "sum.dim_IntList", "mean.dim"),
-    *("std.correction", "var.correction", "std_mean.correction", "var_mean.correction"),
-)
 def over_no_named_dim(op: Op, input: Tensor, dims: list[int] | None, *rest: Any) -> Any:
     """Reduces every dimension when `dim` is empty."""
     return op(input, _every_dim(input), *rest) if dims == [] and input.dim() else None
 
 
-@corrects("sum", "mean", "sum.dim_IntList", "mean.dim")
 def in_narrow_floats(op: Op, input: Tensor, *rest: Any) -> Any:
     """Accumulates long bf16 and f16 sums in f32."""
     *options, dtype = rest
@@ -37,7 +34,6 @@ def in_narrow_floats(op: Op, input: Tensor, *rest: Any) -> Any:
     return op(input.to(dtype).float(), *options, None).to(dtype)
 
 
-@corrects("mean", "mean.dim")
 def complex_mean(op: Op, input: Tensor, *rest: Any) -> Any:
     """Averages complex numbers as a sum and a division."""
     *options, dtype = rest
@@ -47,7 +43,6 @@ def complex_mean(op: Op, input: Tensor, *rest: Any) -> Any:
     return total / (input.numel() // max(total.numel(), 1))
 
 
-@corrects("cumsum", "cumprod")
 def integer_scan(op: Op, input: Tensor, dim: int, dtype: torch.dtype | None) -> Any:
     """Widens booleans and short integers to int64."""
     if dtype or input.is_floating_point() or input.is_complex() or input.dtype == torch.int64:
@@ -55,13 +50,11 @@ def integer_scan(op: Op, input: Tensor, dim: int, dtype: torch.dtype | None) -> 
     return op(input.long(), dim, None)
 
 
-@corrects("count_nonzero", "count_nonzero.dim_IntList")
 def count_nonzero(op: Op, input: Tensor, dims: int | list[int] | None) -> Any:
     """Sums a comparison, which has the right shape and dtype."""
     return (input != 0).sum(None if dims == [] else dims, dtype=torch.int64)
 
 
-@corrects("linalg_vector_norm", "norm.ScalarOpt_dim", "norm.ScalarOpt_dim_dtype")
 def norm(
     op: Op,
     input: Tensor,
@@ -86,13 +79,11 @@ def norm(
     return extreme.where(size.isnan().sum(dims, keepdim) == 0, math.nan)
 
 
-@corrects("norm.Scalar", "norm.ScalarOpt_dtype")
 def whole_norm(op: Op, input: Tensor, order: float | None, dtype: Any = None) -> Any:
     """Computes the infinity norms and the 0 norm."""
     return norm(op, input, order, None, False, dtype)
 
 
-@corrects("_pdist_forward")
 def pdist(op: Op, input: Tensor, order: float) -> Any:
     """Computes the infinity norm and the 0 norm."""
     if order not in (0, math.inf) or input.numel() == 0:
@@ -101,9 +92,90 @@ def pdist(op: Op, input: Tensor, order: float) -> Any:
     return torch.linalg.vector_norm(input[first] - input[second], order, 1)
 
 
-@corrects("_cdist_forward")
 def cdist(op: Op, left: Tensor, right: Tensor, order: float, mode: int | None) -> Any:
     """Broadcasts the batch, and computes the infinity norm and the 0 norm."""
     if left.shape[:-2] == right.shape[:-2] and order not in (0, math.inf):
         return None
     return torch.linalg.vector_norm(left.unsqueeze(-2) - right.unsqueeze(-3), order, -1)
+
+
+record(
+    aten.amax.default,
+    aten.amin.default,
+    checks=[checks.real],
+    corrections=[along_a_scalar, over_no_named_dim],
+)
+record(aten.max.default, aten.min.default, checks=[checks.real])
+record(
+    aten.max.dim,
+    aten.min.dim,
+    aten.sort.default,
+    aten.sort.stable,
+    checks=[checks.real],
+    corrections=[along_a_scalar],
+)
+record(
+    aten.argmax.default,
+    aten.argmin.default,
+    aten.cummax.default,
+    aten.topk.default,
+    checks=[checks.real],
+    corrections=[along_a_scalar, of_nothing],
+)
+record(
+    aten.kthvalue.default,
+    checks=[checks.real, checks.kthvalue],
+    corrections=[along_a_scalar, of_nothing],
+)
+record(aten.aminmax.out, checks=[checks.exact_out], layer=Layer.NONE)
+record(aten.all.dim, aten.any.dim, corrections=[along_a_scalar])
+record(aten.all.dims, aten.any.dims, checks=[checks.dims], guard=Guard.OFF)
+record(aten.logsumexp.default, aten.prod.dim_int, corrections=[along_a_scalar, of_nothing])
+record(aten.prod.default, corrections=[of_nothing])
+record(aten.sum.default, corrections=[in_narrow_floats])
+record(aten.sum.dim_IntList, corrections=[along_a_scalar, over_no_named_dim, in_narrow_floats])
+record(
+    aten.mean.default,
+    checks=[checks.computed_in_floats],
+    corrections=[in_narrow_floats, complex_mean],
+)
+record(
+    aten.mean.dim,
+    checks=[checks.computed_in_floats],
+    corrections=[along_a_scalar, over_no_named_dim, in_narrow_floats, complex_mean],
+)
+# Their meta kernels refuse a negative `correction`, which CPU takes.
+record(
+    aten.std.correction,
+    aten.var.correction,
+    aten.std_mean.correction,
+    aten.var_mean.correction,
+    checks=[checks.statistic, checks.dims],
+    guard=Guard.OFF,
+    corrections=[along_a_scalar, over_no_named_dim],
+)
+record(
+    aten.cumsum.default,
+    aten.cumprod.default,
+    corrections=[along_a_scalar, of_nothing, integer_scan],
+)
+record(aten.count_nonzero.default, aten.count_nonzero.dim_IntList, corrections=[count_nonzero])
+record(
+    aten.linalg_vector_norm.default,
+    checks=[checks.statistic],
+    corrections=[along_a_scalar, of_nothing, norm],
+)
+record(
+    aten.norm.ScalarOpt_dim,
+    aten.norm.ScalarOpt_dim_dtype,
+    checks=[checks.computed_in_floats],
+    corrections=[along_a_scalar, norm],
+)
+record(
+    aten.norm.Scalar,
+    aten.norm.ScalarOpt_dtype,
+    checks=[checks.computed_in_floats],
+    corrections=[whole_norm],
+)
+record(aten._pdist_forward.default, corrections=[pdist])
+record(aten._cdist_forward.default, checks=[checks.same_precision], corrections=[cdist])

@@ -1,4 +1,4 @@
-"""Slices, diagonals and padding."""
+"""Views, padding, and other ops that only rearrange elements."""
 
 from typing import Any
 
@@ -6,14 +6,17 @@ import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 
-from .registry import Op, corrects
+from .._C import Guard, Layer, checks, methods
+from .._runtime import xlac
+from .degenerate import along_a_scalar, of_nothing
+from .lazy_shapes import with_shape
+from .records import Op, aten, record
 
 
 def _before_the_beginning(size: int, start: int | None, end: int | None) -> bool:
     return min(start or 0, end or 0) < -size
 
 
-@corrects("slice_copy.Tensor", "slice.Tensor")
 def slice_(op: Op, input: Tensor, dim: int, start: Any, end: Any, step: int) -> Any:
     """Clamps a bound that lies before the beginning."""
     if not _before_the_beginning(input.shape[dim], start, end):
@@ -21,7 +24,6 @@ def slice_(op: Op, input: Tensor, dim: int, start: Any, end: Any, step: int) -> 
     return op(input, dim, *slice(start, end, step).indices(input.shape[dim]))
 
 
-@corrects("slice_scatter")
 def slice_scatter(
     op: Op, input: Tensor, src: Tensor, dim: int, start: Any, end: Any, step: int
 ) -> Any:
@@ -38,7 +40,6 @@ def _are_last_two(input: Tensor, first: int, second: int) -> bool:
     return (first % rank, second % rank) == (rank - 2, rank - 1)
 
 
-@corrects("diagonal_copy", "diagonal")
 def diagonal(op: Op, input: Tensor, offset: int, first: int, second: int) -> Any:
     """Moves the two dimensions last, the only place where stock reads them rightly."""
     if input.dim() == 2 or _are_last_two(input, first, second):
@@ -46,7 +47,6 @@ def diagonal(op: Op, input: Tensor, offset: int, first: int, second: int) -> Any
     return op(input.movedim((first, second), (-2, -1)), offset, -2, -1)
 
 
-@corrects("diagonal_scatter")
 def diagonal_scatter(
     op: Op, input: Tensor, src: Tensor, offset: int, first: int, second: int
 ) -> Any:
@@ -59,7 +59,6 @@ def diagonal_scatter(
     return moved.movedim((-2, -1), (first, second))
 
 
-@corrects(*(f"{mode}_pad{n}d" for mode in ("replication", "reflection") for n in (1, 2, 3)))
 def negative_padding(op: Op, input: Tensor, padding: list[int]) -> Any:
     """Pads first and crops after, where padding is negative."""
     if min(padding) >= 0:
@@ -68,7 +67,89 @@ def negative_padding(op: Op, input: Tensor, padding: list[int]) -> Any:
     return torch.constant_pad_nd(padded, [min(edge, 0) for edge in padding])
 
 
-@corrects("_chunk_cat")
+def pad_nothing(op: Op, input: Tensor, padding: list[int], value: Any) -> Any:
+    """Fills the result where `input` is empty."""
+    if input.numel() > 0:
+        return None
+    sizes = list(input.shape)
+    for position, edge in enumerate(padding):
+        sizes[-1 - position // 2] += edge
+    return input.new_full(sizes, value)
+
+
+def convert_source(op: Op, input: Tensor, src: Tensor, *rest: Any) -> Any:
+    """Converts `src` to the dtype of `input`."""
+    return None if src.dtype == input.dtype else op(input, src.to(input.dtype), *rest)
+
+
+def as_pairs(op: Op, input: Tensor) -> Any:
+    """Gives the result its last dimension."""
+    with xlac.lazy_mode():
+        return with_shape(op.stock()[0], [*input.shape, 2])
+
+
 def chunk_cat(op: Op, tensors: list[Tensor], dim: int, chunks: int) -> Any:
     """Uses PyTorch's decomposition."""
     return decomposition_table[torch.ops.aten._chunk_cat.default](tensors, dim, chunks)
+
+
+def repeat_no_times(op: Op, input: Tensor, repeats: list[int]) -> Any:
+    """Handles a repeat count of 0."""
+    if 0 not in repeats:
+        return None
+    sizes = [1] * (len(repeats) - input.dim()) + list(input.shape)
+    return input.new_zeros([size * times for size, times in zip(sizes, repeats, strict=True)])
+
+
+record(aten.roll.default, method=methods.roll)
+record(aten.roll.out, layer=Layer.FUNCTIONAL, method=methods.out_overload)
+record(aten.view.default, layer=Layer.FUNCTIONAL, checks=[checks.view])
+record(aten.view_copy.default, checks=[checks.view], guard=Guard.OFF)
+# These reach beyond their input, into a storage that a stand-in does not have.
+record(
+    aten.as_strided.default,
+    aten.as_strided_copy.default,
+    layer=Layer.ENTRY,
+    checks=[checks.as_strided],
+)
+record(aten.as_strided_.default, layer=Layer.NONE)
+record(
+    aten.as_strided_scatter.default,
+    checks=[checks.as_strided_scatter],
+    corrections=[convert_source],
+)
+record(aten.slice.Tensor, aten.slice_copy.Tensor, corrections=[slice_])
+record(
+    aten.slice_scatter.default,
+    checks=[checks.slice_scatter],
+    corrections=[convert_source, slice_scatter],
+)
+record(aten.diagonal.default, corrections=[diagonal])
+record(aten.diagonal_copy.default, corrections=[of_nothing, diagonal])
+record(aten.diagonal_scatter.default, corrections=[diagonal_scatter])
+record(
+    aten.reflection_pad1d.default,
+    aten.reflection_pad2d.default,
+    aten.reflection_pad3d.default,
+    aten.replication_pad1d.default,
+    aten.replication_pad2d.default,
+    aten.replication_pad3d.default,
+    corrections=[negative_padding],
+)
+record(
+    aten.pixel_shuffle.default,
+    aten.pixel_unshuffle.default,
+    corrections=[of_nothing],
+)
+record(aten.repeat.default, corrections=[of_nothing, repeat_no_times])
+record(aten.flip.default, guard=Guard.AFTER_STOCK, corrections=[along_a_scalar])
+record(
+    aten.cat.default,
+    aten.stack.default,
+    aten.expand_copy.default,
+    guard=Guard.AFTER_STOCK,
+    moves_data=True,
+)
+record(aten._chunk_cat.default, corrections=[chunk_cat])
+record(aten.constant_pad_nd.default, corrections=[pad_nothing])
+record(aten.view_as_real_copy.default, corrections=[as_pairs])

@@ -10,14 +10,12 @@ from typing import Any
 
 import torch
 
-from .._debug.block import observe
-from ..ffi import _plugin
+from .. import _C
+from .._debug.block import note
+from ..ffi import _kernel_errors, _plugin
 from . import sync, targets, xlac
 
 Tensors = list[torch.Tensor]
-
-# XLA has these, but a user computation's results come back with the signed dtype.
-_UNSIGNED = {torch.uint16, torch.uint32, torch.uint64}
 
 
 def build_custom_call(
@@ -47,10 +45,11 @@ def build_custom_call(
     digest = hashlib.sha256(repr((input_shapes, target, shapes, dtypes, options)).encode())
     name, op = f"{kind}_{digest.hexdigest()[:16]}", f"xla::{kind}"
     computation, order = xlac.capture(name, stock_call, input_shapes)
-    needs_cast = not _UNSIGNED.isdisjoint(dtypes)
 
     shown = kind if tpu else target.decode(errors="backslashreplace")
-    is_kernel = not tpu and _plugin.has_handler(shown) and options[2] == _plugin.API_VERSION
+    # Its handler may be registered only after the call.
+    is_ffi = not tpu and _plugin.is_loaded() and options[2] == _plugin.API_VERSION
+    is_kernel = is_ffi and _plugin.has_handler(shown)
     is_identity = shown == "Sharding" and (shapes, dtypes) == ([[*like[0].shape]], [like[0].dtype])
     # Accelerators word their errors in ways that we cannot test, so calls go to them untried.
     trusted = shown in ("TopK", "Qr", "Eigh") or targets.on_accelerator()
@@ -60,14 +59,19 @@ def build_custom_call(
         outputs = xlac.user_computation(op, [inputs[i] for i in order], computation)
         if not call.runs:
             targets.note(call)
-        elif is_kernel:
-            _plugin.note_call(shown)
-        if needs_cast:
-            outputs = [output.to(dtype) for output, dtype in zip(outputs, dtypes, strict=True)]
-        observe(op, outputs)
+        if is_ffi:
+            _kernel_errors.note_call(shown)
+        # torch_xla reads the dtype off the XLA type, which loses unsigned and downcast ones.
+        outputs = [
+            output if output.dtype == dtype else output.to(dtype)
+            for output, dtype in zip(outputs, dtypes, strict=True)
+        ]
+        note(kind, outputs)
         return outputs
 
     def emit(inputs: Tensors) -> Tensors:
+        if _C.current_export() != _C.Exporting.NO:
+            return stock_call(inputs)
         if not xlac.is_eager():
             return emit_lazily(inputs)
         with xlac.lazy_mode():  # Eager mode would run the call once for each output.

@@ -2,11 +2,27 @@
 
 # ruff: noqa: F401
 from .._debug.block import observe
-from .._errors.classifier import describe_exception
-from .._errors.status import calling_functional, error_from_status
+from .._errors.classifier import classify, is_withdrawn_kernel
+from .._errors.status import Frame, StatusCode, StatusError, make_error
+from .._errors.user_lines import calling_functional
 from .._lowerings import build_lowering
-from .._ops import find_correction
+from .._ops.records import record_of
 from .custom_call import build_custom_call
 from .sync import read
 from .targets import on_accelerator
-from .xlac import try_compiling, user_computation, xla_shape
+from .xlac import user_computation, xla_shape
+
+
+def error_from_status(
+    builtin: type[Exception],
+    code: int,
+    op: str,
+    is_dispatched: bool,
+    detail: str,
+    trace: list[tuple[str, str, int]],
+    cpp_stack: str,
+    verbatim: bool,
+) -> StatusError:
+    name = record_of(op).name_under(calling_functional()) if is_dispatched else op
+    frames = [Frame(*frame) for frame in trace]
+    return make_error(name, detail, StatusCode(code), builtin, frames, cpp_stack, verbatim)

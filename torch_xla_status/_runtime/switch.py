@@ -2,24 +2,11 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
 from .. import _C
-from ..ffi._handlers import register_custom_call_target
-from . import (
-    host,  # noqa: F401  (C++ looks it up by name.)
-    sync,
-    xlac,
-)
-from .user_computation import user_computation
-
-_BINDINGS: dict[str, Any] = {
-    "_xla_custom_call": _C.custom_call,
-    "_xla_tpu_custom_call": _C.tpu_custom_call,
-    "_xla_register_custom_call_target": register_custom_call_target,
-    "_xla_user_computation": user_computation,
-    **sync.BINDINGS,
-}
+from .._ops.records import RECORDS
+from ..ffi import _plugin
+from . import bindings, host
 
 _enabled = False
 
@@ -27,17 +14,26 @@ _enabled = False
 def enable() -> None:
     """Puts the extension's kernels in front of stock's. The import has done so already."""
     global _enabled
-    _C.interpose()
-    xlac.set_bindings(_BINDINGS)
+    _C.interpose(host)
+    bindings.install()
     _enabled = True
 
 
 def disable() -> None:
     """Restores stock torch_xla. No other thread may be running xla ops meanwhile."""
     global _enabled
-    _C.withdraw()
-    xlac.set_bindings({name: xlac.stock[name] for name in _BINDINGS})
+    # The FFI plugin takes a kernel's error aside, and only our syncs and reads would raise it.
+    reports = _plugin.is_loaded()
+    _C.withdraw({op.name() for op, record in RECORDS.items() if record.reads and reports})
+    bindings.restore(keep_graph_runs=reports)
     _enabled = False
+
+
+def _reapply() -> None:
+    (enable if _enabled else disable)()
+
+
+_plugin.when_loaded.append(_reapply)
 
 
 def is_enabled() -> bool:

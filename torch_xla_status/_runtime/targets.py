@@ -5,7 +5,6 @@ only noted there. Before a graph that holds it runs, it is compiled once on its 
 """
 
 import dataclasses
-import re
 import threading
 from collections.abc import Callable, Sequence
 
@@ -13,14 +12,13 @@ import torch
 import torch_xla
 
 from .._errors import StatusCode, StatusError, python_error
-from .._errors.classifier import XLA_ERRORS
+from .._errors.classifier import XLA_ERRORS, is_interruption, is_unknown_target
 from .._errors.user_lines import Line, user_line
 from . import xlac
 
 FFI_DEVICE = "FFICPU"
 
 _MOST_NOTED_CALLS = 1024
-_UNKNOWN_TARGET = re.compile("No registered implementation|No FFI handler registered|API.version")
 
 
 @dataclasses.dataclass(eq=False)
@@ -70,7 +68,9 @@ def _try_compiling(call: Call) -> None:
     try:
         call.compile_alone()
     except XLA_ERRORS as failure:
-        if _UNKNOWN_TARGET.search(str(failure)):
+        if is_interruption(failure):
+            raise
+        if is_unknown_target(failure):
             raise _unknown_target(call) from failure
         if call.target == "Sharding":
             raise python_error(

@@ -1,13 +1,14 @@
 """Every use of torch_xla's private `_XLAC`, so that a new torch_xla is one file to review."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 import torch_xla
 
-_XLAC = torch_xla._XLAC
+module = _XLAC = torch_xla._XLAC
 
 Computation = Any
 
@@ -16,9 +17,9 @@ stock: dict[str, Any] = dict(vars(_XLAC))
 
 user_computation = _XLAC._xla_user_computation
 xla_shape = _XLAC._xla_op_tensor_shape
-is_eager = _XLAC._get_use_eager_mode
 runtime_started = _XLAC._xla_runtime_is_initialized
 computation_text = _XLAC._xla_computation_text
+default_device = _XLAC._xla_get_default_device
 graph_hash = _XLAC._get_graph_hash
 ir_text = _XLAC._get_xla_tensors_text
 
@@ -27,24 +28,34 @@ def is_xla_tensor(value: object) -> bool:
     return isinstance(value, torch.Tensor) and value.device.type == "xla"
 
 
-def set_bindings(bindings: Mapping[str, Callable[..., Any]]) -> None:
-    for name, function in bindings.items():
-        setattr(_XLAC, name, function)
-
-
 def hardware() -> str:
     """Returns the kind of the default device, such as "CPU". It starts the runtime."""
     return _XLAC._xla_real_devices(None)[0].partition(":")[0]
 
 
+# The eager flag is the whole process's. While one thread has it off, no other reads or sets it.
+_eager_flag = threading.RLock()
+
+
+def is_eager() -> bool:
+    with _eager_flag:
+        return stock["_get_use_eager_mode"]()
+
+
+def set_eager(eager: bool) -> None:
+    with _eager_flag:
+        stock["_set_use_eager_mode"](eager)
+
+
 @contextlib.contextmanager
 def lazy_mode() -> Iterator[None]:
-    was_eager = is_eager()
-    _XLAC._set_use_eager_mode(False)
-    try:
-        yield
-    finally:
-        _XLAC._set_use_eager_mode(was_eager)
+    with _eager_flag:
+        was_eager = is_eager()
+        try:
+            set_eager(False)
+            yield
+        finally:
+            set_eager(was_eager)
 
 
 def run_together(tensors: Sequence[torch.Tensor], wait: bool = False) -> None:

@@ -1,5 +1,6 @@
 """Calls of FFI handlers."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -36,6 +37,12 @@ def call(target: str, outputs: Any, *, has_side_effect: bool = False) -> Callabl
     dtypes = [output.dtype for output in described]
 
     def invoke(*inputs: torch.Tensor, **attributes: Any) -> Any:
+        if torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in inputs):
+            warnings.warn(
+                f"{op}: an input needs a gradient, but none flows through ffi.call(). Give the "
+                "kernel a backward with torch.library.custom_op, or detach the input.",
+                stacklevel=2,
+            )
         config = encode_attributes(op, attributes)
         results = _C.custom_call(
             inputs, target, shapes, dtypes, has_side_effect, config, API_VERSION, {}

@@ -7,14 +7,13 @@ import os
 import shlex
 import subprocess
 import tempfile
-import threading
+from collections.abc import Callable
 from pathlib import Path
 
 import torch_xla
 from torch_xla.experimental import plugins
 
-from .._errors import StatusCode, python_error
-from .._errors.user_lines import Line, user_line
+from .._errors import StatusCode, StatusError, python_error
 from .._runtime import xlac
 from .._runtime.targets import FFI_DEVICE
 
@@ -25,8 +24,7 @@ _INSTALL = 'In a checkout of torch_xla_status, run: pip install ".[ffi]"'
 
 _adapter: ctypes.CDLL | None = None
 _handlers: dict[str, int] = {}
-_last_call: dict[str, Line | None] = {}
-_thread = threading.local()
+when_loaded: list[Callable[[], None]] = []
 
 
 class _Plugin(plugins.DevicePlugin):  # type: ignore[misc]
@@ -84,6 +82,12 @@ def use_cpu_plugin() -> None:
     plugins.register_plugin(FFI_DEVICE, _Plugin(path))
     torch_xla.runtime.set_device_type(FFI_DEVICE)
     _adapter = adapter
+    for listener in when_loaded:
+        listener()
+
+
+def is_loaded() -> bool:
+    return _adapter is not None
 
 
 def _build_adapter(op: str, include_dirs: list[Path]) -> Path:
@@ -132,24 +136,11 @@ def has_handler(target: str) -> bool:
     return target in _handlers
 
 
-def note_call(target: str) -> None:
-    _last_call[target] = user_line()
-    _thread.has_unfinished_calls = True
-
-
-def raise_kernel_error() -> None:
-    """Raises the first error that a kernel has returned since the last time."""
-    if _adapter is None:
-        return
-    if vars(_thread).pop("has_unfinished_calls", False):
-        xlac.wait()
+def take_kernel_error() -> tuple[str, StatusError] | None:
+    """Returns a target whose kernel has failed since it was last returned, and its first error."""
     code, name = ctypes.c_int(), ctypes.c_char_p()
-    text = _adapter.TakeKernelError(ctypes.byref(code), ctypes.byref(name))
-    if text is not None and name.value is not None:
-        target = name.value.decode()
-        error = python_error(
-            f"custom_call({target})", text.decode(errors="backslashreplace"), StatusCode(code.value)
-        )
-        if line := _last_call.get(target):
-            error.__notes__.insert(0, f"The kernel was last called at {line}.")
-        raise error
+    text = _adapter and _adapter.TakeKernelError(ctypes.byref(code), ctypes.byref(name))
+    if text is None or name.value is None:
+        return None
+    target, detail = name.value.decode(), text.decode(errors="backslashreplace")
+    return target, python_error(f"custom_call({target})", detail, StatusCode(code.value))

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <deque>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <utility>
 
@@ -52,7 +52,7 @@ PJRT_Api adapted;
 std::mutex mutex;
 std::array<Handler, kMostHandlers> handlers;
 size_t handler_count = 0;
-std::optional<KernelError> first_error;
+std::deque<KernelError> errors;  // The first of each target.
 
 // Keeps a text alive until this thread's next call from Python.
 const char* Lend(std::string text) {
@@ -147,9 +147,33 @@ void FillWithNan(const XLA_FFI_Buffer& buffer) {
   std::memset(buffer.data, fill, bytes);
 }
 
+// XLA drops a handler whose version it does not support, and its registration reports nothing.
+thread_local std::string version_problem;
+
+XLA_FFI_Error* AskMetadata(const Handler& handler, XLA_FFI_CallFrame* frame) {
+  const auto numbers = [](const XLA_FFI_Api_Version& version) {
+    return std::pair(version.major_version, version.minor_version);
+  };
+  const auto shown = [](std::pair<int, int> version) {
+    return std::to_string(version.first) + "." + std::to_string(version.second);
+  };
+  XLA_FFI_Error* const error = handler.function(frame);
+  if (frame->extension_start->type != XLA_FFI_Extension_Metadata) return error;
+  const auto* extension = reinterpret_cast<XLA_FFI_Metadata_Extension*>(frame->extension_start);
+  const auto built = numbers(extension->metadata->api_version);
+  const auto newest = numbers(frame->api->api_version);
+  if (error != nullptr || built > newest ||
+      built < std::pair(XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR)) {
+    version_problem = "expected a handler built for FFI " + shown(newest) + ", got " +
+                      (error != nullptr ? "one that rejects it" : "one for " + shown(built)) +
+                      ". Compile it with the headers in ffi.include_dir()";
+  }
+  return error;
+}
+
 [[gnu::noinline]] XLA_FFI_Error* Run(const Handler& handler, XLA_FFI_CallFrame* frame) {
   // An extension is XLA asking for the handler's metadata, not running it.
-  if (frame->extension_start != nullptr) return handler.function(frame);
+  if (frame->extension_start != nullptr) return AskMetadata(handler, frame);
 
   const XLA_FFI_Api* const api = std::exchange(frame->api, NotingApi(frame->api));
   KernelError failure{handler.target.c_str(), XLA_FFI_Error_Code_UNKNOWN, "unknown exception"};
@@ -173,7 +197,8 @@ void FillWithNan(const XLA_FFI_Buffer& buffer) {
     FillWithNan(*static_cast<XLA_FFI_Buffer*>(frame->rets.rets[i]));
   }
   const std::lock_guard lock(mutex);
-  if (!first_error) first_error = std::move(failure);
+  const auto same_target = [&](const KernelError& other) { return other.target == failure.target; };
+  if (std::none_of(errors.begin(), errors.end(), same_target)) errors.push_back(std::move(failure));
   return nullptr;
 }
 
@@ -220,15 +245,20 @@ const char* RegisterHandler(const char* target, XLA_FFI_Handler* function) {
   handlers[handler_count] = {target, function};
   RegisterHandlerArgs args{
       sizeof(args), target, std::strlen(target), kEntries[handler_count], "Host", 4, 0};
-  if (PJRT_Error* error = ffi->register_handler(&args)) return Lend(Consume(error));
+  version_problem.clear();
+  PJRT_Error* const error = ffi->register_handler(&args);
+  const std::string problem = error != nullptr ? Consume(error) : "";
+  if (!version_problem.empty()) return Lend(version_problem);
+  if (error != nullptr) return Lend(problem);
   ++handler_count;
   return nullptr;
 }
 
 const char* TakeKernelError(int* code, const char** target) {
   const std::lock_guard lock(mutex);
-  if (!first_error) return nullptr;
-  KernelError error = *std::exchange(first_error, std::nullopt);
+  if (errors.empty()) return nullptr;
+  KernelError error = std::move(errors.front());
+  errors.pop_front();
   *code = error.code;
   *target = error.target;
   return Lend(std::move(error.text));

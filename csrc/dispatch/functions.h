@@ -1,4 +1,4 @@
-// The table of the ops that we stand in front of. Each file adds its own at its foot.
+// The checks and methods that an op's record can name. Each file exports its own at its foot.
 #pragma once
 
 #include <initializer_list>
@@ -10,26 +10,21 @@
 
 namespace txs {
 
-// Where in the dispatcher an op is met.
-enum class Layer {
-  kBackend,     // At the XLA kernel, below autograd and functionalization.
-  kEntry,       // Before PyTorch turns it into other ops: composites.
-  kFunctional,  // Below autograd, before functionalization rewrites a view or drops `out=`.
-};
-
-struct Registration {
-  const char* op;  // "aten::roll", or "aten::roll.out".
-  Layer layer;
-  // At most one is set. A method produces the result. After a check, the guard or stock does.
+struct Function {
+  const char* name;
+  // One is set. A method produces the op's result; a check only refuses bad calls.
   StatusOr<torch::jit::Stack> (*method)(const Call&);
   Status (*check)(const Call&);
+  // What it unboxes and, if fixed, how many results it boxes. An op's schema must agree.
+  std::vector<c10::TypePtr> (*parameters)();
+  std::optional<size_t> results;
 };
 
-std::vector<Registration>& Registry();
+std::vector<Function>& Functions();
 
-struct Register {
-  Register(std::initializer_list<Registration> registrations) {
-    Registry().insert(Registry().end(), registrations);
+struct Export {
+  Export(std::initializer_list<Function> functions) {
+    Functions().insert(Functions().end(), functions);
   }
 };
 
@@ -88,24 +83,39 @@ inline torch::jit::Stack Box(TensorPair results) {
   return {std::move(std::get<0>(results)), std::move(std::get<1>(results))};
 }
 
+template <typename Result, typename... Args>
+std::vector<c10::TypePtr> Parameters(Result (*)(Args...)) {
+  return {c10::getTypePtrCopy<std::decay_t<Args>>()...};
+}
+
+template <typename Result, typename... Args>
+std::vector<c10::TypePtr> Parameters(Result (*)(const Call&, Args...)) {
+  return {c10::getTypePtrCopy<std::decay_t<Args>>()...};
+}
+
+template <typename Result, typename... Args>
+std::optional<size_t> Results(StatusOr<Result> (*)(Args...)) {
+  if (std::is_same_v<Result, torch::jit::Stack>) return std::nullopt;
+  return std::is_same_v<Result, TensorPair> ? 2 : 1;
+}
+
 }  // namespace boxing
 
 template <auto kFunction>
-Registration Method(const char* op, Layer layer = Layer::kBackend) {
+Function Method(const char* name) {
   const auto method = [](const Call& call) -> StatusOr<torch::jit::Stack> {
     auto result = boxing::Invoke(kFunction, call);
     if (!result.ok()) return std::move(result).status();
     return boxing::Box(*std::move(result));
   };
-  return {op, layer, method, nullptr};
+  return {name, method, nullptr, [] { return boxing::Parameters(kFunction); },
+          boxing::Results(kFunction)};
 }
 
-// Guards an op that has no XLA kernel of its own, but is made of others.
-inline Registration Guard(const char* op) { return {op, Layer::kBackend, nullptr, nullptr}; }
-
 template <auto kFunction>
-Registration Check(const char* op, Layer layer = Layer::kBackend) {
-  return {op, layer, nullptr, [](const Call& call) { return boxing::Invoke(kFunction, call); }};
+Function Check(const char* name) {
+  return {name, nullptr, [](const Call& call) { return boxing::Invoke(kFunction, call); },
+          [] { return boxing::Parameters(kFunction); }, std::nullopt};
 }
 
 }  // namespace txs

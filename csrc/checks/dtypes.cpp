@@ -1,0 +1,135 @@
+// The dtypes for which stock aborts, fails at the sync or returns nonsense. Any other dtype is let
+// through, whatever CPU thinks of it.
+#include "checks/tensors.h"
+#include "dispatch/arguments.h"
+#include "dispatch/functions.h"
+
+namespace txs {
+namespace {
+
+// Requires a dtype that `is_allowed` of each tensor in `role`. `kind` says which in words.
+Status CheckEach(const Call& call, Role role, const char* kind, bool (*is_allowed)(at::ScalarType),
+                 Builtin builtin = Builtin::kNotImplementedError) {
+  for (size_t i = 0; i < call.args().size(); ++i) {
+    if (!call.args()[i].isTensor()) continue;
+    const at::Tensor& tensor = call.args()[i].toTensor();
+    if (!tensor.defined() || is_allowed(tensor.scalar_type())) continue;
+    if (RoleOf(call.schema(), i) != role) continue;
+    const std::string_view name = UserName(call.schema().arguments()[i].name());
+    return Status(
+        builtin,
+        StrCat("expected `", name, "` to have ", kind, " dtype, got ", Describe(tensor), "."),
+        Frame::Here());
+  }
+  return OkStatus();
+}
+
+Status real(const Call& call) {
+  TXS_RETURN(
+      CheckEach(call, Role::kOperand, "a real", [](auto d) { return !c10::isComplexType(d); }));
+}
+
+Status numeric(const Call& call) {
+  TXS_RETURN(CheckEach(call, Role::kOperand, "a numeric", [](auto d) { return d != at::kBool; }));
+}
+
+Status bitwise(const Call& call) {
+  TXS_RETURN(CheckEach(call, Role::kOperand, "an integer or boolean",
+                       [](auto d) { return c10::isIntegralType(d, true); }));
+}
+
+// An empty index selects nothing, whatever its dtype.
+Status integer_index(const Call& call) {
+  if (IsEmpty(call.args()[*call.schema().argumentIndexWithName("index")].toTensor())) {
+    return OkStatus();
+  }
+  TXS_RETURN(CheckEach(
+      call, Role::kIndex, "an integer", [](auto d) { return c10::isIntegralType(d, false); },
+      Builtin::kRuntimeError));
+}
+
+Status floating(const at::Tensor& input) {
+  TXS_RETURN(CheckFloating(Builtin::kNotImplementedError, "input", input));
+}
+
+// CPU has nothing to object to in an empty tensor.
+Status softmax(const Call& call, const at::Tensor& input) {
+  if (IsEmpty(input)) return OkStatus();
+  TXS_RETURN_IF_ERROR(floating(input));
+  TXS_RETURN(real(call));
+}
+
+Status rounded_division(const Call& call) {
+  return call.args().back().isNone() ? OkStatus() : real(call);
+}
+
+Status statistic(const at::Tensor& input) {
+  TXS_RETURN(CheckFloating(Builtin::kRuntimeError, "input", input));
+}
+
+// Its last parameter is the dtype to compute in, if it has one.
+Status computed_in_floats(const Call& call, const at::Tensor& input) {
+  const c10::IValue& dtype = call.args().back();
+  if (dtype.isNone() || !IsDtype(call.schema().arguments().back())) TXS_RETURN(statistic(input));
+  TXS_REQUIRE(!c10::isIntegralType(dtype.toScalarType(), true),
+              "expected `dtype` to be floating-point or complex, got ",
+              PythonName(dtype.toScalarType()), ".");
+  return OkStatus();
+}
+
+// Compares each operand with the first.
+template <auto kCompare>
+Status operands_match(const Call& call, const at::Tensor& first) {
+  const auto& parameters = call.schema().arguments();
+  for (size_t i = 1; i < parameters.size(); ++i) {
+    const c10::IValue& arg = call.args()[i];
+    if (!arg.isTensor() || !arg.toTensor().defined()) continue;
+    if (arg.toTensor().scalar_type() == first.scalar_type() || IsEmpty(arg.toTensor())) continue;
+    if (RoleOf(call.schema(), i) != Role::kOperand) continue;
+    TXS_RETURN_IF_ERROR(kCompare(UserName(parameters[i].name()), arg.toTensor(),
+                                 UserName(parameters[0].name()), first));
+  }
+  return OkStatus();
+}
+
+// For the ops of which PyTorch promises that `out` converts nothing.
+Status exact_out(const Call& call, const at::Tensor& input) {
+  for (size_t i = 1; i < call.args().size(); ++i) {
+    const c10::Argument& parameter = call.schema().arguments()[i];
+    if (!parameter.is_out()) continue;
+    const at::Tensor& out = call.args()[i].toTensor();
+    TXS_REQUIRE(
+        c10::toRealValueType(out.scalar_type()) == c10::toRealValueType(input.scalar_type()),
+        "expected `", parameter.name(), "` to match the dtype of `input` ", Describe(input),
+        ", got ", Describe(out), ".");
+  }
+  return OkStatus();
+}
+
+// XLA would drop the imaginary part.
+Status fill_value(const at::Tensor& input, const c10::IValue& /*mask*/, const c10::IValue& value) {
+  const bool is_complex = value.isTensor() ? value.toTensor().is_complex()
+                                           : value.toScalar().toComplexDouble().imag() != 0;
+  TXS_REQUIRE(input.is_complex() || !is_complex, "expected a real `value` for `input` ",
+              Describe(input), ", got a complex one.");
+  return OkStatus();
+}
+
+const Export kFunctions = {
+    Check<real>("real"),
+    Check<numeric>("numeric"),
+    Check<bitwise>("bitwise"),
+    Check<integer_index>("integer_index"),
+    Check<floating>("floating"),
+    Check<softmax>("softmax"),
+    Check<rounded_division>("rounded_division"),
+    Check<statistic>("statistic"),
+    Check<computed_in_floats>("computed_in_floats"),
+    Check<operands_match<CheckSameType>>("same_dtype"),
+    Check<operands_match<CheckSamePrecision>>("same_precision"),
+    Check<exact_out>("exact_out"),
+    Check<fill_value>("fill_value"),
+};
+
+}  // namespace
+}  // namespace txs

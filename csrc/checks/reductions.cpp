@@ -1,0 +1,32 @@
+// Ops along dimensions, whose meta kernels miss a bad one or object to a good call.
+#include "checks/tensors.h"
+#include "dispatch/functions.h"
+
+namespace txs {
+namespace {
+
+Status dims(const at::Tensor& input, const c10::IValue& dims) {
+  if (!dims.isList()) return OkStatus();
+  const int64_t rank = std::max<int64_t>(input.dim(), 1);
+  std::vector<bool> is_named(rank);
+  for (const c10::IValue& dim : dims.toListRef()) {
+    TXS_RETURN_IF_ERROR(CheckDimInRange("dim", dim.toInt(), input));
+    auto named = is_named[(dim.toInt() + rank) % rank];
+    TXS_REQUIRE(!named, "expected `dim` to name no dimension of ", Describe(input), " twice, got ",
+                at::IntArrayRef(dims.toIntVector()), ".");
+    named = true;
+  }
+  return OkStatus();
+}
+
+Status kthvalue(const at::Tensor& input, int64_t /*k*/, int64_t dim) {
+  TXS_RETURN_IF_ERROR(CheckDimInRange("dim", dim, input));
+  TXS_REQUIRE_AS(kIndexError, input.dim() == 0 || input.size(dim) > 0, "expected dimension ", dim,
+                 " of `input` to be non-empty, got ", Describe(input), ".");
+  return OkStatus();
+}
+
+const Export kFunctions = {Check<dims>("dims"), Check<kthvalue>("kthvalue")};
+
+}  // namespace
+}  // namespace txs

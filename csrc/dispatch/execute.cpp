@@ -1,0 +1,108 @@
+#include "dispatch/execute.h"
+
+#include "checks/tensors.h"
+#include "dispatch/arguments.h"
+#include "dispatch/host.h"
+
+namespace txs {
+namespace {
+
+using torch::jit::Stack;
+
+Status CheckDevices(const Call& call) {
+  for (size_t i = 0; i < call.args().size(); ++i) {
+    const c10::IValue& arg = call.args()[i];
+    const std::string_view name = UserName(call.schema().arguments()[i].name());
+    const auto elements = arg.isList() ? arg.toListRef() : c10::ArrayRef<c10::IValue>(arg);
+    for (size_t j = 0; j < elements.size(); ++j) {
+      if (!elements[j].isTensor()) continue;
+      const at::Tensor& tensor = elements[j].toTensor();
+      // A CPU scalar or index may stand beside a tensor of any device.
+      const bool may_be_cpu = tensor.dim() == 0 || arg.isOptionalTensorList();
+      if (!tensor.defined() || (tensor.is_cpu() && may_be_cpu)) continue;
+      TXS_RETURN_IF_ERROR(
+          CheckOnXla(arg.isList() ? StrCat(name, "[", j, "]") : std::string(name), tensor));
+    }
+  }
+  return OkStatus();
+}
+
+// Gives the op's name and operands to what stock, the CPU or a correction threw.
+Status Reword(const Call& call, Status thrown) {
+  const host::Exception error = host::DescribeException(thrown.cause());
+  if (error.must_pass) return thrown;
+  return Status(error.builtin, error.sentence + DescribeTensors(call), Frame::Here());
+}
+
+StatusOr<Stack> RunOnCpu(const Call& call) {
+  StatusOr<Stack> results = call.RunOnCpu();
+  if (!results.ok()) TXS_RETURN(Reword(call, std::move(results).status()));
+  return results;
+}
+
+// Where int64 is held in 32 bits, stock calls some results int32, and cannot convert one that is
+// not.
+bool HasDtype(const at::Tensor& result, at::ScalarType dtype) {
+  return result.scalar_type() == dtype ||
+         (result.scalar_type() == at::kInt && dtype == at::kLong && host::NarrowsLongs());
+}
+
+StatusOr<Stack> RunPromoted(const Call& call, at::ScalarType dtype) {
+  return Catching([&] {
+    Stack stack;
+    for (size_t i = 0; i < call.args().size(); ++i) {
+      const bool is_operand = RoleOf(call.schema(), i) == Role::kOperand;
+      stack.push_back(MapTensors(call.args()[i], [&](const at::Tensor& tensor) {
+        const bool widens = c10::promoteTypes(tensor.scalar_type(), dtype) == dtype;
+        return is_operand && widens && tensor.is_xla() ? tensor.to(dtype) : tensor;
+      }));
+    }
+    stack = call.RunStockOrThrow(stack);
+    return Stack{stack[0].toTensor().to(dtype)};
+  });
+}
+
+StatusOr<Stack> Recover(const Call& call, const Verdict& verdict, Guard guard, Status thrown) {
+  const host::Exception error = host::DescribeException(thrown.cause());
+  if (error.must_pass) return thrown;
+  const bool keeps_its_words = guard == Guard::kAfterStock && error.is_clear;
+  if (!keeps_its_words) TXS_RETURN_IF_ERROR(CheckDevices(call));
+  if (verdict.kind == Verdict::kValid && !call.schema().hasAnyAliasInfo() &&
+      CheckDevices(call).ok()) {
+    StatusOr<Stack> results = RunOnCpu(call);
+    if (results.ok() || results.status().cause() || !keeps_its_words) return results;
+  }
+  if (keeps_its_words) return Status(error.builtin, error.text, Frame::Here()).Verbatim();
+  if (verdict.kind == Verdict::kOddDtypes) TXS_RETURN_IF_ERROR(Objection(call));
+  TXS_RETURN(Reword(call, std::move(thrown)));
+}
+
+}  // namespace
+
+Status Refuse(Status refusal, std::optional<StatusOr<Stack>> stock) {
+  if (refusal.cause() || !stock || stock->ok()) return refusal;
+  const host::Exception error = host::DescribeException(stock->status().cause());
+  if (error.must_pass) return std::move(*stock).status();
+  if (!error.is_clear) return refusal;
+  return Status(refusal.builtin(), error.text, Frame::Here()).Verbatim();
+}
+
+StatusOr<std::optional<Stack>> Correct(const Call& call) {
+  auto corrected = host::Correct(call);
+  if (!corrected.ok()) TXS_RETURN(Reword(call, std::move(corrected).status()));
+  return corrected;
+}
+
+StatusOr<Stack> Conform(const Call& call, const Verdict& verdict, Guard guard,
+                        StatusOr<Stack> stock) {
+  if (stock.ok() && verdict.dtype) {
+    const at::Tensor& result = (*stock)[0].toTensor();
+    if (IsDynamic(result)) return stock;
+    if (!result.sizes().equals(verdict.shape)) TXS_RETURN(RunOnCpu(call));
+    if (!HasDtype(result, *verdict.dtype)) stock = RunPromoted(call, *verdict.dtype);
+  }
+  if (stock.ok()) return stock;
+  TXS_RETURN(Recover(call, verdict, guard, std::move(stock).status()));
+}
+
+}  // namespace txs

@@ -1,0 +1,20 @@
+// What becomes of a call once it has a verdict. Nothing here is remembered for another call.
+#pragma once
+
+#include "dispatch/table.h"
+#include "guard/verdict.h"
+
+namespace txs {
+
+// The error of a refused call: stock's own if it went first and was clear, or else `refusal`.
+Status Refuse(Status refusal, std::optional<StatusOr<torch::jit::Stack>> stock);
+
+// Runs the op's correction, if it has one for these arguments.
+StatusOr<std::optional<torch::jit::Stack>> Correct(const Call& call);
+
+// Holds what stock made of a call against the verdict. A result of the wrong dtype is computed
+// again from promoted operands. A valid call that stock refuses or misshapes goes to the CPU.
+StatusOr<torch::jit::Stack> Conform(const Call& call, const Verdict& verdict, Guard guard,
+                                    StatusOr<torch::jit::Stack> stock);
+
+}  // namespace txs

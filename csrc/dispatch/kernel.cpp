@@ -1,0 +1,184 @@
+// The way of a call: record, checks, verdict, execution, observation.
+#include "dispatch/kernel.h"
+
+#include <c10/util/ScopeExit.h>
+
+#include "checks/tensors.h"
+#include "dispatch/arguments.h"
+#include "dispatch/execute.h"
+#include "dispatch/host.h"
+#include "dispatch/inference_views.h"
+#include "dispatch/lru_cache.h"
+#include "guard/signature.h"
+#include "guard/verdict.h"
+
+namespace txs {
+namespace {
+
+using c10::DispatchKey;
+using torch::jit::Stack;
+
+// Refusals are not kept: their messages show values that a signature leaves out.
+constexpr size_t kRememberedSignatures = 8192;
+auto& verdicts = *new LruCache<Verdict>(kRememberedSignatures);
+
+// Counts the XLA kernels that this thread is inside, so that checked() sees only the outermost.
+thread_local int depth = 0;
+
+class SiteCall final : public Call {
+ public:
+  SiteCall(Site& site, c10::DispatchKeySet keys, c10::ArrayRef<c10::IValue> args)
+      : site_(site), keys_(keys), args_(args) {}
+
+  const c10::OperatorHandle& op() const override { return site_.op; }
+  const c10::FunctionSchema& schema() const override { return site_.op.schema(); }
+  c10::ArrayRef<c10::IValue> args() const override { return args_; }
+  void Count() const override { site_.Count(); }
+
+  Stack RunStockOrThrow(c10::ArrayRef<c10::IValue> args) const override {
+    Stack stack = args.vec();
+    site_.RunStock(keys_, stack);
+    return stack;
+  }
+
+  StatusOr<Stack> RunOnCpu() const override {
+    return Catching([&] {
+      Stack stack = args_.vec();
+      Fallback().callBoxed(site_.op, keys_, &stack);
+      return stack;
+    });
+  }
+
+  StatusOr<Stack> RunOther(const std::string& op, c10::ArrayRef<c10::IValue> args) const override {
+    return Catching([&] {
+      Stack stack = args.vec();
+      c10::Dispatcher::singleton().findSchemaOrThrow(op.c_str(), "").callBoxed(stack);
+      return stack;
+    });
+  }
+
+ private:
+  // The kernel of an op that has none for XLA is the fallback, which serves any op.
+  static const c10::SafeKernelFunction& Fallback() {
+    static const auto& fallback =
+        *new c10::SafeKernelFunction(c10::Dispatcher::singleton()
+                                         .findSchemaOrThrow("aten::_nnz", "")
+                                         .getComputedKernelForDispatchKey(DispatchKey::XLA));
+    return fallback;
+  }
+
+  Site& site_;
+  c10::DispatchKeySet keys_;
+  c10::ArrayRef<c10::IValue> args_;
+};
+
+// Notes whether `value` is on xla. Returns false if it is symbolic, as only a tracer makes it.
+bool Survey(const c10::IValue& value, bool& on_xla) {
+  if (value.isTensor()) {
+    const c10::DispatchKeySet keys = value.toTensor().key_set();
+    on_xla = on_xla || keys.has_backend(c10::BackendComponent::XLABit);
+    return !keys.has(DispatchKey::Python) || !IsDynamic(value.toTensor());
+  }
+  if (!value.isList()) return !value.isSymInt();
+  const auto list = value.toListRef();
+  return std::all_of(list.begin(), list.end(), [&](const auto& e) { return Survey(e, on_xla); });
+}
+
+bool IsOurs(const Site& site, c10::ArrayRef<c10::IValue> args) {
+  if (site.duty == Site::Duty::kView && !c10::InferenceMode::is_enabled()) return false;
+  bool on_xla = site.key != DispatchKey::Functionalize;  // That key serves every device.
+  for (const c10::IValue& arg : args) {
+    if (!Survey(arg, on_xla)) return false;
+  }
+  return on_xla && host::IsAlive();
+}
+
+Status RunChecks(const Record& record, const Call& call) {
+  if (record.checks.empty()) return OkStatus();
+  bool is_dynamic = false;  // A bound says nothing of whether two sizes agree.
+  ForEachTensor(call.args(), [&](const at::Tensor& t) { is_dynamic = is_dynamic || IsDynamic(t); });
+  if (is_dynamic) return OkStatus();
+  for (const Function& check : record.checks) {
+    if (Status status = check.check(call); !status.ok()) return status;
+  }
+  return OkStatus();
+}
+
+StatusOr<Stack> JudgeAndRun(const Record& record, const Call& call) {
+  const bool is_judged = record.guard != Guard::kOff;
+  if (!is_judged && record.method) return record.method->method(call);
+  // A correction may depend on the very sizes.
+  const std::optional<Signature> signature = SignatureOf(call, record.has_corrections);
+  if (!signature) return call.RunStock();
+
+  std::optional<StatusOr<Stack>> attempt;
+  if (record.guard == Guard::kAfterStock) attempt.emplace(call.RunStock());
+
+  const std::optional<Verdict> known = verdicts.Find(signature->key);
+  StatusOr<Verdict> judged = known ? *known : is_judged ? Judge(call) : Verdict{Verdict::kValid};
+  if (!judged.ok()) TXS_RETURN(Refuse(std::move(judged).status(), std::move(attempt)));
+  Verdict verdict = *std::move(judged);
+
+  // A correction that declines a call declines every call of its signature.
+  std::optional<Stack> corrected;
+  if (known ? verdict.is_corrected : record.has_corrections) {
+    TXS_ASSIGN_OR_RETURN(corrected, Correct(call));
+    verdict.is_corrected = corrected.has_value();
+  }
+  if (!known) verdicts.Insert(signature->key, verdict);
+
+  if (corrected) return *std::move(corrected);
+  if (record.method) return record.method->method(call);
+  if (signature->broadcast_shape) verdict.shape = *signature->broadcast_shape;
+  if (!attempt) attempt.emplace(call.RunStock());
+  TXS_RETURN(Conform(call, verdict, record.guard, *std::move(attempt)));
+}
+
+// An `out=` call is judged on its `out` alone; the functional op that it becomes is judged next.
+StatusOr<Stack> JudgeOutAndRun(const Call& call) {
+  if (std::optional<Signature> signature = SignatureOf(call, /*exact_sizes=*/true)) {
+    signature->key.Add("out");
+    if (!verdicts.Find(signature->key)) {
+      TXS_RETURN_IF_ERROR(JudgeOut(call));
+      verdicts.Insert(signature->key, Verdict());
+    }
+  }
+  return call.RunStock();
+}
+
+StatusOr<Stack> Run(const Site& site, const Call& call) {
+  const Record& record = site.record;
+  if (site.duty == Site::Duty::kView) return call.RunStock();
+  if (Status status = RunChecks(record, call); !status.ok()) return status;
+  if (site.duty == Site::Duty::kOut) return JudgeOutAndRun(call);
+
+  if (record.layer != Layer::kBackend) {
+    if (record.method) return JudgeAndRun(record, call);
+    // With nothing else to do here, the op is met for checked() to see it whole.
+    if (record.checks.empty() && host::IsObserving()) TXS_RETURN_IF_ERROR(host::Observe(call, {}));
+    return call.RunStock();
+  }
+  if (depth > 0 || !host::IsObserving()) return JudgeAndRun(record, call);
+
+  ++depth;
+  const auto leave = c10::make_scope_exit([] { --depth; });
+  StatusOr<Stack> results = JudgeAndRun(record, call);
+  if (results.ok()) TXS_RETURN_IF_ERROR(host::Observe(call, *results));
+  return results;
+}
+
+}  // namespace
+
+void RunKernel(Site& site, c10::DispatchKeySet keys, Stack& stack) {
+  const size_t arity = site.op.schema().arguments().size();
+  const SiteCall call(site, keys, torch::jit::last(stack, arity));
+  if (!IsOurs(site, call.args())) return site.RunStock(keys, stack);
+
+  const NormalViewScope scope(site.makes_view ? &call.args()[0].toTensor() : nullptr);
+  StatusOr<Stack> results = Run(site, call);
+  if (!results.ok()) host::Raise(site.record.name, std::move(results).status());
+  torch::jit::drop(stack, arity);
+  for (c10::IValue& result : *std::move(results)) stack.push_back(std::move(result));
+}
+
+}  // namespace txs

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "dispatch/sites.h"
+
+namespace txs {
+
+// The one kernel of every op, and the only place where an op's status becomes an exception.
+void RunKernel(Site& site, c10::DispatchKeySet keys, torch::jit::Stack& stack);
+
+}  // namespace txs

@@ -1,0 +1,135 @@
+#include "dispatch/sites.h"
+
+#include "dispatch/host.h"
+#include "dispatch/interpose.h"
+#include "dispatch/kernel.h"
+#include "dispatch/quiet.h"
+#include "guard/meta.h"
+
+namespace txs {
+namespace {
+
+using c10::DispatchKey;
+
+// Never destroyed: at exit there is no need to restore stock.
+auto& sites = *new std::deque<Site>;
+auto& meta_router = *new std::optional<torch::Library>;
+auto& mutex = *new std::mutex;
+
+std::vector<DispatchKey> KeysOf(Layer layer) {
+  switch (layer) {
+    case Layer::kEntry:  // inference_mode skips autograd, and functionalization can be off.
+      return {DispatchKey::AutogradXLA, DispatchKey::Functionalize, DispatchKey::XLA};
+    case Layer::kFunctional:
+      return {DispatchKey::Functionalize, DispatchKey::XLA};
+    case Layer::kBackend:
+      return {DispatchKey::XLA};
+    default:
+      return {};
+  }
+}
+
+void AddSites(const Record& record) {
+  const c10::OperatorHandle op = FindOp(record);
+  for (const DispatchKey key : KeysOf(record.layer)) {
+    sites.emplace_back(record, op, key, Site::Duty::kRecord);
+  }
+  if (record.layer == Layer::kEntry || record.layer == Layer::kFunctional) return;
+  if (IsFunctionalizedOut(op)) {
+    sites.emplace_back(record, op, DispatchKey::Functionalize, Site::Duty::kOut);
+  } else if (IsFunctionalizedView(op)) {
+    sites.emplace_back(record, op, DispatchKey::Functionalize, Site::Duty::kView);
+    if (record.layer == Layer::kNone && op.hasKernelForDispatchKey(DispatchKey::XLA)) {
+      sites.emplace_back(record, op, DispatchKey::XLA, Site::Duty::kView);
+    }
+  }
+}
+
+// Stock's kernels are taken before any of ours changes what the dispatcher computes.
+void Reinstall(const std::function<bool(const Site&)>& is_chosen) {
+  const Quiet quiet;  // PyTorch warns when a kernel is overridden.
+  for (const auto step : {&Site::Uninstall, &Site::TakeStock, &Site::Install}) {
+    for (Site& site : sites) {
+      if (is_chosen(site)) (site.*step)();
+    }
+  }
+}
+
+class BoxedKernel final : public c10::OperatorKernel {
+ public:
+  explicit BoxedKernel(Site& site) : site_(site) {}
+
+  void operator()(const c10::OperatorHandle&, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
+    RunKernel(site_, keys, *stack);
+  }
+
+ private:
+  Site& site_;
+};
+
+}  // namespace
+
+Site::Site(const Record& record, c10::OperatorHandle op, DispatchKey key, Duty duty)
+    : record(record),
+      op(op),
+      key(key),
+      duty(duty),
+      makes_view(key != DispatchKey::AutogradXLA && IsFunctionalizedView(op)) {}
+
+void Site::RunStock(c10::DispatchKeySet keys, torch::jit::Stack& stack) {
+  try {
+    return stock_.load()->callBoxed(op, keys, &stack);
+  } catch (const c10::Error& error) {
+    if (!host::IsWithdrawnKernel(error.what_without_backtrace())) throw;
+  }
+  // What we took for stock was another library's kernel. Stock's own lies behind ours now.
+  {
+    const std::lock_guard lock(mutex);
+    Reinstall([&](const Site& site) { return meta_router && site.op == op; });
+  }
+  stock_.load()->callBoxed(op, keys, &stack);
+}
+
+void Site::Count() {
+  std::call_once(counter_made_, [&] {
+    const std::string& name = op.schema().name();
+    counter_.emplace("xla" + name.substr(name.find("::")));
+  });
+  counter_->AddValue(1);
+}
+
+// Each taking leaves a token in the dispatcher for good, so it is done only when the op's kernels
+// have changed. The kernel taken before is kept, since another thread may be inside it.
+void Site::TakeStock() {
+  const size_t hash = std::hash<std::string>()(op.dumpState());
+  if (std::exchange(kernels_hash_, hash) == hash) return;
+  stock_ = new c10::SafeKernelFunction(op.getComputedKernelForDispatchKey(key));
+}
+
+void Site::Install() {
+  const std::string space(*op.operator_name().getNamespace());
+  library_.emplace(torch::Library::IMPL, space, key, __FILE__, __LINE__);
+  library_->impl(record.name.c_str(),
+                 torch::CppFunction::makeFromBoxedFunctor(std::make_unique<BoxedKernel>(*this)));
+}
+
+void Interpose() {
+  const std::lock_guard lock(mutex);
+  if (meta_router) return;
+  if (sites.empty()) {
+    CompleteTable();
+    for (const Record& record : Table()) AddSites(record);
+  }
+  meta_router.emplace(torch::Library::IMPL, "_", kMetaRouterKey, __FILE__, __LINE__);
+  meta_router->fallback(torch::CppFunction::makeFromBoxedFunction<&RouteMeta>());
+  Reinstall([](const Site&) { return true; });
+}
+
+void Withdraw(const std::set<std::string>& kept) {
+  const std::lock_guard lock(mutex);
+  for (Site& site : sites) site.Uninstall();
+  meta_router.reset();
+  Reinstall([&](const Site& site) { return kept.count(site.record.name) > 0; });
+}
+
+}  // namespace txs

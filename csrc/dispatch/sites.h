@@ -1,0 +1,43 @@
+// The places in the dispatcher where our kernel stands.
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <torch/csrc/lazy/core/metrics.h>
+#include <torch/library.h>
+
+#include "dispatch/table.h"
+
+namespace txs {
+
+// One op at one dispatch key. Sites are never destroyed, so a call may outlive Withdraw().
+class Site {
+ public:
+  // Which part of the op's handling happens here.
+  enum class Duty { kRecord, kOut, kView };
+
+  Site(const Record& record, c10::OperatorHandle op, c10::DispatchKey key, Duty duty);
+
+  // Runs the kernel that would have run without us.
+  void RunStock(c10::DispatchKeySet keys, torch::jit::Stack& stack);
+  // Counts a call in torch_xla's metrics, as a stock kernel counts its own.
+  void Count();
+
+  void TakeStock();
+  void Install();
+  void Uninstall() { library_.reset(); }
+
+  const Record& record;
+  const c10::OperatorHandle op;
+  const c10::DispatchKey key;
+  const Duty duty;
+  const bool makes_view;
+
+ private:
+  std::atomic<const c10::SafeKernelFunction*> stock_ = nullptr;
+  size_t kernels_hash_ = 0;
+  std::optional<torch::Library> library_;  // Destroying it restores the kernel behind ours.
+  std::once_flag counter_made_;
+  std::optional<torch::lazy::Counter> counter_;
+};
+
+}  // namespace txs

@@ -1,0 +1,67 @@
+#include "guard/meta.h"
+
+#include <ATen/PythonTorchFunctionTLS.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/record_function.h>
+#include <c10/core/impl/TorchDispatchModeTLS.h>
+#include <c10/util/ScopeExit.h>
+
+#include "dispatch/host.h"
+#include "dispatch/quiet.h"
+
+namespace txs {
+namespace {
+
+using c10::DispatchKey;
+using torch::jit::Stack;
+
+// A structured op validates its arguments, makes its results, and has its `out=` overload fill
+// them. This is the op that has come that far.
+thread_local const c10::OperatorHandle* validating = nullptr;
+
+bool IsFillingResults(const c10::OperatorHandle& op, const Stack& stack) {
+  const auto& parameters = op.schema().arguments();
+  if (validating == nullptr || parameters.empty() || !parameters.back().is_out()) return false;
+  std::string_view name = validating->schema().name();
+  if (name.back() == '_') name.remove_suffix(1);
+  return op.schema().name() == name && stack.back().isTensor() && stack.back().toTensor().is_meta();
+}
+
+}  // namespace
+
+void RouteMeta(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
+  if (IsFillingResults(op, *stack)) {
+    const auto results = stack->end() - op.schema().returns().size();
+    stack->erase(stack->end() - op.schema().arguments().size(), results);
+    return;
+  }
+  const auto restore = c10::make_scope_exit([outer = validating] { validating = outer; });
+  validating = nullptr;
+  if (op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutogradNonFunctional)) {
+    validating = &op;
+    op.callBoxedForDispatchKey(DispatchKey::CompositeExplicitAutogradNonFunctional, *stack);
+  } else if (op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutograd) &&
+             !op.hasKernelForDispatchKey(DispatchKey::CPU)) {
+    op.callBoxedForDispatchKey(DispatchKey::CompositeExplicitAutograd, *stack);
+  } else {
+    // A Python kernel may call the very composite op that is made of it.
+    const c10::impl::ExcludeDispatchKeyGuard unrouted(kMetaRouterKey);
+    op.redispatchBoxed(keys.remove(kMetaRouterKey), stack);
+  }
+}
+
+void RunMeta(const c10::OperatorHandle& op, Stack& stack) {
+  const c10::impl::ForceDispatchKeyGuard plain(
+      c10::DispatchKeySet({DispatchKey::BackendSelect, kMetaRouterKey}),
+      c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::default_excluded_set |
+          c10::python_ks);
+  using FunctionModes = at::impl::PythonTorchFunctionTLS;
+  const auto restore = c10::make_scope_exit(
+      [state = FunctionModes::get_disabled_state()] { FunctionModes::set_disabled_state(state); });
+  FunctionModes::set_disabled_state(at::impl::ALL_DISABLED);
+  const at::DisableRecordFunctionGuard no_profiler;
+  const Quiet quiet;
+  host::RunQuietly([&] { op.callBoxed(stack); });
+}
+
+}  // namespace txs

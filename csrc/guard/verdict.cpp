@@ -1,0 +1,139 @@
+#include "guard/verdict.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include "dispatch/arguments.h"
+#include "dispatch/host.h"
+#include "guard/meta.h"
+#include "guard/signature.h"
+
+namespace txs {
+namespace {
+
+using torch::jit::Stack;
+
+// Gives the dtype of the stand-in for a tensor that is the argument at some position.
+using Retype = std::function<at::ScalarType(size_t, at::ScalarType)>;
+
+at::ScalarType AsItIs(size_t /*position*/, at::ScalarType dtype) { return dtype; }
+
+struct Answer {
+  Stack results;
+  std::optional<host::Exception> error;
+
+  bool objects() const { return error && !error->is_about_stand_ins; }
+};
+
+Stack StandIns(const Call& call, const Retype& retype) {
+  Stack stack;
+  const auto& parameters = call.schema().arguments();
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const c10::IValue& arg = call.args()[i];
+    if (arg.isDevice()) {
+      stack.emplace_back(at::Device(at::kMeta));
+    } else if (arg.isGenerator() || parameters[i].name() == "pin_memory") {
+      stack.emplace_back();
+    } else if (arg.isInt() && IsDtype(parameters[i])) {
+      stack.emplace_back(retype(i, arg.toScalarType()));
+    } else {
+      stack.push_back(MapTensors(arg, [&](const at::Tensor& tensor) -> at::Tensor {
+        if (IsNumber(tensor)) return tensor;
+        return at::detail::empty_meta(tensor.sizes(), retype(i, tensor.scalar_type()));
+      }));
+    }
+  }
+  return stack;
+}
+
+// Fails only with an exception that is not the meta kernel's, such as a signal handler's.
+StatusOr<Answer> Ask(const Call& call, const Retype& retype) {
+  auto results = Catching([&] {
+    Stack stack = StandIns(call, retype);
+    RunMeta(call.op(), stack);
+    return stack;
+  });
+  if (results.ok()) return Answer{*std::move(results), std::nullopt};
+  host::Exception error = host::DescribeException(results.status().cause());
+  if (error.must_pass) return std::move(results).status();
+  return Answer{{}, std::move(error)};
+}
+
+Status Refusal(const Call& call, const host::Exception& error, Frame frame = Frame::Here()) {
+  return Status(error.builtin, error.sentence + DescribeTensors(call), frame);
+}
+
+// The shape of a mask's selection depends on its values.
+bool IndexesWithMask(const Call& call) {
+  bool found = false;
+  for (const c10::IValue& arg : call.args()) {
+    if (!arg.isOptionalTensorList()) continue;
+    ForEachTensor(arg, [&](const at::Tensor& index) {
+      found = found || index.scalar_type() == at::kBool || index.scalar_type() == at::kByte;
+    });
+  }
+  return found;
+}
+
+Verdict Valid(const Call& call, const Stack& results) {
+  if (results.size() != 1 || !results[0].isTensor() || call.schema().hasAnyAliasInfo() ||
+      call.op().hasTag(at::Tag::dynamic_output_shape)) {
+    return {Verdict::kValid};
+  }
+  const at::Tensor& result = results[0].toTensor();
+  return {Verdict::kValid, result.scalar_type(), at::DimVector(result.sizes())};
+}
+
+}  // namespace
+
+StatusOr<Verdict> Judge(const Call& call) {
+  if (IsAutogradsOwn(call)) return Verdict{Verdict::kValid};
+  if (IndexesWithMask(call)) return Verdict();
+  TXS_ASSIGN_OR_RETURN(const Answer answer, Ask(call, AsItIs));
+  if (!answer.error) return Valid(call, answer.results);
+  if (!answer.objects()) return Verdict();
+
+  const auto usual = [&](size_t position, at::ScalarType) {
+    const Role role = RoleOf(call.schema(), position);
+    return role == Role::kMask ? at::kBool : role == Role::kIndex ? at::kLong : at::kFloat;
+  };
+  TXS_ASSIGN_OR_RETURN(const Answer retyped, Ask(call, usual));
+  if (!retyped.objects()) return Verdict{Verdict::kOddDtypes};
+  if (retyped.error->builtin == Builtin::kNotImplementedError) return Verdict();
+  return Refusal(call, *answer.error);
+}
+
+Status JudgeOut(const Call& call) {
+  const auto& parameters = call.schema().arguments();
+  at::ScalarType widest = at::kFloat;
+  size_t out = 0;
+  for (; !parameters[out].is_out(); ++out) {
+    ForEachTensor(call.args()[out], [&](const at::Tensor& tensor) {
+      if (tensor.is_complex() || tensor.scalar_type() == at::kDouble) {
+        widest = c10::promoteTypes(widest, tensor.scalar_type());
+      }
+    });
+  }
+  const c10::IValue& first = call.args()[out];
+  if (!first.isTensor() || c10::canCast(widest, first.toTensor().scalar_type())) return OkStatus();
+
+  TXS_ASSIGN_OR_RETURN(const Answer answer, Ask(call, AsItIs));
+  if (!answer.objects()) return OkStatus();
+  const auto widened = [&](size_t position, at::ScalarType dtype) {
+    return position == out ? widest : dtype;
+  };
+  TXS_ASSIGN_OR_RETURN(const Answer with_room, Ask(call, widened));
+  return with_room.error ? OkStatus() : Refusal(call, *answer.error);
+}
+
+Status Objection(const Call& call) {
+  TXS_ASSIGN_OR_RETURN(Answer answer, Ask(call, AsItIs));
+  if (!answer.objects()) return OkStatus();
+  // CPU raises this for a dtype that it has no kernel for. It is a RuntimeError too.
+  if (answer.error->builtin == Builtin::kRuntimeError) {
+    answer.error->builtin = Builtin::kNotImplementedError;
+  }
+  return Refusal(call, *answer.error);
+}
+
+}  // namespace txs

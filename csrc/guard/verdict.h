@@ -1,0 +1,30 @@
+// What PyTorch's meta kernel says of a call. A verdict depends on the call's signature alone.
+#pragma once
+
+#include "dispatch/call.h"
+
+namespace txs {
+
+struct Verdict {
+  enum Kind {
+    kUnknown,
+    kValid,
+    kOddDtypes,  // PyTorch objects to the dtypes alone, which stock may well handle.
+  };
+  Kind kind = kUnknown;
+  // Of the result, if the op has a single one and the meta kernel knows it.
+  std::optional<at::ScalarType> dtype = std::nullopt;
+  at::DimVector shape = {};
+  bool is_corrected = false;
+};
+
+// Fails if the call is invalid with any dtypes.
+StatusOr<Verdict> Judge(const Call& call);
+
+// Fails if the result is of a kind that `out` cannot hold, as a fraction in an integer tensor.
+Status JudgeOut(const Call& call);
+
+// What the meta kernel holds against the call as it is, dtypes included.
+Status Objection(const Call& call);
+
+}  // namespace txs

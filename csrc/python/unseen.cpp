@@ -1,0 +1,57 @@
+// Keeps our own Python out of the sight of Dynamo and of the warnings module.
+#include <c10/util/ScopeExit.h>
+
+#include "dispatch/host.h"
+#include "python/python.h"
+
+namespace txs {
+namespace {
+
+py::handle set_eval_frame, warnings, quiet_filter;
+thread_local bool is_quiet = false;
+
+struct MatchesQuietThreads {};
+
+}  // namespace
+
+InPython::InPython() : dynamo_callback_(set_eval_frame(py::none())) {}
+
+InPython::~InPython() {
+  if (!dynamo_callback_.is_none()) set_eval_frame(dynamo_callback_);
+}
+
+bool host::IsAlive() { return Py_IsInitialized(); }
+
+// warnings.catch_warnings() would silence other threads too, and make every warning show again.
+void host::RunQuietly(const std::function<void()>& function) {
+  const InPython python;
+  const py::list filters = warnings.attr("filters");
+  filters.attr("insert")(0, quiet_filter);
+  const auto restore = c10::make_scope_exit([&, was_quiet = std::exchange(is_quiet, true)] {
+    is_quiet = was_quiet;
+    if (filters.contains(quiet_filter)) filters.attr("remove")(quiet_filter);
+  });
+  function();
+}
+
+void BindUnseen(py::module_& module) {
+  const py::object eval_frame = py::module_::import("torch._C._dynamo.eval_frame");
+  set_eval_frame = py::object(eval_frame.attr("set_eval_frame")).release();
+  warnings = py::module_::import("warnings").release();
+  py::class_<MatchesQuietThreads>(module, "_MatchesQuietThreads")
+      .def("match", [](const MatchesQuietThreads&, py::handle) { return is_quiet; });
+  quiet_filter =
+      py::make_tuple("ignore", MatchesQuietThreads(), py::handle(PyExc_Warning), py::none(), 0)
+          .release();
+
+  module.def("as_builtin", [](const std::string& name, py::object ours, py::object stock) {
+    const auto call = [ours, stock](const py::args& args, const py::kwargs& kwargs) {
+      if (!host::IsAlive()) return stock(*args, **kwargs);
+      const InPython python;
+      return ours(*args, **kwargs);
+    };
+    return py::cpp_function(call, py::name(name.c_str()));
+  });
+}
+
+}  // namespace txs

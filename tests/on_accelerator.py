@@ -1,0 +1,108 @@
+"""Tests for the stand-in accelerator. test_modes.py runs them in a process of their own."""
+
+import random
+
+import pytest
+import test_corrections
+import test_modes
+import test_op_errors
+import test_pool_values
+import torch
+import torch.nn.functional as F
+import torch_xla
+from support import assert_fails_like_cpu, assert_same, data, evaluate, lines
+from torch_xla.debug import metrics
+from torch_xla.experimental.stablehlo_custom_call import stablehlo_custom_call
+
+import torch_xla_status
+
+
+def graph_of(expression):
+    return torch_xla._XLAC._get_graph_hash([evaluate(expression, "xla")])
+
+
+def stocks_graph_of(expression):
+    with torch_xla_status.disabled():
+        return graph_of(expression)
+
+
+def test_the_device_is_an_accelerator_that_downcasts():
+    assert torch_xla._XLAC._xla_real_devices(None)[0] == "NEURON:0"
+    x = data(2, dtype=torch.float64).to("xla")
+    assert torch_xla._XLAC._xla_op_tensor_shape(x, "")["type"] == "f32"
+
+
+def test_a_network():
+    test_modes.check()
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_pooling_is_right(seed):
+    function, x = test_pool_values.draw_case(random.Random(seed))
+    metrics.clear_counters()
+    x, derivatives = x.float(), test_pool_values.derivatives
+    assert_same(derivatives(function, x.to("xla"), 1), derivatives(function, x, 1))
+    assert metrics.executed_fallback_ops() == []
+
+
+@pytest.mark.parametrize("expression", test_corrections.WRONG_ON_STOCK)
+def test_corrections_are_right(expression):
+    assert_same(evaluate(expression, "xla"), evaluate(expression, "cpu"), at_least=1e-4)
+
+
+@pytest.mark.parametrize(("expression", "message"), test_op_errors.CHECKED + test_op_errors.GUARDED)
+def test_errors_are_the_same(expression, message):
+    assert_fails_like_cpu(expression, message)
+
+
+@pytest.mark.parametrize(
+    ("expression", "keeps_stock"),
+    [
+        ("grad(lambda x: F.max_pool2d(x, 3, 2, 1), T(1, 2, 8, 8))[0]", True),
+        ("grad(lambda x: F.avg_pool2d(x, 5), T(1, 2, 10, 10))[0]", True),
+        ("F.max_unpool2d(T(1, 1, 1, 1), L(1, 1, 1, 1), 2)", True),
+        ("F.max_pool2d(T(1, 2, 8, 8), 2, dilation=2)", False),
+        ("F.avg_pool2d(T(1, 2, 8, 8), 2, divisor_override=3)", False),
+    ],
+)
+def test_the_lowerings_that_stock_gets_right_are_kept(expression, keeps_stock):
+    assert (graph_of(expression) == stocks_graph_of(expression)) == keeps_stock
+
+
+@pytest.mark.parametrize("pool", ["F.avg_pool2d({}, 8)", "F.adaptive_avg_pool2d({}, 2)"])
+def test_a_narrow_average_is_stocks_in_f32(pool):
+    x = "T(1, 2, 16, 16, dtype=torch.bfloat16)"
+    assert graph_of(pool.format(x)) == stocks_graph_of(pool.format(f"{x}.float()") + ".bfloat16()")
+    backward = f"grad(lambda x: {pool.format('x')}, {x})[0]"
+    assert "xla::avg_pool" not in torch_xla._XLAC._get_xla_tensors_text([evaluate(backward, "xla")])
+    assert_same(evaluate(backward, "xla"), evaluate(backward, "cpu"))
+
+
+@pytest.mark.parametrize("dtype", ["torch.float64", "torch.int16"])
+@pytest.mark.parametrize(
+    "expression",
+    lines("""
+    F.max_pool2d({}, 2, return_indices=True)
+    F.max_pool2d({}, 2, dilation=2)
+    F.adaptive_max_pool2d({}, 3)
+    {}.roll(1, 1).amax()
+    """),
+)
+def test_logical_dtypes_survive_a_downcast(expression, dtype):
+    actual = evaluate(expression.format(f"(T(1, 4, 4) * 4).to({dtype})"), "xla")
+    expected = evaluate(expression.format("(T(1, 4, 4) * 4)"), "cpu")
+    convert = torch.utils._pytree.tree_map
+    assert_same(
+        actual, convert(lambda t: t.to(eval(dtype)) if t.is_floating_point() else t, expected)
+    )
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.int16])
+def test_a_custom_call_keeps_its_logical_dtype(dtype):
+    x = data(3, dtype=dtype)
+    assert_same(stablehlo_custom_call([x.to("xla")], "Sharding", [[3]], [dtype]), x)
+
+
+def test_an_average_of_doubles():
+    x = data(1, 4, 4, dtype=torch.float64)
+    assert_same(*(F.avg_pool2d(t, 2, divisor_override=2) for t in (x.to("xla"), x)))

@@ -1,0 +1,69 @@
+"""Loss functions."""
+
+from typing import Any
+
+from torch import Tensor
+
+from .._C import Layer, checks
+from .records import Op, aten, record
+from .values import Checks, in_range, probability
+
+
+def unbatched_nll_loss(op: Op, input: Tensor, target: Tensor, *rest: Any) -> Any:
+    """Gives a single sample a batch dimension."""
+    if input.dim() > 1:
+        return None
+    loss, total_weight = op(input[None], target.reshape(1), *rest)
+    return loss.reshape(()), total_weight
+
+
+def unbatched_nll_loss_backward(
+    op: Op, grad: Tensor, input: Tensor, target: Tensor, weight: Any, mode: int, *rest: Any
+) -> Any:
+    """Gives a single sample a batch dimension."""
+    if input.dim() > 1:
+        return None
+    grad = grad if mode else grad.reshape(1)
+    return op(grad, input[None], target.reshape(1), weight, mode, *rest)[0]
+
+
+def labels_exist(
+    _: Any, input: Tensor, target: Tensor, weight: Any, mode: int, ignored: int
+) -> Checks:
+    yield in_range("`target`", target, input.shape[min(input.dim() - 1, 1)], ignored=ignored)
+
+
+def both_are_probabilities(_: Any, input: Tensor, target: Tensor, *rest: Any) -> Checks:
+    yield probability("`input`", input)
+    yield probability("`target`", target)
+
+
+record(
+    aten.nll_loss_forward.default,
+    checks=[checks.nll_loss, checks.same_precision],
+    corrections=[unbatched_nll_loss],
+    values=labels_exist,
+    wrappers=["cross_entropy"],
+)
+record(
+    aten.nll_loss2d_forward.default,
+    checks=[checks.nll_loss, checks.same_precision],
+    values=labels_exist,
+    wrappers=["cross_entropy", "nll_loss"],
+)
+record(aten.nll_loss_backward.default, corrections=[unbatched_nll_loss_backward])
+record(
+    aten.binary_cross_entropy.default,
+    checks=[checks.binary_cross_entropy],
+    values=both_are_probabilities,
+)
+record(
+    aten.mse_loss.default, aten.smooth_l1_loss.default, checks=[checks.regression_loss, checks.real]
+)
+record(
+    aten.nll_loss_nd.default,
+    checks=[checks.batched_labels],
+    layer=Layer.ENTRY,
+    name="nll_loss",
+    wrappers=["cross_entropy"],
+)

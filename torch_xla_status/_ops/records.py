@@ -1,0 +1,116 @@
+"""The record of an op: the one place that says what happens to it."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+
+from .. import _C
+from .._C import Guard, Layer
+from .values import Checks
+
+aten = torch.ops.aten
+
+# Takes an `Op` and then the arguments of a valid call, by position. It returns None where stock is
+# right, and may decide that only on what a signature holds: shapes, dtypes, integers, flags, and
+# the class of a number (its sign, and whether it is 0, 1, 2 or infinite). The first line of its
+# docstring goes in the table of ops in the docs.
+Correction = Callable[..., Any]
+# Takes the op's outputs and then its arguments by position, and yields checks for checked().
+ValueRule = Callable[..., Checks]
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """What happens to one overload. An op with an XLA kernel and no record gets these defaults."""
+
+    op: OpOverload
+    name: str  # In messages.
+    layer: Layer = Layer.BACKEND
+    checks: Sequence[_C.Function] = ()
+    method: _C.Function | None = None
+    guard: Guard = Guard.ON
+    corrections: Sequence[Correction] = ()
+    values: ValueRule | None = None
+    values_after: OpOverload | None = None  # The value rule holds only right after this op.
+    # Functions of torch.nn.functional that pass their arguments on, and so lend the op their name.
+    wrappers: Sequence[str] = ()
+    reads: bool = False  # It may bring values to the host, and so run a graph.
+    moves_data: bool = False  # It computes nothing, so it cannot be where a NaN arose.
+
+    @property
+    def is_guarded(self) -> bool:
+        return self.guard != Guard.OFF and self.layer != Layer.NONE
+
+    def correct(self, stock: Callable[[], list[torch.Tensor]], *args: Any) -> Any:
+        """Returns the result of the first correction that applies, or None."""
+        results = (correction(Op(self.op, stock), *args) for correction in self.corrections)
+        return next((result for result in results if result is not None), None)
+
+    def name_under(self, caller: str) -> str:
+        return caller if caller in self.wrappers else self.name
+
+
+@dataclasses.dataclass
+class Op:
+    """The op being corrected."""
+
+    overload: Any
+    stock: Callable[[], list[torch.Tensor]]  # Runs stock's kernel on the original arguments.
+
+    def __call__(self, *args: Any) -> Any:
+        """Calls the op afresh, with other arguments."""
+        pairs = list(zip(self.overload._schema.arguments, args, strict=False))
+        return self.overload(
+            *(arg for parameter, arg in pairs if not parameter.kwarg_only),
+            **{parameter.name: arg for parameter, arg in pairs if parameter.kwarg_only},
+        )
+
+
+RECORDS: dict[OpOverload, Record] = {}
+
+
+def record(*ops: OpOverload, **fields: Any) -> None:
+    """Gives each of `ops` a `Record` with these fields. A mistake in it raises at once.
+
+    The guard is off unless the op is met at the backend and has no method to validate it.
+    """
+    if "method" in fields or "layer" in fields:
+        fields.setdefault("guard", Guard.OFF)
+    for op in ops:
+        if not isinstance(op, OpOverload):
+            raise TypeError(f"expected an overload such as aten.roll.default, got {op!r}")
+        new = dataclasses.replace(_default(op), **fields)
+        _C.add_record(
+            op.name(), new.layer, new.checks, new.method, new.guard, bool(new.corrections)
+        )
+        RECORDS[op] = new
+
+
+def _default(op: OpOverload) -> Record:
+    name = op._schema.name.partition("::")[2]
+    name = name if name.endswith("__") else name.lstrip("_")
+    # Functionalization runs a view as its `_copy` form.
+    is_view = torch.Tag.view_copy in op.tags and name != "narrow_copy"
+    for suffix in ("_with_indices", "_forward", "_copy" if is_view else ""):
+        name = name.removesuffix(suffix)
+    return Record(op, name.replace("linalg_", "linalg."), moves_data=is_view)
+
+
+@functools.lru_cache(maxsize=4096)
+def record_of(name: str) -> Record:
+    """Returns the record of an op as the dispatcher names it, such as "aten::sum.dim_IntList"."""
+    space, _, rest = name.partition("::")
+    packet, _, overload = rest.partition(".")
+    op = getattr(getattr(getattr(torch.ops, space), packet), overload or "default")
+    return RECORDS.get(op) or _default(op)
+
+
+def table() -> list[Record]:
+    """Returns the record of every op that is met, with the default ones."""
+    return [
+        dataclasses.replace(record_of(name), layer=layer) for name, layer in _C.completed_table()
+    ]
