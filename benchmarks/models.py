@@ -1,5 +1,6 @@
 """The models whose training steps are timed."""
 
+import itertools
 from collections.abc import Callable
 
 import torch
@@ -25,12 +26,27 @@ def _training_step(model: nn.Module, x: torch.Tensor, labels: torch.Tensor) -> S
     return step
 
 
-def transformer_step(batch: int = 8, length: int = 128) -> Step:
+def _transformer() -> nn.Module:
     layer = nn.TransformerEncoderLayer(256, 4, 1024, dropout=0.0, batch_first=True)
     encoder = nn.TransformerEncoder(layer, 4)
-    model = nn.Sequential(nn.Embedding(4000, 256), encoder, nn.Linear(256, 4000), nn.Flatten(0, 1))
+    return nn.Sequential(nn.Embedding(4000, 256), encoder, nn.Linear(256, 4000), nn.Flatten(0, 1))
+
+
+def transformer_step(batch: int = 8, length: int = 128) -> Step:
     tokens = torch.randint(4000, (batch, length))
-    return _training_step(model, tokens, tokens.flatten())
+    return _training_step(_transformer(), tokens, tokens.flatten())
+
+
+def lengthening_step() -> Callable[[], None]:
+    """Returns a function that traces the forward and backward of one more token at each call."""
+    model, lengths = _transformer().to("xla"), itertools.count(8)
+
+    def step() -> None:
+        tokens = torch.randint(4000, (2, next(lengths))).to("xla")
+        F.cross_entropy(model(tokens), tokens.flatten()).backward()
+        model.zero_grad()
+
+    return step
 
 
 class SegNet(nn.Module):

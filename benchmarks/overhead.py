@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from models import transformer_step
+from models import lengthening_step, transformer_step
 from timing import finish, medians, print_header, print_row, timed
 from torch_xla.experimental.stablehlo_custom_call import stablehlo_custom_call
 from workloads import MAIN
@@ -63,6 +63,7 @@ def trace_step() -> None:
 
     ours, stock = medians({"ours": tracing(False), "stock": tracing(True)}, 31).values()
     print_row("transformer training step", 1e6 * ours, 1e6 * stock, ours / stock)
+    compare("its forward and backward, on new shapes", lengthening_step(), 1)
 
 
 def first_compile() -> None:

@@ -121,11 +121,12 @@ def test_linear_algebra_into_out():
         torch.zeros(1).to("xla")
         for n in (3, 5, 8, 20):
             a = data(n, n) / n**2 + 2 * torch.eye(n)
-            for name, *args in ("inv", a), ("det", a), ("solve", a, a):
+            for name, *args in ("inv", a), ("det", a), ("matrix_rank", a), ("solve", a, a):
                 function = getattr(torch.linalg, name)
                 expected = function(*args)
                 out = torch.zeros_like(expected).to("xla")
-                function(*(arg.to("xla") for arg in args), out=out)
+                options = {"hermitian": True} if name == "matrix_rank" else {}
+                function(*(arg.to("xla") for arg in args), **options, out=out)
                 assert_same(out, expected)
         """,
         MALLOC_PERTURB_="165",

@@ -42,8 +42,19 @@ F.interpolate(T(1, 1, 0, 2), (3, 3), mode="bilinear")
 F.embedding(T(2), T(4, 2))
     embedding(): expected `input` to hold integer indices, got f32[2].
 T(3, 2).index_put((L(2),), T(3))
-    index_put_(): expected `values` f32[3] to broadcast to the elements that `indices` s64[2]
-    select from `input` f32[3,2].
+    index_put_(): expected `values` f32[3] to broadcast to the shape [2, 2] that `indices` select
+    from `input` f32[3,2].
+aten.index_put(T(3, 4, 5, 6), [None, L(2), None, L(2)], T(3, 2, 5))
+    index_put_(): expected `values` f32[3,2,5] to broadcast to the shape [2, 3, 5] that `indices`
+    select from `input` f32[3,4,5,6].
+T(3, 3).index_put((L(2), L(3)), T())
+    index_put_(): expected the indices to broadcast together, got s64[3] after the shape [2].
+T(2).masked_scatter(L(2).byte(), T(2))
+    masked_scatter(): expected `mask` to have dtype pred, got u8[2].
+T(3).index_put((L(2),), L(2))
+    index_put_(): expected `values` to have dtype f32, got s64[2].
+T(0).put(L(1), T(1))
+    put_(): expected no `index` into the empty `input` f32[0], got s64[1].
 T(6).slice_scatter(T(2), 0, 0, 6, 2)
     slice_scatter(): expected `src` to have shape [3], got f32[2].
 T(6).slice_scatter(T(2), 0, 0, 2, 0)

@@ -84,7 +84,7 @@ Status operands_match(const Call& call, const at::Tensor& first) {
   for (size_t i = 1; i < parameters.size(); ++i) {
     const c10::IValue& arg = call.args()[i];
     if (!arg.isTensor() || !arg.toTensor().defined()) continue;
-    if (arg.toTensor().scalar_type() == first.scalar_type() || IsEmpty(arg.toTensor())) continue;
+    if (arg.toTensor().scalar_type() == first.scalar_type()) continue;
     if (RoleOf(call.schema(), i) != Role::kOperand) continue;
     TXS_RETURN_IF_ERROR(kCompare(UserName(parameters[i].name()), arg.toTensor(),
                                  UserName(parameters[0].name()), first));
@@ -92,7 +92,11 @@ Status operands_match(const Call& call, const at::Tensor& first) {
   return OkStatus();
 }
 
-// For the ops of which PyTorch promises that `out` converts nothing.
+// PyTorch's own tests require this error, and the next, of every device.
+Status boolean_mask(const at::Tensor& /*input*/, const at::Tensor& mask) {
+  TXS_RETURN(CheckDtype("mask", mask, at::kBool));
+}
+
 Status exact_out(const Call& call, const at::Tensor& input) {
   for (size_t i = 1; i < call.args().size(); ++i) {
     const c10::Argument& parameter = call.schema().arguments()[i];
@@ -127,6 +131,7 @@ const Export kFunctions = {
     Check<computed_in_floats>("computed_in_floats"),
     Check<operands_match<CheckSameType>>("same_dtype"),
     Check<operands_match<CheckSamePrecision>>("same_precision"),
+    Check<boolean_mask>("boolean_mask"),
     Check<exact_out>("exact_out"),
     Check<fill_value>("fill_value"),
 };

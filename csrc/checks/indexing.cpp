@@ -50,28 +50,56 @@ Status CheckIndices(const at::Tensor& input, const c10::IValue& indices) {
 }
 
 Status put(const at::Tensor& input, const at::Tensor& index, const at::Tensor& source) {
+  TXS_REQUIRE_AS(kIndexError, !IsEmpty(input) || IsEmpty(index),
+                 "expected no `index` into the empty `input` ", Describe(input), ", got ",
+                 Describe(index), ".");
   TXS_REQUIRE_AS(kIndexError, index.numel() == source.numel(), "expected `source` ",
                  Describe(source), " to have as many elements as `index` ", Describe(index), ".");
   TXS_RETURN(CheckDtype("source", source, input.scalar_type()));
 }
 
-// A mask's count is in its values, so only the dimensions after it can be checked.
+// The shape of the elements that `indices` select. A mask's count is in its values, and is -1 here.
+StatusOr<at::DimVector> SelectedShape(const at::Tensor& input, const c10::IValue& indices) {
+  at::DimVector indexed, whole;
+  std::optional<size_t> place;  // Of `indexed` among the dimensions that are kept `whole`.
+  bool has_mask = false;
+  int64_t dim = 0;
+  for (const c10::IValue& entry : indices.toListRef()) {
+    if (!entry.isTensor() || !entry.toTensor().defined()) {
+      whole.push_back(input.size(dim++));
+      continue;
+    }
+    const at::Tensor& index = entry.toTensor();
+    // Indices that do not stand together put their dimensions first.
+    place = !place || *place == whole.size() ? whole.size() : 0;
+    has_mask = has_mask || IsMask(index);
+    dim += IsMask(index) ? index.dim() : 1;
+    if (IsMask(index)) continue;
+    const auto merged = Catching([&] { return at::infer_size_dimvector(indexed, index.sizes()); });
+    TXS_REQUIRE_AS(kIndexError, merged.ok(), "expected the indices to broadcast together, got ",
+                   Describe(index), " after the shape ", at::IntArrayRef(indexed), ".");
+    indexed = *merged;
+  }
+  if (has_mask && indexed.empty()) indexed.push_back(1);
+  if (has_mask && indexed.back() == 1) indexed.back() = -1;
+  whole.append(input.sizes().begin() + dim, input.sizes().end());
+  whole.insert(whole.begin() + place.value_or(0), indexed.begin(), indexed.end());
+  return whole;
+}
+
 Status index_put(const at::Tensor& input, const c10::IValue& indices, const at::Tensor& values) {
   TXS_RETURN_IF_ERROR(CheckIndices(input, indices));
-  const auto list = indices.toListRef();
-  if (list.size() != 1 || !list[0].isTensor()) return OkStatus();
-  const at::Tensor& index = list[0].toTensor();
-  if (!index.defined()) return OkStatus();
-  const bool is_mask = IsMask(index);
-  const int64_t indexed = is_mask ? index.dim() : 1;
-
-  const auto sizes = UpperBounds(input), given = UpperBounds(values);
-  at::DimVector target = is_mask ? at::DimVector{1} : UpperBounds(index);
-  target.append(sizes.begin() + indexed, sizes.end());
-  if (is_mask && given.size() >= target.size()) target[0] = given[given.size() - target.size()];
-  TXS_REQUIRE(at::is_expandable_to(WithoutLeadingOnes(given), target), "expected `values` ",
-              Describe(values), " to broadcast to the elements that `indices` ", Describe(index),
-              " select from `input` ", Describe(input), ".");
+  TXS_RETURN_IF_ERROR(CheckDtype("values", values, input.scalar_type()));
+  TXS_ASSIGN_OR_RETURN(const at::DimVector selected, SelectedShape(input, indices));
+  const at::IntArrayRef given = WithoutLeadingOnes(values.sizes());
+  const auto fits = [](int64_t size, int64_t room) {
+    return size == 1 || size == room || room < 0;
+  };
+  TXS_REQUIRE(given.size() <= selected.size() &&
+                  std::equal(given.rbegin(), given.rend(), selected.rbegin(), fits),
+              "expected `values` ", Describe(values), " to broadcast to the shape ",
+              at::IntArrayRef(selected), " that `indices` select from `input` ", Describe(input),
+              ".");
   return OkStatus();
 }
 

@@ -21,7 +21,7 @@ Status CheckSquareMatrices(const at::Tensor& matrices) {
 // CPU's kernel, which stock falls back to, would read and write outside its tensors.
 Status lu_unpack(const at::Tensor& factors, const at::Tensor& pivots, bool /*unpack_data*/,
                  bool unpack_pivots) {
-  if (!unpack_pivots || factors.dim() < 2 || IsEmpty(factors)) return OkStatus();
+  if (!unpack_pivots || factors.dim() < 2 || IsEmpty(factors) || IsEmpty(pivots)) return OkStatus();
   const at::IntArrayRef batch = factors.sizes().slice(0, factors.dim() - 2);
   TXS_REQUIRE(pivots.dim() > 0 && pivots.sizes().slice(0, pivots.dim() - 1).equals(batch) &&
                   pivots.size(-1) >= std::min(factors.size(-2), factors.size(-1)),

@@ -45,7 +45,15 @@ _ABOUT_THE_STEP = re.compile(
 _UNKNOWN_TARGET = re.compile("No registered implementation|No FFI handler registered|API.version")
 
 # The code that runs inside a kernel, less the parts of PyTorch that install signal handlers.
-_KERNEL_CODE = {"torch", "torch_xla", "torch_xla_status", "sympy", *sys.stdlib_module_names}
+_KERNEL_CODE = {
+    "torch",
+    "torch_xla",
+    "torch_xla_status",
+    "sympy",
+    "typing_extensions",
+    "optree",
+    *sys.stdlib_module_names,
+}
 _SIGNAL_HANDLERS = ("torch.utils.data", "torch.distributed")
 
 

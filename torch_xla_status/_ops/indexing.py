@@ -171,5 +171,9 @@ record(
     name="index_put_",
 )
 record(aten.masked_fill.Scalar, aten.masked_fill.Tensor, checks=[checks.fill_value])
-record(aten.masked_scatter.default, checks=[checks.same_dtype], corrections=[masked_scatter])
+record(
+    aten.masked_scatter.default,
+    checks=[checks.boolean_mask, checks.same_dtype],
+    corrections=[masked_scatter],
+)
 record(aten.gather.out, checks=[checks.exact_out], layer=Layer.NONE)

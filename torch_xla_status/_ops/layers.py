@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 
-from .._C import Guard, Layer, checks
+from .._C import Guard, Layer, checks, methods
 from .degenerate import along_a_scalar, of_nothing
 from .records import Op, aten, record
 
@@ -91,6 +91,8 @@ record(
     checks=[checks.floating, checks.real, checks.batch_norm],
     guard=Guard.OFF,
 )
+# Functionalization takes the running statistics for the first two results.
+record(aten._native_batch_norm_legit.out, layer=Layer.FUNCTIONAL, method=methods.out_overload)
 record(aten.native_batch_norm_backward.default, corrections=[batch_norm_backward])
 # Convolution has no meta kernel under these names.
 record(aten._convolution.default, checks=[checks.convolution], guard=Guard.OFF)

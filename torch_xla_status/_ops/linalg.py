@@ -118,3 +118,13 @@ record(
 )
 record(aten.triangular_solve.default, checks=[checks.floating, checks.same_dtype])
 record(aten.lu_unpack.default, checks=[checks.lu_unpack], guard=Guard.OFF)
+# Stock leaves out the factors, which functionalization would write to hidden `out` tensors.
+record(aten.linalg_slogdet.out, layer=Layer.ENTRY, method=methods.out_overload)
+record(
+    aten.linalg_matrix_rank.out,
+    aten.linalg_matrix_rank.out_tol_tensor,
+    aten.linalg_matrix_rank.atol_rtol_float_out,
+    aten.linalg_matrix_rank.atol_rtol_tensor_out,
+    layer=Layer.ENTRY,
+    method=methods.unwritten_out,
+)

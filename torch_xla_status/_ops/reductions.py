@@ -50,6 +50,21 @@ def integer_scan(op: Op, input: Tensor, dim: int, dtype: torch.dtype | None) -> 
     return op(input.long(), dim, None)
 
 
+def running_maximum(op: Op, input: Tensor, dim: int) -> Any:
+    """Keeps NaN and the last of equal maxima, at any length."""
+    size = input.shape[dim]
+    values = input.movedim(dim, 0)
+    indices = torch.arange(size, device=input.device).view(-1, *[1] * (input.dim() - 1))
+    indices = indices.expand(values.shape)
+    # Each round doubles how far back an element has looked.
+    for step in (2**power for power in range((size - 1).bit_length())):
+        later, earlier = values[step:], values[:-step]
+        stays = (later >= earlier) | (later != later)
+        values = torch.cat([values[:step], later.where(stays, earlier)])
+        indices = torch.cat([indices[:step], indices[step:].where(stays, indices[:-step])])
+    return values.movedim(0, dim).clone(), indices.movedim(0, dim).clone()
+
+
 def count_nonzero(op: Op, input: Tensor, dims: int | list[int] | None) -> Any:
     """Sums a comparison, which has the right shape and dtype."""
     return (input != 0).sum(None if dims == [] else dims, dtype=torch.int64)
@@ -117,7 +132,6 @@ record(
 record(
     aten.argmax.default,
     aten.argmin.default,
-    aten.cummax.default,
     aten.topk.default,
     checks=[checks.real],
     corrections=[along_a_scalar, of_nothing],
@@ -126,6 +140,11 @@ record(
     aten.kthvalue.default,
     checks=[checks.real, checks.kthvalue],
     corrections=[along_a_scalar, of_nothing],
+)
+record(
+    aten.cummax.default,
+    checks=[checks.real],
+    corrections=[along_a_scalar, of_nothing, running_maximum],
 )
 record(aten.aminmax.out, checks=[checks.exact_out], layer=Layer.NONE)
 record(aten.all.dim, aten.any.dim, corrections=[along_a_scalar])
@@ -169,7 +188,7 @@ record(
     aten.norm.ScalarOpt_dim,
     aten.norm.ScalarOpt_dim_dtype,
     checks=[checks.computed_in_floats],
-    corrections=[along_a_scalar, norm],
+    corrections=[along_a_scalar, of_nothing, norm],
 )
 record(
     aten.norm.Scalar,

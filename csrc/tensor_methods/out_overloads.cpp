@@ -1,5 +1,6 @@
-// The `out=` overloads of roll and pooling. Stock's cast the result silently, and without
-// functionalization they call stock's kernels directly, past our checks.
+// Serves an `out=` overload with its functional op. For roll and pooling, stock's overloads cast
+// the result silently, and without functionalization they call its kernels directly, past our
+// checks.
 #include <ATen/native/Resize.h>
 
 #include "checks/tensors.h"
@@ -7,6 +8,19 @@
 
 namespace txs {
 namespace {
+
+StatusOr<torch::jit::Stack> Write(c10::ArrayRef<c10::IValue> results,
+                                  c10::ArrayRef<c10::IValue> outs) {
+  return Catching([&] {
+    for (size_t i = 0; i < outs.size(); ++i) {
+      const at::Tensor &out = outs[i].toTensor(), &result = results[i].toTensor();
+      if (out.is_same(result)) continue;
+      at::native::resize_output_symint(out, result.sym_sizes());
+      out.copy_(result);
+    }
+    return outs.vec();
+  });
+}
 
 // Computes `functional` on the leading arguments and copies its results to the trailing ones.
 StatusOr<torch::jit::Stack> CopyToOut(const Call& call, const std::string& functional) {
@@ -24,14 +38,7 @@ StatusOr<torch::jit::Stack> CopyToOut(const Call& call, const std::string& funct
     TXS_RETURN_IF_ERROR(CheckDtype(parameters[first_out + i].name(), outs[i].toTensor(),
                                    results[i].toTensor().scalar_type()));
   }
-  TXS_RETURN(Catching([&] {
-    for (size_t i = 0; i < outs.size(); ++i) {
-      const at::Tensor &out = outs[i].toTensor(), &result = results[i].toTensor();
-      at::native::resize_output_symint(out, result.sym_sizes());
-      out.copy_(result);
-    }
-    return outs.vec();
-  }));
+  TXS_RETURN(Write(results, outs));
 }
 
 StatusOr<torch::jit::Stack> out_overload(const Call& call) {
@@ -43,7 +50,14 @@ StatusOr<torch::jit::Stack> adaptive_avg_pool3d_backward_out(const Call& call) {
   TXS_RETURN(CopyToOut(call, "aten::_adaptive_avg_pool3d_backward"));
 }
 
+// For an overload that returns a new tensor on xla, and leaves `out` as it was.
+StatusOr<torch::jit::Stack> unwritten_out(const Call& call) {
+  TXS_ASSIGN_OR_RETURN(const torch::jit::Stack results, call.RunStock());
+  TXS_RETURN(Write(results, call.args().back()));
+}
+
 const Export kFunctions = {
+    Method<unwritten_out>("unwritten_out"),
     Method<out_overload>("out_overload"),
     Method<adaptive_avg_pool3d_backward_out>("adaptive_avg_pool3d_backward_out"),
 };
