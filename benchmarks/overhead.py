@@ -61,7 +61,7 @@ def trace_step() -> None:
 
         return measure
 
-    ours, stock = medians({"ours": tracing(False), "stock": tracing(True)}, 31).values()
+    ours, stock = medians({"ours": tracing(False), "stock": tracing(True)}, 101).values()
     print_row("transformer training step", 1e6 * ours, 1e6 * stock, ours / stock)
     compare("its forward and backward, on new shapes", lengthening_step(), 1)
 

@@ -40,6 +40,7 @@ T(4).slice_scatter(L(2), 0, 0, 2), T(4).as_strided_scatter(T(2).double(), [2], [
 torch.view_as_real_copy(T(2, 3).cfloat()).permute(2, 0, 1), F.pad(T(0, 2), (1, 1, 2, 0), value=3)
 V([1, 1, nan, 2, nan, 0]).cummax(0), T(50, 3, 50).floor().cummax(-1), V([False, True]).cummax(0)
 torch.linalg.slogdet(T(2, 3, 3), out=(T(2), T(2)))
+T(1, 0, 5).resize_(1, 0, 5, 1), grad(lambda x: x.as_strided((0, 2), (2, 1)), T(3))
 grad(torch.nn.BatchNorm2d(2).to(device).eval(), T(2, 2, 3, 3))
 """)
 

@@ -28,16 +28,21 @@ auto Catching(Function&& function, Frame frame = Frame::Here()) -> StatusOr<decl
   }
 }
 
+// Read off the schema once, since every call needs them.
+struct OpTraits {
+  bool is_pointwise;  // And functional.
+  bool is_backward;
+};
+
 class Call {
  public:
+  virtual OpTraits traits() const = 0;
   virtual const c10::OperatorHandle& op() const = 0;
   virtual const c10::FunctionSchema& schema() const = 0;
   virtual c10::ArrayRef<c10::IValue> args() const = 0;
 
   // Runs the kernel that would have run without us.
-  StatusOr<torch::jit::Stack> RunStock() const {
-    return Catching([&] { return RunStockOrThrow(args()); });
-  }
+  virtual StatusOr<torch::jit::Stack> RunStock() const = 0;
   virtual torch::jit::Stack RunStockOrThrow(c10::ArrayRef<c10::IValue> args) const = 0;
   // Runs torch_xla's CPU fallback, which shows in its metrics.
   virtual StatusOr<torch::jit::Stack> RunOnCpu() const = 0;

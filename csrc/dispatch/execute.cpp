@@ -97,8 +97,9 @@ StatusOr<Stack> Conform(const Call& call, const Verdict& verdict, Guard guard,
                         StatusOr<Stack> stock) {
   if (stock.ok() && verdict.dtype) {
     const at::Tensor& result = (*stock)[0].toTensor();
-    if (IsDynamic(result)) return stock;
-    if (!result.sizes().equals(verdict.shape)) TXS_RETURN(RunOnCpu(call));
+    const auto sizes = c10::asIntArrayRefSlowOpt(result.sym_sizes());
+    if (!sizes) return stock;
+    if (!sizes->equals(verdict.shape)) TXS_RETURN(RunOnCpu(call));
     if (!HasDtype(result, *verdict.dtype)) stock = RunPromoted(call, *verdict.dtype);
   }
   if (stock.ok()) return stock;

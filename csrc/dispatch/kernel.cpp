@@ -27,23 +27,34 @@ thread_local int depth = 0;
 
 class SiteCall final : public Call {
  public:
-  SiteCall(Site& site, c10::DispatchKeySet keys, c10::ArrayRef<c10::IValue> args)
-      : site_(site), keys_(keys), args_(args) {}
+  // Takes the arguments off `stack`, and its memory with them if they were all that it held.
+  SiteCall(Site& site, c10::DispatchKeySet keys, Stack& stack) : site_(site), keys_(keys) {
+    const auto first = stack.end() - site.schema.arguments().size();
+    args_.append(std::make_move_iterator(first), std::make_move_iterator(stack.end()));
+    stack.erase(first, stack.end());
+    if (stack.empty()) spare_.swap(stack);
+  }
 
+  OpTraits traits() const override { return site_.traits; }
   const c10::OperatorHandle& op() const override { return site_.op; }
-  const c10::FunctionSchema& schema() const override { return site_.op.schema(); }
+  const c10::FunctionSchema& schema() const override { return site_.schema; }
   c10::ArrayRef<c10::IValue> args() const override { return args_; }
   void Count() const override { site_.Count(); }
 
+  StatusOr<Stack> RunStock() const override {
+    return Catching([&] { return RunStockOrThrow(args_); });
+  }
+
   Stack RunStockOrThrow(c10::ArrayRef<c10::IValue> args) const override {
-    Stack stack = args.vec();
+    Stack stack = std::exchange(spare_, {});
+    stack.assign(args.begin(), args.end());
     site_.RunStock(keys_, stack);
     return stack;
   }
 
   StatusOr<Stack> RunOnCpu() const override {
     return Catching([&] {
-      Stack stack = args_.vec();
+      Stack stack = args().vec();
       Fallback().callBoxed(site_.op, keys_, &stack);
       return stack;
     });
@@ -69,7 +80,8 @@ class SiteCall final : public Call {
 
   Site& site_;
   c10::DispatchKeySet keys_;
-  c10::ArrayRef<c10::IValue> args_;
+  c10::SmallVector<c10::IValue, 8> args_;
+  mutable Stack spare_;
 };
 
 // Notes whether `value` is on xla. Returns false if it is symbolic, as only a tracer makes it.
@@ -107,6 +119,9 @@ Status RunChecks(const Record& record, const Call& call) {
 StatusOr<Stack> JudgeAndRun(const Record& record, const Call& call) {
   const bool is_judged = record.guard != Guard::kOff;
   if (!is_judged && record.method) return record.method->method(call);
+  if (!is_judged && !record.has_corrections) {
+    TXS_RETURN(Conform(call, {Verdict::kValid}, record.guard, call.RunStock()));
+  }
   // A correction may depend on the very sizes.
   const std::optional<Signature> signature = SignatureOf(call, record.has_corrections);
   if (!signature) return call.RunStock();
@@ -170,15 +185,18 @@ StatusOr<Stack> Run(const Site& site, const Call& call) {
 }  // namespace
 
 void RunKernel(Site& site, c10::DispatchKeySet keys, Stack& stack) {
-  const size_t arity = site.op.schema().arguments().size();
-  const SiteCall call(site, keys, torch::jit::last(stack, arity));
-  if (!IsOurs(site, call.args())) return site.RunStock(keys, stack);
+  const auto args = torch::jit::last(stack, site.schema.arguments().size());
+  if (!IsOurs(site, args)) return site.RunStock(keys, stack);
 
-  const NormalViewScope scope(site.makes_view ? &call.args()[0].toTensor() : nullptr);
+  const NormalViewScope scope(site.makes_view ? &args[0].toTensor() : nullptr);
+  const SiteCall call(site, keys, stack);
   StatusOr<Stack> results = Run(site, call);
   if (!results.ok()) host::Raise(site.record.name, std::move(results).status());
-  torch::jit::drop(stack, arity);
-  for (c10::IValue& result : *std::move(results)) stack.push_back(std::move(result));
+  if (stack.empty()) {
+    stack = *std::move(results);
+  } else {
+    stack.insert(stack.end(), results->begin(), results->end());
+  }
 }
 
 }  // namespace txs

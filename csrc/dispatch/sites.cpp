@@ -74,7 +74,10 @@ Site::Site(const Record& record, c10::OperatorHandle op, DispatchKey key, Duty d
       op(op),
       key(key),
       duty(duty),
-      makes_view(key != DispatchKey::AutogradXLA && IsFunctionalizedView(op)) {}
+      makes_view(key != DispatchKey::AutogradXLA && IsFunctionalizedView(op)),
+      traits{op.hasTag(at::Tag::pointwise) && !op.schema().hasAnyAliasInfo(),
+             op.schema().name().find("backward") != std::string::npos},
+      schema(op.schema()) {}
 
 void Site::RunStock(c10::DispatchKeySet keys, torch::jit::Stack& stack) {
   try {
@@ -101,8 +104,10 @@ void Site::Count() {
 // Each taking leaves a token in the dispatcher for good, so it is done only when the op's kernels
 // have changed. The kernel taken before is kept, since another thread may be inside it.
 void Site::TakeStock() {
-  const size_t hash = std::hash<std::string>()(op.dumpState());
-  if (std::exchange(kernels_hash_, hash) == hash) return;
+  if (stock_ != nullptr) {  // The import is spared the time.
+    const size_t hash = std::hash<std::string>()(op.dumpState());
+    if (std::exchange(kernels_hash_, hash) == hash) return;
+  }
   stock_ = new c10::SafeKernelFunction(op.getComputedKernelForDispatchKey(key));
 }
 

@@ -31,6 +31,8 @@ class Site {
   const c10::DispatchKey key;
   const Duty duty;
   const bool makes_view;
+  const OpTraits traits;
+  const c10::FunctionSchema& schema;
 
  private:
   std::atomic<const c10::SafeKernelFunction*> stock_ = nullptr;

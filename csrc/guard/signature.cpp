@@ -1,7 +1,6 @@
 #include "guard/signature.h"
 
 #include <ATen/Context.h>
-#include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/util/bit_cast.h>
 #include <torch/csrc/autograd/function.h>
 
@@ -9,7 +8,6 @@
 #include <array>
 #include <cmath>
 
-#include "checks/tensors.h"
 #include "dispatch/arguments.h"
 
 namespace txs {
@@ -34,13 +32,14 @@ bool IsScalar(const c10::Argument& parameter) {
 }
 
 std::optional<at::DimVector> BroadcastShape(const Call& call) {
-  if (!call.op().hasTag(at::Tag::pointwise) || call.schema().hasAnyAliasInfo()) return std::nullopt;
+  if (!call.traits().is_pointwise) return std::nullopt;
   at::DimVector shape;
   bool agree = true;
   ForEachTensor(call.args(), [&](const at::Tensor& tensor) {
-    agree = agree && !IsDynamic(tensor);
+    const auto fixed = c10::asIntArrayRefSlowOpt(tensor.sym_sizes());
+    agree = agree && fixed;
     if (!agree) return;
-    const at::IntArrayRef sizes = tensor.sizes();
+    const at::IntArrayRef sizes = *fixed;
     if (sizes.size() > shape.size()) shape.insert(shape.begin(), sizes.size() - shape.size(), 1);
     int64_t* merged = shape.end() - sizes.size();
     for (const int64_t size : sizes) {
@@ -92,7 +91,8 @@ class KeyWriter {
     if (shape_ == nullptr) {
       key_.Add(*sizes);
     } else {
-      key_.Add(-1 - (sizes->empty() << 2 | (tensor.numel() == 0) << 1 | sizes->equals(*shape_)));
+      const bool is_empty = std::count(sizes->begin(), sizes->end(), 0) > 0;
+      key_.Add(-1 - (sizes->empty() << 2 | is_empty << 1 | sizes->equals(*shape_)));
     }
     key_.Add(static_cast<int64_t>(tensor.scalar_type()) << 8 | IsNumber(tensor) << 1 |
              tensor.is_xla());
@@ -131,8 +131,7 @@ std::optional<Signature> SignatureOf(const Call& call, bool exact_sizes) {
 }
 
 bool IsAutogradsOwn(const Call& call) {
-  return call.schema().name().find("backward") != std::string::npos &&
-         torch::autograd::get_current_node() != nullptr;
+  return call.traits().is_backward && torch::autograd::get_current_node() != nullptr;
 }
 
 }  // namespace txs

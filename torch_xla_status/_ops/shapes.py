@@ -106,11 +106,12 @@ record(aten.roll.out, layer=Layer.FUNCTIONAL, method=methods.out_overload)
 record(aten.view.default, layer=Layer.FUNCTIONAL, checks=[checks.view])
 record(aten.view_copy.default, checks=[checks.view], guard=Guard.OFF)
 # These reach beyond their input, into a storage that a stand-in does not have.
+record(aten.as_strided.default, layer=Layer.ENTRY, checks=[checks.as_strided])
 record(
-    aten.as_strided.default,
     aten.as_strided_copy.default,
     layer=Layer.ENTRY,
     checks=[checks.as_strided],
+    method=methods.as_strided_copy,
 )
 record(aten.as_strided_.default, layer=Layer.NONE)
 record(
