@@ -1,12 +1,13 @@
 # Each target does its own set-up, in $(VENV).
 PYTHON ?= python3
 VENV ?= .venv
+SEED ?= 0
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PJRT_DEVICE ?= CPU
 
 CXX_FILES := $(shell find csrc tests examples torch_xla_status -name '*.cpp' -o -name '*.cc' -o -name '*.h')
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test conformance lint bench clean
 
 demo: $(VENV)/.built
 	$(VENV)/bin/python examples/demo.py
@@ -16,6 +17,10 @@ test: $(VENV)/.built
 	$(VENV)/bin/cmake --build build/cpp-tests
 	build/cpp-tests/status_test
 	$(VENV)/bin/python -m pytest -n 2 -q
+	cd tests && python -m conformance --seed 0 --share 0.1
+
+conformance: $(VENV)/.built
+	cd tests && python -m conformance --seed $(SEED)
 
 lint: $(VENV)/.installed
 	$(VENV)/bin/ruff check

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from models import lengthening_step, transformer_step
-from timing import finish, medians, print_header, print_row, timed
+from timing import finish, medians, print_header, print_row, switched, timed
 from torch_xla.experimental.stablehlo_custom_call import stablehlo_custom_call
 from workloads import MAIN
 
@@ -52,7 +52,7 @@ def trace_step() -> None:
 
     def tracing(stock: bool) -> Callable[[], float]:
         def measure() -> float:
-            with torch_xla_status.disabled() if stock else contextlib.nullcontext():
+            with switched(stock):
                 start = time.perf_counter()
                 parameters = step()
                 seconds = time.perf_counter() - start

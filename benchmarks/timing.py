@@ -5,7 +5,7 @@ import os
 import random
 import statistics
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 os.environ.setdefault("PJRT_DEVICE", "CPU")
@@ -23,6 +23,15 @@ def finish(kept_alive: Iterable[torch.Tensor]) -> None:
     marker = torch.ones((), device="xla") + 1  # A graph's outputs become ready together.
     torch_xla.sync(wait=True)
     marker.item()
+
+
+@contextlib.contextmanager
+def switched(stock: bool) -> Iterator[None]:
+    """Switches for either contender: the pause lets the last graph's threads come to rest."""
+    torch_xla_status.disable()
+    torch_xla_status.enable()
+    with torch_xla_status.disabled() if stock else contextlib.nullcontext():
+        yield
 
 
 def timed(work: Callable[[], Any], stock: bool = False, warm_up: bool = True) -> Timed:

@@ -106,7 +106,7 @@ def test_the_random_state_stays():
     lines("""
     T(3, 3).var(0, correction=-1), T(3).clone().exponential_() * 0
     torch.normal(T(3).bfloat16(), T(3) * 0), F.interpolate(T(0, 1, 2, 2), 3)
-    T(0, 2, dtype=torch.long).softmax(0)
+    T(0, 2, dtype=torch.long).softmax(0), torch.addr(T().double(), T(2), T(3))
     """),
 )
 def test_calls_that_a_meta_kernel_misjudges(expression):

@@ -52,11 +52,14 @@ Status floating(const at::Tensor& input) {
   TXS_RETURN(CheckFloating(Builtin::kNotImplementedError, "input", input));
 }
 
-// CPU has nothing to object to in an empty tensor.
+// For the ops in which CPU has nothing to object to in an empty tensor.
+Status floating_or_empty(const at::Tensor& input) {
+  return IsEmpty(input) ? OkStatus() : floating(input);
+}
+
 Status softmax(const Call& call, const at::Tensor& input) {
-  if (IsEmpty(input)) return OkStatus();
-  TXS_RETURN_IF_ERROR(floating(input));
-  TXS_RETURN(real(call));
+  TXS_RETURN_IF_ERROR(floating_or_empty(input));
+  return IsEmpty(input) ? OkStatus() : real(call);
 }
 
 Status rounded_division(const Call& call) {
@@ -125,6 +128,7 @@ const Export kFunctions = {
     Check<bitwise>("bitwise"),
     Check<integer_index>("integer_index"),
     Check<floating>("floating"),
+    Check<floating_or_empty>("floating_or_empty"),
     Check<softmax>("softmax"),
     Check<rounded_division>("rounded_division"),
     Check<statistic>("statistic"),

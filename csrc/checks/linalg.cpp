@@ -22,9 +22,7 @@ Status CheckSquareMatrices(const at::Tensor& matrices) {
 Status lu_unpack(const at::Tensor& factors, const at::Tensor& pivots, bool /*unpack_data*/,
                  bool unpack_pivots) {
   if (!unpack_pivots || factors.dim() < 2 || IsEmpty(factors) || IsEmpty(pivots)) return OkStatus();
-  const at::IntArrayRef batch = factors.sizes().slice(0, factors.dim() - 2);
-  TXS_REQUIRE(pivots.dim() > 0 && pivots.sizes().slice(0, pivots.dim() - 1).equals(batch) &&
-                  pivots.size(-1) >= std::min(factors.size(-2), factors.size(-1)),
+  TXS_REQUIRE(pivots.dim() >= factors.dim() - 1,
               "expected `LU_pivots` to hold the pivots of each matrix of `LU_data` ",
               Describe(factors), ", got ", Describe(pivots), ".");
   return OkStatus();

@@ -15,6 +15,11 @@ from .records import Op, aten, record
 from .values import Check, Checks
 
 
+def promote_scalar(op: Op, input: Tensor, *rest: Any) -> Any:
+    """Lets a 0-d `input` widen the result, as it does on CPU but not in the meta kernel."""
+    return op(input.reshape(1), *rest) if input.dim() == 0 else None
+
+
 def inv_ex(op: Op, input: Tensor, check_errors: bool) -> Any:
     """Gives `info` one element for each matrix."""
     if check_errors:
@@ -75,7 +80,7 @@ record(aten.bmm.default, checks=[checks.bmm])
 record(aten.baddbmm.default, checks=[checks.baddbmm])
 record(aten.addmm.default, checks=[checks.addmm])
 record(aten.dot.default, checks=[checks.dot])
-record(aten.addr.default)
+record(aten.addr.default, corrections=[promote_scalar])
 record(aten.einsum.default, layer=Layer.ENTRY, method=methods.einsum, guard=Guard.ON)
 record(aten.trace.default, guard=Guard.AFTER_STOCK, corrections=[of_nothing])
 record(

@@ -53,4 +53,4 @@ record(aten.uniform_.default, checks=[checks.uniform])
 record(
     aten.random_.default, aten.random_.to, getattr(aten.random_, "from"), guard=Guard.AFTER_STOCK
 )
-record(aten.normal_.default, checks=[checks.floating])
+record(aten.normal_.default, checks=[checks.floating_or_empty])

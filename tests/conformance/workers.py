@@ -1,0 +1,88 @@
+"""Runs cases in forked processes, so that a crash or a hang fails one case and not the run."""
+
+import multiprocessing
+import os
+import resource
+import time
+import warnings
+from multiprocessing.connection import wait
+
+import torch
+
+from .judge import Outcome, ask_cpu, is_fair, judge, summarize
+
+SECONDS_A_CASE = 90
+
+
+def run_case(case, report):
+    """Reports the inputs once CPU has answered, and returns None if it cannot judge them."""
+    try:
+        trial = case.draw()
+    except Exception:  # The op has no sample that this kind of case could be made from.
+        return None
+    expected = ask_cpu(trial)
+    if not is_fair(trial, expected):
+        return None
+    report(summarize(trial.inputs))
+    return judge(trial, expected, dtypes_were_changed=case.kind == "mixed")
+
+
+def _work(cases, run, pipe):
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    warnings.simplefilter("ignore")
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    torch.zeros(1).to("xla")  # Autograd counts the devices once, at the first backward().
+    for case in cases:
+        pipe.send(run(case, pipe.send))
+
+
+class _Worker:
+    def __init__(self, cases, run):
+        self.cases, self.inputs, self.since = list(cases), None, time.monotonic()
+        self.pipe, theirs = multiprocessing.Pipe(duplex=False)
+        context = multiprocessing.get_context("fork")
+        self.process = context.Process(target=_work, args=(cases, run, theirs), daemon=True)
+        self.process.start()
+        theirs.close()
+
+    def finish_case(self, outcome):
+        case, inputs = self.cases.pop(0), self.inputs
+        self.inputs, self.since = None, time.monotonic()
+        # Without inputs, CPU could not judge the case, or died of it.
+        return [(case, inputs, outcome)] if inputs is not None else []
+
+    def stop(self):
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+
+
+def run_all(batches, jobs, run=run_case, seconds=SECONDS_A_CASE):
+    """Yields (case, inputs, outcome). Each batch starts in a new process, with cold caches."""
+    waiting, workers = [batch for batch in batches if batch], []
+    while waiting or workers:
+        while waiting and len(workers) < jobs:
+            workers.append(_Worker(waiting.pop(0), run))
+        ready = wait([worker.pipe for worker in workers], timeout=1)
+        for worker in list(workers):
+            death = None
+            if worker.pipe in ready:
+                try:
+                    message = worker.pipe.recv()
+                except EOFError:
+                    worker.process.join()
+                    death = Outcome("crash", f"exit code {worker.process.exitcode}")
+                else:
+                    if isinstance(message, str):
+                        worker.inputs = message
+                    else:
+                        yield from worker.finish_case(message)
+            elif time.monotonic() - worker.since > seconds:
+                death = Outcome("hang", f"over {seconds} s")
+            if death:
+                yield from worker.finish_case(death)
+            if death or not worker.cases:
+                worker.stop()
+                workers.remove(worker)
+                if worker.cases:
+                    waiting.insert(0, worker.cases)

@@ -1,0 +1,49 @@
+"""The conformance suite's own machinery. `make test` runs a slice of its cases after pytest."""
+
+from support import run_script
+
+
+def test_a_crash_or_a_hang_fails_one_case():
+    output = run_script(
+        """
+        import os, time
+        from conformance.judge import Outcome
+        from conformance.workers import run_all
+        def run(case, report):
+            if case == "dies on cpu":
+                os.abort()
+            report("inputs")
+            {"aborts": os.abort, "hangs": lambda: time.sleep(60)}.get(case, int)()
+            return Outcome()
+        cases = ["first", "aborts", "dies on cpu", "hangs", "last"]
+        print([(case, outcome.fault) for case, _, outcome in run_all([cases], 1, run, seconds=3)])
+        """
+    )
+    assert output == "[('first', ''), ('aborts', 'crash'), ('hangs', 'hang'), ('last', '')]\n"
+
+
+def test_stocks_faults_are_found():
+    output = run_script(
+        """
+        import torch_xla_status
+        from conformance.known import Known, run_example
+        from conformance.workers import run_all
+        torch_xla_status.disable()
+        examples = [
+            "T(2).roll(1)", "T(2, 3).amax()",
+            "F.avg_pool2d(T(1, 2, 2), 3)", "T(2).bool().floor()", "T(0, 3).roll(1, 0)",
+        ]
+        batch = [Known("", example, "") for example in examples]
+        print([outcome.fault for *_, outcome in run_all([batch], 1, run_example)])
+        """
+    )
+    assert output == "['', 'wrong', 'missed', 'late', 'crash']\n"
+
+
+def test_the_table_of_limits_is_current():
+    run_script(
+        """
+        from conformance.known import LIMITS, with_current_table
+        assert with_current_table(LIMITS.read_text()) == LIMITS.read_text()
+        """
+    )
