@@ -116,7 +116,7 @@ KNOWN = [
     ),
     Known(
         "bf16 and f16 are rounded at other steps than on CPU.",
-        "(T(512) * 9).bfloat16() // V([0.3]).bfloat16()",
+        "F.conv_transpose1d(T(1, 64, 4).half(), T(64, 4, 4).half() / 3)",
         r"conv.* add(bmm|mm|mv|r|cmul|cdiv).* baddbmm (bi)?linear __rmod__ remainder fmod "
         r"floor_divide div\..*_rounding (masked\.)?cum(sum|prod) .*trap(ezoid|z) lerp",
         "dtypes mixed",
