@@ -48,6 +48,7 @@ def add_record(
     method: Function | None,
     guard: Guard,
     has_corrections: bool,
+    updates_with: str,
     /,
 ) -> None: ...
 def completed_table() -> list[tuple[str, Layer]]: ...

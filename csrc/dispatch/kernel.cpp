@@ -9,6 +9,7 @@
 #include "dispatch/host.h"
 #include "dispatch/inference_views.h"
 #include "dispatch/lru_cache.h"
+#include "dispatch/updates.h"
 #include "guard/signature.h"
 #include "guard/verdict.h"
 
@@ -186,6 +187,9 @@ StatusOr<Stack> Run(const Site& site, const Call& call) {
 
 void RunKernel(Site& site, c10::DispatchKeySet keys, Stack& stack) {
   const auto args = torch::jit::last(stack, site.schema.arguments().size());
+  if (site.duty == Site::Duty::kUpdate) {
+    return IsPlainUpdate(args) ? Update(*site.updates_with, stack) : site.RunStock(keys, stack);
+  }
   if (!IsOurs(site, args)) return site.RunStock(keys, stack);
 
   const NormalViewScope scope(site.makes_view ? &args[0].toTensor() : nullptr);

@@ -30,12 +30,14 @@ std::vector<DispatchKey> KeysOf(Layer layer) {
 }
 
 void AddSites(const Record& record) {
-  const c10::OperatorHandle op = FindOp(record);
+  const c10::OperatorHandle op = FindOp(record.name);
   for (const DispatchKey key : KeysOf(record.layer)) {
     sites.emplace_back(record, op, key, Site::Duty::kRecord);
   }
   if (record.layer == Layer::kEntry || record.layer == Layer::kFunctional) return;
-  if (IsFunctionalizedOut(op)) {
+  if (!record.updates_with.empty()) {
+    sites.emplace_back(record, op, DispatchKey::Functionalize, Site::Duty::kUpdate);
+  } else if (IsFunctionalizedOut(op)) {
     sites.emplace_back(record, op, DispatchKey::Functionalize, Site::Duty::kOut);
   } else if (IsFunctionalizedView(op)) {
     sites.emplace_back(record, op, DispatchKey::Functionalize, Site::Duty::kView);
@@ -77,7 +79,9 @@ Site::Site(const Record& record, c10::OperatorHandle op, DispatchKey key, Duty d
       makes_view(key != DispatchKey::AutogradXLA && IsFunctionalizedView(op)),
       traits{op.hasTag(at::Tag::pointwise) && !op.schema().hasAnyAliasInfo(),
              op.schema().name().find("backward") != std::string::npos},
-      schema(op.schema()) {}
+      schema(op.schema()),
+      updates_with(duty == Duty::kUpdate ? std::optional(FindOp(record.updates_with))
+                                         : std::nullopt) {}
 
 void Site::RunStock(c10::DispatchKeySet keys, torch::jit::Stack& stack) {
   try {

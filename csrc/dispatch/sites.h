@@ -13,7 +13,7 @@ namespace txs {
 class Site {
  public:
   // Which part of the op's handling happens here.
-  enum class Duty { kRecord, kOut, kView };
+  enum class Duty { kRecord, kOut, kView, kUpdate };
 
   Site(const Record& record, c10::OperatorHandle op, c10::DispatchKey key, Duty duty);
 
@@ -33,6 +33,7 @@ class Site {
   const bool makes_view;
   const OpTraits traits;
   const c10::FunctionSchema& schema;
+  const std::optional<c10::OperatorHandle> updates_with;
 
  private:
   std::atomic<const c10::SafeKernelFunction*> stock_ = nullptr;

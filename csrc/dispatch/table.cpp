@@ -46,7 +46,7 @@ std::vector<Function>& Functions() {
 }
 
 Status AddRecord(Record record) {
-  TXS_ASSIGN_OR_RETURN(const c10::OperatorHandle op, Catching([&] { return FindOp(record); }));
+  TXS_ASSIGN_OR_RETURN(const c10::OperatorHandle op, Catching([&] { return FindOp(record.name); }));
   for (const Function& check : record.checks) {
     TXS_REQUIRE(check.check != nullptr, "`", check.name, "` is a method, not a check.");
     TXS_RETURN_IF_ERROR(CheckFits(check, op.schema()));
@@ -85,10 +85,10 @@ void CompleteTable() {
 
 const std::deque<Record>& Table() { return records; }
 
-c10::OperatorHandle FindOp(const Record& record) {
-  const c10::OperatorName name = torch::jit::parseName(record.name);
-  return c10::Dispatcher::singleton().findSchemaOrThrow(name.name.c_str(),
-                                                        name.overload_name.c_str());
+c10::OperatorHandle FindOp(const std::string& name) {
+  const c10::OperatorName parsed = torch::jit::parseName(name);
+  return c10::Dispatcher::singleton().findSchemaOrThrow(parsed.name.c_str(),
+                                                        parsed.overload_name.c_str());
 }
 
 bool IsFunctionalizedView(const c10::OperatorHandle& op) {

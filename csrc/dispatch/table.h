@@ -28,6 +28,7 @@ struct Record {
   std::optional<Function> method = std::nullopt;
   Guard guard = Guard::kOn;
   bool has_corrections = false;
+  std::string updates_with = {};  // The functional form of an op that updates.h serves.
 };
 
 // Fails if the op is unknown or has a record already, or if the record does not fit its schema.
@@ -38,7 +39,7 @@ void CompleteTable();
 
 const std::deque<Record>& Table();
 
-c10::OperatorHandle FindOp(const Record& record);
+c10::OperatorHandle FindOp(const std::string& name);
 
 // Functionalization rewrites these two kinds of op, so they are also met before it does.
 bool IsFunctionalizedView(const c10::OperatorHandle& op);

@@ -113,3 +113,10 @@ record(
     checks=[checks.real],
     values=divisor_is_not_zero,
 )
+record(aten.add_.Tensor, updates_with=aten.add.Tensor)
+record(aten.sub_.Tensor, updates_with=aten.sub.Tensor)
+record(aten.mul_.Tensor, updates_with=aten.mul.Tensor)
+record(aten.div_.Tensor, updates_with=aten.div.Tensor)
+record(aten.lerp_.Scalar, updates_with=aten.lerp.Scalar)
+record(aten.addcmul_.default, updates_with=aten.addcmul.default)
+record(aten.addcdiv_.default, updates_with=aten.addcdiv.default)

@@ -34,6 +34,8 @@ class Record:
     method: _C.Function | None = None
     guard: Guard = Guard.ON
     corrections: Sequence[Correction] = ()
+    # For in-place arithmetic: the functional op that serves a plain call, with no rehearsal.
+    updates_with: OpOverload | None = None
     values: ValueRule | None = None
     values_after: OpOverload | None = None  # The value rule holds only right after this op.
     # Functions of torch.nn.functional that pass their arguments on, and so lend the op their name.
@@ -84,8 +86,15 @@ def record(*ops: OpOverload, **fields: Any) -> None:
         if not isinstance(op, OpOverload):
             raise TypeError(f"expected an overload such as aten.roll.default, got {op!r}")
         new = dataclasses.replace(_default(op), **fields)
+        functional = new.updates_with.name() if new.updates_with else ""
         _C.add_record(
-            op.name(), new.layer, new.checks, new.method, new.guard, bool(new.corrections)
+            op.name(),
+            new.layer,
+            new.checks,
+            new.method,
+            new.guard,
+            bool(new.corrections),
+            functional,
         )
         RECORDS[op] = new
 
