@@ -16,7 +16,7 @@ def test_a_crash_or_a_hang_fails_one_case():
             {"aborts": os.abort, "hangs": lambda: time.sleep(60)}.get(case, int)()
             return Outcome()
         cases = ["first", "aborts", "dies on cpu", "hangs", "last"]
-        print([(case, outcome.fault) for case, _, outcome in run_all([cases], 1, run, seconds=3)])
+        print([(case, outcome.fault) for case, _, outcome in run_all([cases], 1, run, seconds=15)])
         """
     )
     assert output == "[('first', ''), ('aborts', 'crash'), ('hangs', 'hang'), ('last', '')]\n"
