@@ -2,14 +2,21 @@
 
 # ruff: noqa: F401
 from . import (
+    activations,
+    arithmetic,
+    clamping,
+    convolution,
+    extrema,
     indexing,
-    layers,
     linalg,
     losses,
+    normalization,
+    norms,
     pointwise,
     pooling,
     random,
     reductions,
+    resampling,
     shapes,
     storage,
 )

@@ -31,3 +31,12 @@ def of_nothing(op: Op, input: Tensor, *rest: Any) -> Any:
 
     result = op(*pytree.tree_map_only(Tensor, blank, (input, *rest)))
     return pytree.tree_map(lambda tensor: tensor.to(input.device), result)
+
+
+def every_dim(input: Tensor) -> list[int]:
+    return list(range(input.dim()))
+
+
+def over_no_named_dim(op: Op, input: Tensor, dims: list[int] | None, *rest: Any) -> Any:
+    """Reduces every dimension when `dim` is empty."""
+    return op(input, every_dim(input), *rest) if dims == [] and input.dim() else None

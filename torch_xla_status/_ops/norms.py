@@ -1,0 +1,76 @@
+"""Norms and distances."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._C import checks
+from .degenerate import along_a_scalar, every_dim, of_nothing
+from .records import Op, aten, record
+
+
+def norm(
+    op: Op,
+    input: Tensor,
+    order: float | None,
+    dims: list[int] | None,
+    keepdim: bool,
+    dtype: torch.dtype | None = None,
+) -> Any:
+    """Computes the infinity norms and the 0 norm, and norms over no named dimension."""
+    if order not in (0, math.inf, -math.inf):
+        if dims == [] and input.dim():
+            return torch.linalg.vector_norm(input, order or 2, None, keepdim, dtype=dtype)
+        return None
+    size, dims = input.to(dtype or input.dtype).abs(), dims or every_dim(input)
+    if order == 0:
+        return (size != 0).sum(dims, keepdim).to(size.dtype)
+    # XLA's maximum drops NaN, and its minimum starts from the largest finite number.
+    if order == math.inf:
+        extreme = size.amax(dims, keepdim)
+    else:
+        extreme = size.amin(dims, keepdim).where(size.isfinite().sum(dims, keepdim) > 0, math.inf)
+    return extreme.where(size.isnan().sum(dims, keepdim) == 0, math.nan)
+
+
+def whole_norm(op: Op, input: Tensor, order: float | None, dtype: Any = None) -> Any:
+    """Computes the infinity norms and the 0 norm."""
+    return norm(op, input, order, None, False, dtype)
+
+
+def pdist(op: Op, input: Tensor, order: float) -> Any:
+    """Computes the infinity norm and the 0 norm."""
+    if order not in (0, math.inf) or input.numel() == 0:
+        return None
+    first, second = torch.triu_indices(len(input), len(input), 1, device="cpu").to(input.device)
+    return torch.linalg.vector_norm(input[first] - input[second], order, 1)
+
+
+def cdist(op: Op, left: Tensor, right: Tensor, order: float, mode: int | None) -> Any:
+    """Broadcasts the batch, and computes the infinity norm and the 0 norm."""
+    if left.shape[:-2] == right.shape[:-2] and order not in (0, math.inf):
+        return None
+    return torch.linalg.vector_norm(left.unsqueeze(-2) - right.unsqueeze(-3), order, -1)
+
+
+record(
+    aten.linalg_vector_norm.default,
+    checks=[checks.statistic],
+    corrections=[along_a_scalar, of_nothing, norm],
+)
+record(
+    aten.norm.ScalarOpt_dim,
+    aten.norm.ScalarOpt_dim_dtype,
+    checks=[checks.computed_in_floats],
+    corrections=[along_a_scalar, of_nothing, norm],
+)
+record(
+    aten.norm.Scalar,
+    aten.norm.ScalarOpt_dtype,
+    checks=[checks.computed_in_floats],
+    corrections=[whole_norm],
+)
+record(aten._pdist_forward.default, corrections=[pdist])
+record(aten._cdist_forward.default, checks=[checks.same_precision], corrections=[cdist])
