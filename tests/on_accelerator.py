@@ -3,7 +3,7 @@
 import random
 
 import pytest
-import test_corrections
+import stock_faults
 import test_modes
 import test_op_errors
 import test_pool_values
@@ -45,7 +45,7 @@ def test_pooling_is_right(seed):
     assert metrics.executed_fallback_ops() == []
 
 
-@pytest.mark.parametrize("expression", test_corrections.WRONG_ON_STOCK)
+@pytest.mark.parametrize("expression", stock_faults.ON_EVERY_DEVICE)
 def test_corrections_are_right(expression):
     assert_same(evaluate(expression, "xla"), evaluate(expression, "cpu"), at_least=1e-4)
 
@@ -61,6 +61,9 @@ def test_errors_are_the_same(expression, message):
         ("grad(lambda x: F.max_pool2d(x, 3, 2, 1), T(1, 2, 8, 8))[0]", True),
         ("grad(lambda x: F.avg_pool2d(x, 5), T(1, 2, 10, 10))[0]", True),
         ("F.max_unpool2d(T(1, 1, 1, 1), L(1, 1, 1, 1), 2)", True),
+        ("grad(lambda x: F.relu6(x).detach().maximum(x.relu()).clamp(-1, 1), T(4))[0]", True),
+        ("F.interpolate(T(1, 1, 9, 9), 33, mode='bilinear')", True),
+        ("grad(lambda x: F.interpolate(x, scale_factor=2.0), T(1, 1, 4, 4))[0]", True),
         ("F.max_pool2d(T(1, 2, 8, 8), 2, dilation=2)", False),
         ("F.avg_pool2d(T(1, 2, 8, 8), 2, divisor_override=3)", False),
     ],

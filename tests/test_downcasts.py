@@ -12,6 +12,8 @@ def test_32_bit_longs():
         for expression in [
             "V([3, 4]).int().cumsum(0), T(2, 3).count_nonzero(), V([3, 4]).erf()",
             "torch.where(T(2) > 0, V([3, 4]), T(2)), V([1, 4]).sqrt()",
+            "V([2**24 + 1]) // 3, T(2, 3).max(1)[1] // 2",
+            "T(4).topk(2)[1] // V([1, 2]), V([-5]) >> 1",
             "T(5).masked_scatter(T(5) > 0, T(5, 5))",
             "F.max_pool2d(T(1, 4, 4), 2, return_indices=True)[1].float()",
             "grad(lambda x: F.max_pool2d(x, 2), T(1, 4, 4))",
@@ -32,6 +34,7 @@ def test_floats_held_as_bf16():
             x = data(2, dtype=dtype)
             assert_same(stablehlo_custom_call([x.to("xla")], "Sharding", [[2]], [dtype]), x)
             assert_matches_cpu(f"F.max_pool2d(T(1, 4, 4, dtype={dtype}), 2, return_indices=True)")
+            assert_matches_cpu(f"T(4, dtype={dtype}).relu().max(0), T(4, dtype={dtype}) // 2")
         linear = "F.linear(T(2, 3), T(4, 3), T(4){})"
         mixed = evaluate(linear.format(".bfloat16()"), "xla")
         assert_same(mixed.float(), evaluate(linear.format(""), "cpu"), at_least=0.03)

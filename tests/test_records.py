@@ -48,8 +48,8 @@ def test_every_exported_function_has_a_record():
         ),
         (
             aten.linear.default,
-            {"layer": Layer.ENTRY, "corrections": [print]},
-            "corrections run only at the backend, on an op without a method.",
+            {"layer": Layer.FUNCTIONAL, "corrections": [print]},
+            "corrections run only at the backend or the entry, on an op without a method.",
         ),
         (aten.sin.default, {}, "the table is in use; add the record in torch_xla_status/_ops."),
     ],

@@ -49,6 +49,7 @@ def add_record(
     guard: Guard,
     has_corrections: bool,
     updates_with: str,
+    autocasts: bool,
     /,
 ) -> None: ...
 def completed_table() -> list[tuple[str, Layer]]: ...

@@ -72,9 +72,35 @@ Status mm(const at::Tensor& input, const at::Tensor& other) {
   TXS_RETURN(CheckNotIntegerWithFloat(input, other));
 }
 
+Status grouped_mm(const at::Tensor& input, const at::Tensor& mat2,
+                  const std::optional<at::Tensor>& offs, const std::optional<at::Tensor>& bias,
+                  std::optional<int64_t> out_dtype) {
+  const auto a = UpperBounds(input), b = UpperBounds(mat2);
+  const auto operands = [&] { return StrCat(Describe(input), " and ", Describe(mat2), "."); };
+  TXS_REQUIRE(std::min(a.size(), b.size()) >= 2 && std::max(a.size(), b.size()) <= 3,
+              "expected operands of 2 or 3 dimensions, got ", operands());
+  TXS_REQUIRE(input.is_floating_point() && input.scalar_type() == mat2.scalar_type(),
+              "expected operands of the same floating-point dtype, got ", operands());
+  TXS_REQUIRE(a.back() == b.end()[-2], "expected matrices that can be multiplied, got ",
+              operands());
+  TXS_RETURN_IF_ERROR(CheckOnXla("input", input));
+  TXS_RETURN_IF_ERROR(CheckOnXla("mat2", mat2));
+  TXS_REQUIRE(!bias || !bias->defined(), "expected no `bias`, got ", Describe(*bias), ".");
+  TXS_REQUIRE(!out_dtype || static_cast<at::ScalarType>(*out_dtype) == input.scalar_type(),
+              "expected `out_dtype` to be that of the operands, ", operands());
+  const bool is_batched = a.size() == 3 && b.size() == 3;
+  TXS_REQUIRE(is_batched != (offs && offs->defined()),
+              "expected `offs` if and only if an operand has 2 dimensions, got ", operands());
+  if (is_batched) TXS_RETURN(CheckProduct(3, "input", input, "mat2", mat2));
+  TXS_RETURN_IF_ERROR(CheckRank("offs", *offs, 1));
+  TXS_RETURN_IF_ERROR(CheckDtype("offs", *offs, at::kInt));
+  if (a.size() == b.size()) return OkStatus();
+  TXS_RETURN(CheckShape("offs", *offs, {(a.size() == 3 ? a : b)[0]}));
+}
+
 const Export kFunctions = {
     Check<bmm>("bmm"), Check<baddbmm>("baddbmm"), Check<addmm>("addmm"),
-    Check<dot>("dot"), Check<mm>("mm"),
+    Check<dot>("dot"), Check<mm>("mm"),           Check<grouped_mm>("grouped_mm"),
 };
 
 }  // namespace

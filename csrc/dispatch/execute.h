@@ -10,7 +10,7 @@ namespace txs {
 Status Refuse(Status refusal, std::optional<StatusOr<torch::jit::Stack>> stock);
 
 // Runs the op's correction, if it has one for these arguments.
-StatusOr<std::optional<torch::jit::Stack>> Correct(const Call& call);
+StatusOr<std::optional<torch::jit::Stack>> Correct(const Call& call, bool at_entry);
 
 // Holds what stock made of a call against the verdict. A result of the wrong dtype is computed
 // again from promoted operands. A valid call that stock refuses or misshapes goes to the CPU.

@@ -5,6 +5,7 @@
 
 #include "checks/tensors.h"
 #include "dispatch/arguments.h"
+#include "dispatch/autocast.h"
 #include "dispatch/execute.h"
 #include "dispatch/host.h"
 #include "dispatch/inference_views.h"
@@ -123,8 +124,7 @@ StatusOr<Stack> JudgeAndRun(const Record& record, const Call& call) {
   if (!is_judged && !record.has_corrections) {
     TXS_RETURN(Conform(call, {Verdict::kValid}, record.guard, call.RunStock()));
   }
-  // A correction may depend on the very sizes.
-  const std::optional<Signature> signature = SignatureOf(call, record.has_corrections);
+  const std::optional<Signature> signature = SignatureOf(call, /*exact_sizes=*/false);
   if (!signature) return call.RunStock();
 
   std::optional<StatusOr<Stack>> attempt;
@@ -137,8 +137,9 @@ StatusOr<Stack> JudgeAndRun(const Record& record, const Call& call) {
 
   // A correction that declines a call declines every call of its signature.
   std::optional<Stack> corrected;
-  if (known ? verdict.is_corrected : record.has_corrections) {
-    TXS_ASSIGN_OR_RETURN(corrected, Correct(call));
+  const bool has_fixed_sizes = host::CurrentExport() != host::Exporting::kDynamic;
+  if (known ? verdict.is_corrected : record.has_corrections && has_fixed_sizes) {
+    TXS_ASSIGN_OR_RETURN(corrected, Correct(call, record.layer == Layer::kEntry));
     verdict.is_corrected = corrected.has_value();
   }
   if (!known) verdicts.Insert(signature->key, verdict);
@@ -169,7 +170,7 @@ StatusOr<Stack> Run(const Site& site, const Call& call) {
   if (site.duty == Site::Duty::kOut) return JudgeOutAndRun(call);
 
   if (record.layer != Layer::kBackend) {
-    if (record.method) return JudgeAndRun(record, call);
+    if (record.method || record.has_corrections) return JudgeAndRun(record, call);
     // With nothing else to do here, the op is met for checked() to see it whole.
     if (record.checks.empty() && host::IsObserving()) TXS_RETURN_IF_ERROR(host::Observe(call, {}));
     return call.RunStock();
@@ -190,6 +191,7 @@ void RunKernel(Site& site, c10::DispatchKeySet keys, Stack& stack) {
   if (site.duty == Site::Duty::kUpdate) {
     return IsPlainUpdate(args) ? Update(*site.updates_with, stack) : site.RunStock(keys, stack);
   }
+  if (site.duty == Site::Duty::kAutocast) return Autocast(site.op, keys, stack);
   if (!IsOurs(site, args)) return site.RunStock(keys, stack);
 
   const NormalViewScope scope(site.makes_view ? &args[0].toTensor() : nullptr);

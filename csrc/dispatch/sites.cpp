@@ -34,6 +34,8 @@ void AddSites(const Record& record) {
   for (const DispatchKey key : KeysOf(record.layer)) {
     sites.emplace_back(record, op, key, Site::Duty::kRecord);
   }
+  if (record.autocasts)
+    sites.emplace_back(record, op, DispatchKey::AutocastXLA, Site::Duty::kAutocast);
   if (record.layer == Layer::kEntry || record.layer == Layer::kFunctional) return;
   if (!record.updates_with.empty()) {
     sites.emplace_back(record, op, DispatchKey::Functionalize, Site::Duty::kUpdate);

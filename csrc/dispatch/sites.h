@@ -13,7 +13,7 @@ namespace txs {
 class Site {
  public:
   // Which part of the op's handling happens here.
-  enum class Duty { kRecord, kOut, kView, kUpdate };
+  enum class Duty { kRecord, kOut, kView, kUpdate, kAutocast };
 
   Site(const Record& record, c10::OperatorHandle op, c10::DispatchKey key, Duty duty);
 

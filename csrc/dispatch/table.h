@@ -29,6 +29,7 @@ struct Record {
   Guard guard = Guard::kOn;
   bool has_corrections = false;
   std::string updates_with = {};  // The functional form of an op that updates.h serves.
+  bool autocasts = false;
 };
 
 // Fails if the op is unknown or has a record already, or if the record does not fit its schema.

@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "dispatch/arguments.h"
+#include "dispatch/host.h"
 
 namespace txs {
 namespace {
@@ -119,7 +120,8 @@ std::optional<Signature> SignatureOf(const Call& call, bool exact_sizes) {
   auto& [key, shape] = *signature;
   shape = BroadcastShape(call);
   key.Add(reinterpret_cast<intptr_t>(&call.schema()));
-  key.Add(static_cast<int64_t>(c10::get_default_dtype_as_scalartype()) << 2 |
+  key.Add(static_cast<int64_t>(c10::get_default_dtype_as_scalartype()) << 4 |
+          static_cast<int>(host::CurrentExport()) << 2 |
           at::globalContext().deterministicAlgorithms() << 1 | IsAutogradsOwn(call));
   KeyWriter writer(key, shape && !exact_sizes ? &*shape : nullptr);
   const auto args = call.args();

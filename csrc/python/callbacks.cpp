@@ -13,6 +13,8 @@
 namespace torch::jit {
 // Its header takes half a minute to compile.
 TORCH_PYTHON_API pybind11::object toPyObject(c10::IValue value);
+TORCH_PYTHON_API c10::IValue toIValue(pybind11::handle object, const c10::TypePtr& type,
+                                      std::optional<int32_t> size);
 }  // namespace torch::jit
 
 namespace txs {
@@ -24,9 +26,14 @@ using torch::jit::Stack;
 std::atomic<int> observers = 0;
 
 // Below functionalization, views and in-place ops do not work on xla tensors. For as long as this
-// lives they do, on the tensors that it has wrapped. Autocast, autograd and the profiler stay out.
+// lives they do, on the tensors that it has wrapped. Autocast and the profiler stay out.
 class AboveFunctionalization {
  public:
+  explicit AboveFunctionalization(bool with_autograd = false)
+      : keys_(outer_.included_,
+              outer_.excluded_.remove(c10::DispatchKey::Functionalize) | c10::default_excluded_set |
+                  (with_autograd ? c10::DispatchKeySet() : c10::autograd_dispatch_keyset)) {}
+
   py::tuple Arguments(const Call& call) const {
     const auto& parameters = call.schema().arguments();
     py::tuple converted(parameters.size());
@@ -40,10 +47,18 @@ class AboveFunctionalization {
     return converted;
   }
 
-  std::vector<at::Tensor> RunStock(const Call& call) const {
+  // `changed` has new arguments, by their names in the schema.
+  std::vector<at::Tensor> RunStock(const Call& call, const py::dict& changed) const {
+    Stack args = call.args().vec();
+    for (const auto [name, value] : changed) {
+      const int position = call.schema().argumentIndexWithName(name.cast<std::string>()).value();
+      const c10::TypePtr& type = call.schema().arguments()[position].real_type();
+      args[position] = MapTensors(torch::jit::toIValue(value, type, std::nullopt),
+                                  [&](const at::Tensor& t) { return Unwrap(t); });
+    }
     const Stack stack = [&] {
       const c10::impl::ForceDispatchKeyGuard below(outer_);
-      return call.RunStockOrThrow(call.args());
+      return call.RunStockOrThrow(args);
     }();
     std::vector<at::Tensor> results;
     for (const c10::IValue& result : stack) results.push_back(Wrap(result.toTensor()));
@@ -62,13 +77,16 @@ class AboveFunctionalization {
       for (const py::handle element : result) tensors.push_back(Result(element).toTensor());
       return tensors;
     }
-    const auto tensor = result.cast<at::Tensor>();
+    return Unwrap(result.cast<at::Tensor>());
+  }
+
+ private:
+  at::Tensor Unwrap(const at::Tensor& tensor) const {
     if (!was_below_ || !functional::isFunctionalTensor(tensor)) return tensor;
     functional::sync(tensor);
     return functional::from_functional_tensor(tensor);
   }
 
- private:
   at::Tensor Wrap(const at::Tensor& tensor) const {
     const bool bare = was_below_ && tensor.is_xla() && !functional::isFunctionalTensor(tensor);
     return bare ? functional::to_functional_tensor(tensor) : tensor;
@@ -77,9 +95,7 @@ class AboveFunctionalization {
   const at::DisableRecordFunctionGuard no_profiler_;
   const c10::impl::LocalDispatchKeySet outer_ = c10::impl::tls_local_dispatch_key_set();
   const bool was_below_ = outer_.excluded_.has(c10::DispatchKey::Functionalize);
-  const c10::impl::ForceDispatchKeyGuard keys_{
-      outer_.included_, outer_.excluded_.remove(c10::DispatchKey::Functionalize) |
-                            c10::default_excluded_set | c10::autograd_dispatch_keyset};
+  const c10::impl::ForceDispatchKeyGuard keys_;
 };
 
 std::string FullName(const Call& call) { return c10::toString(call.schema().operator_name()); }
@@ -88,13 +104,15 @@ std::string FullName(const Call& call) { return c10::toString(call.schema().oper
 
 namespace host {
 
-StatusOr<std::optional<Stack>> Correct(const Call& call) {
+StatusOr<std::optional<Stack>> Correct(const Call& call, bool at_entry) {
   return Catching([&]() -> std::optional<Stack> {
     const InPython python;
     const py::object correction = Hook("record_of")(FullName(call)).attr("correct");
-    const AboveFunctionalization above;
-    const py::object result = correction(Callback{[&] { return py::cast(above.RunStock(call)); }},
-                                         *above.Arguments(call));
+    const AboveFunctionalization above(at_entry);
+    const auto stock = [&](const py::dict& changed) {
+      return py::cast(above.RunStock(call, changed));
+    };
+    const py::object result = correction(Callback{stock}, *above.Arguments(call));
     if (result.is_none()) return std::nullopt;
     if (!py::isinstance<py::tuple>(result)) return Stack{above.Result(result)};
     Stack results;
@@ -135,9 +153,10 @@ Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results) {
 }  // namespace host
 
 void BindCallbacks(py::module_& module) {
-  py::class_<Callback>(module, "_Callback").def("__call__", [](const Callback& callback) {
-    return callback.function();
-  });
+  py::class_<Callback>(module, "_Callback")
+      .def("__call__", [](const Callback& callback, const py::kwargs& kwargs) {
+        return callback.function(kwargs);
+      });
 
   // PyTorch's thread-local store, unlike Python's, follows backward() onto autograd's threads.
   using Store = at::impl::ThreadLocalPythonObjects;

@@ -27,7 +27,7 @@ class InPython {
 
 // A function that Python may call. Each py::cpp_function that is made leaks a little.
 struct Callback {
-  std::function<py::object()> function;
+  std::function<py::object(const py::dict&)> function;
 };
 
 void BindUnseen(py::module_& module);

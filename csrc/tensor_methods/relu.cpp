@@ -1,12 +1,14 @@
-// lp pooling is written in Python, as avg pooling followed by relu(abs(...)) and a power.
+// Stock's relu stops the gradient at a NaN, where CPU's lets it through.
 #include <ATen/ops/le.h>
 #include <torch/csrc/autograd/function.h>
 
 #include "dispatch/functions.h"
+#include "tensor_methods/lower.h"
 
 namespace txs {
 namespace {
 
+// lp pooling is written in Python, as avg pooling followed by relu(abs(...)) and a power.
 bool DifferentiatingReluOfAbs() {
   const auto node = torch::autograd::get_current_node();
   if (node == nullptr || node->num_outputs() != 1) return false;
@@ -14,13 +16,17 @@ bool DifferentiatingReluOfAbs() {
   return producer != nullptr && producer->name() == "AbsBackward0";
 }
 
-// Stock's relu stops the gradient at a NaN, where CPU's lets it through. Only lp pooling's relu
-// is corrected, so that the graph of every other model stays as it is.
+// Other compilers keep stock's relu, forward and backward, outside lp pooling.
 StatusOr<torch::jit::Stack> threshold_backward(const Call& call, const at::Tensor& grad_output,
                                                const at::Tensor& input, at::Scalar threshold) {
-  if (!DifferentiatingReluOfAbs()) TXS_RETURN(call.RunStock());
-  TXS_RETURN(Catching(
-      [&] { return torch::jit::Stack{grad_output.masked_fill(at::le(input, threshold), 0)}; }));
+  if (IsDynamic(input) || (IsForAnotherCompiler() && !DifferentiatingReluOfAbs()))
+    TXS_RETURN(call.RunStock());
+  call.Count();
+  TXS_RETURN(Catching([&] {
+    // As a tensor, the threshold has the dtype of `input`.
+    const at::Tensor is_cut = at::le(input, input.new_full({}, threshold));
+    return torch::jit::Stack{grad_output.masked_fill(is_cut, 0)};
+  }));
 }
 
 const Export kFunctions = {

@@ -22,6 +22,18 @@ def is_integral(dtype: str) -> bool:
     return dtype[0] in "su"
 
 
+def widened(dtype: str) -> str:
+    """Returns the type in which CPU computes on values of this one."""
+    return "f32" if dtype in ("bf16", "f16") else dtype
+
+
+def broadcast_to(op: Op, shape: Sequence[int]) -> Op:
+    """Broadcasts as PyTorch does, from the last dimension."""
+    if shape_of(op) == list(shape):
+        return op
+    return op.broadcast_in_dim(list(shape), list(range(len(shape) - len(shape_of(op)), len(shape))))
+
+
 def constant(like: Op, value: float | Sequence[Any], dtype: str | None = None) -> Op:
     """Returns a constant in the builder of `like`, of its type unless `dtype` says otherwise."""
     dtype = dtype or dtype_of(like)
@@ -33,6 +45,10 @@ def constant(like: Op, value: float | Sequence[Any], dtype: str | None = None) -
 
 def full(like: Op, value: float, shape: Sequence[int], dtype: str | None = None) -> Op:
     return constant(like, value, dtype).broadcast(shape)
+
+
+def full_like(like: Op, value: float) -> Op:
+    return full(like, value, shape_of(like))
 
 
 def iota(like: Op, dim: int, dtype: str) -> Op:
@@ -74,6 +90,16 @@ def take(op: Op, dim: int, index: Op) -> Op:
 def combiner(function: Callable[[Op, Op], Op], like: Op) -> Any:
     """Returns `function` as the scalar computation of a reduction or a scatter."""
     return xb.create_computation("combine", function, [xb.mkshape(dtype_of(like), ())] * 2)
+
+
+def reduce(op: Op, function: Callable[[Op, Op], Op], start: float, dims: Sequence[int]) -> Op:
+    return op.reduce(constant(op, start), combiner(function, op), list(dims))
+
+
+def restore_dims(reduced: Op, like: Op, dims: Sequence[int]) -> Op:
+    """Repeats a reduction of `like` along the `dims` that it lost."""
+    shape = shape_of(like)
+    return reduced.broadcast_in_dim(shape, [dim for dim in range(len(shape)) if dim not in dims])
 
 
 def reduce_window(

@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 
 from .._C import Guard, Layer, checks
+from .._runtime import xlac
 from .degenerate import along_a_scalar, lift
+from .devices import is_for_the_cpu_device
 from .records import Op, aten, record
 from .values import Check, Checks, in_range, outside, size_of
 
@@ -27,6 +29,42 @@ def write_scalars(op: Op, input: Tensor, dim: int, index: Tensor, *rest: Any) ->
     if input.dim() != 1 or all(lift(arg) is arg for arg in (index, rest[0])):
         return None
     return op(input, dim, lift(index), lift(rest[0]), *rest[1:])
+
+
+def index_from_a_sort(op: Op, *args: Any) -> Any:
+    """Takes an index that is one of an op's several results, on which stock aborts."""
+    names = [parameter.name for parameter in op.overload._schema.arguments]
+    name = "index" if "index" in names else "indices"
+    index = args[names.index(name)]
+    if index.dim() > 1 or not index.is_xla:
+        return None
+    if xlac.has_siblings(index):
+        index = index[None].view(index.shape)
+    return op.stock(**{name: index})[0]
+
+
+def scatter_a_number(op: Op, input: Tensor, dim: int, index: Tensor, value: Any, *rest: Any) -> Any:
+    """Takes more indices than `input` has elements along `dim`."""
+    if torch.is_tensor(value) or index.shape[dim] <= input.shape[dim]:
+        return None
+    scatter = aten.scatter.reduce if rest else aten.scatter.src
+    return Op(scatter, op.stock)(input, dim, index, input.new_full(index.shape, value), *rest)
+
+
+def scatter_extremes(op: Op, input: Tensor, dim: int, index: Tensor, src: Any, *rest: Any) -> Any:
+    """Keeps NaN in "amax" and "amin" on the CPU device."""
+    is_lowered = rest in (("amax", True), ("amin", True))
+    if not (is_lowered and input.is_floating_point() and is_for_the_cpu_device()):
+        return None
+    nans = input.isnan().int().scatter_add(dim, index, src.isnan().int())
+    return op.stock()[0].masked_fill(nans > 0, torch.nan)
+
+
+def dense_gradient(op: Op, *args: Any) -> Any:
+    """Gives a dense gradient for `sparse=True`, since the device has no sparse tensors."""
+    names = [parameter.name for parameter in op.overload._schema.arguments]
+    position = names.index("sparse")
+    return op(*args[:position], False, *args[position + 1 :]) if args[position] else None
 
 
 def fill_a_scalar(op: Op, input: Tensor, dim: int, index: Tensor, value: Any) -> Any:
@@ -119,13 +157,20 @@ def classes_exist(_: Any, labels: Tensor, classes: int) -> Checks:
         yield Check(outside, (0, 2**63 - 1, None), [labels], "expected no negative class, got {}")
 
 
-record(aten.embedding.default, checks=[checks.embedding], values=rows_exist)
+record(
+    aten.embedding.default,
+    checks=[checks.embedding],
+    corrections=[index_from_a_sort],
+    values=rows_exist,
+)
 record(
     aten.embedding_bag.default, aten.embedding_bag.padding_idx, layer=Layer.ENTRY, values=rows_exist
 )
 record(
     aten._embedding_bag_forward_only.default, corrections=[embedding_bag_max], name="embedding_bag"
 )
+record(aten.embedding_backward.default, layer=Layer.ENTRY, corrections=[dense_gradient])
+record(aten._embedding_bag_backward.default, corrections=[dense_gradient])
 record(aten.one_hot.default, layer=Layer.ENTRY, values=classes_exist)
 record(
     aten.gather.default,
@@ -141,14 +186,16 @@ record(
     aten.scatter_add.default,
     aten.scatter_reduce.two,
     checks=[checks.scatter, checks.integer_index, checks.same_dtype],
-    corrections=[along_a_scalar, write_scalars],
+    corrections=[along_a_scalar, write_scalars, scatter_a_number, scatter_extremes],
     values=elements_exist,
 )
-record(aten.index_select.default, corrections=[along_a_scalar], values=slices_exist)
+record(
+    aten.index_select.default, corrections=[along_a_scalar, index_from_a_sort], values=slices_exist
+)
 record(
     aten.index_add.default,
     aten.index_copy.default,
-    corrections=[along_a_scalar, write_scalars],
+    corrections=[along_a_scalar, write_scalars, index_from_a_sort],
     values=slices_exist,
 )
 record(
@@ -157,7 +204,7 @@ record(
     aten.index_fill_.int_Scalar,
     aten.index_fill_.int_Tensor,
     checks=[checks.index_fill],
-    corrections=[fill_a_scalar],
+    corrections=[fill_a_scalar, index_from_a_sort],
     values=slices_exist_from_either_end,
 )
 record(aten.take.default, checks=[checks.integer_index], values=flat_elements_exist)

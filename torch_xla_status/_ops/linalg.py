@@ -20,6 +20,50 @@ def promote_scalar(op: Op, input: Tensor, *rest: Any) -> Any:
     return op(input.reshape(1), *rest) if input.dim() == 0 else None
 
 
+def ignore_input(op: Op, input: Tensor, left: Tensor, right: Tensor, beta: Any, alpha: Any) -> Any:
+    """Ignores NaN in `input` when `beta` is 0."""
+    return op.stock(self=torch.zeros_like(input))[0] if beta == 0 else None
+
+
+def complex_inverse(op: Op, input: Tensor, *check_errors: bool) -> Any:
+    """Inverts a complex matrix as a real one of twice the size."""
+    if not input.is_complex():
+        return None
+    real, imaginary = torch.view_as_real_copy(input).unbind(-1)
+    blocks = torch.cat([torch.cat([real, -imaginary], -1), torch.cat([imaginary, real], -1)], -2)
+    inverse, info = torch.linalg.inv_ex(blocks)
+    parts = inverse[..., : input.shape[-1]].chunk(2, -2)
+    inverse = torch.complex(*parts)
+    return (inverse, info) if check_errors else inverse
+
+
+class _LogDeterminant(torch.autograd.Function):
+    """PyTorch's own gradient needs the LU factors, which stock does not compute."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(input: Tensor, logarithm: Tensor) -> Tensor:
+        return logarithm.clone()
+
+    @staticmethod
+    def setup_context(context: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        context.save_for_backward(inputs[0])
+
+    @staticmethod
+    def backward(context: Any, grad: Tensor) -> tuple[Tensor, None]:
+        (input,) = context.saved_tensors
+        return grad[..., None, None] * torch.linalg.inv_ex(input).inverse.mH, None
+
+
+def with_a_gradient(op: Op, input: Tensor) -> Any:
+    """Has a gradient."""
+    *sign, logarithm = op.stock(**{op.overload._schema.arguments[0].name: input.detach()})
+    if input.requires_grad and torch.is_grad_enabled():
+        logarithm = _LogDeterminant.apply(input, logarithm)
+    return (*sign, logarithm) if sign else logarithm
+
+
 def inv_ex(op: Op, input: Tensor, check_errors: bool) -> Any:
     """Gives `info` one element for each matrix."""
     if check_errors:
@@ -77,16 +121,21 @@ def is_positive_definite(outputs: Sequence[Tensor], input: Tensor, *rest: Any) -
 record(aten.mm.default, checks=[checks.mm], guard=Guard.AFTER_STOCK)
 record(aten.mv.default, checks=[checks.mm])
 record(aten.bmm.default, checks=[checks.bmm])
-record(aten.baddbmm.default, checks=[checks.baddbmm])
+record(aten.baddbmm.default, checks=[checks.baddbmm], corrections=[ignore_input])
 record(aten.addmm.default, checks=[checks.addmm])
 record(aten.dot.default, checks=[checks.dot])
+record(
+    aten.scaled_dot_product_attention.default,
+    aten.linalg_vecdot.default,
+    layer=Layer.NONE,
+    autocasts=True,
+)
 record(aten.addr.default, corrections=[promote_scalar])
-record(aten.einsum.default, layer=Layer.ENTRY, method=methods.einsum, guard=Guard.ON)
 record(aten.trace.default, guard=Guard.AFTER_STOCK, corrections=[of_nothing])
 record(
     aten.inverse.default,
     checks=[checks.square_matrices],
-    corrections=[of_nothing],
+    corrections=[of_nothing, complex_inverse],
     values=is_invertible,
 )
 # inv() is inv_ex() and a look at its `info`. Called itself, inv_ex() raises nothing.
@@ -94,16 +143,18 @@ record(aten.linalg_inv.default, layer=Layer.ENTRY)
 record(
     aten.linalg_inv_ex.default,
     checks=[checks.square_matrices],
-    corrections=[of_nothing, inv_ex],
+    corrections=[of_nothing, complex_inverse, inv_ex],
     values=is_invertible,
     values_after=aten.linalg_inv.default,
     name="linalg.inv",
 )
+record(aten._linalg_slogdet.default, checks=[checks.square_matrices], corrections=[of_nothing])
 record(
-    aten._linalg_slogdet.default,
+    aten.linalg_slogdet.default,
     aten.logdet.default,
+    layer=Layer.ENTRY,
     checks=[checks.square_matrices],
-    corrections=[of_nothing],
+    corrections=[with_a_gradient],
 )
 record(aten.svd.default, checks=[checks.matrices], corrections=[of_nothing, batched_svd])
 record(

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from .._C import Layer, checks
+from .precision import half_in_f32
 from .records import Op, aten, record
 from .values import Checks, in_range, probability
 
@@ -25,6 +27,20 @@ def unbatched_nll_loss_backward(
         return None
     grad = grad if mode else grad.reshape(1)
     return op(grad, input[None], target.reshape(1), weight, mode, *rest)[0]
+
+
+def broadcast_input(op: Op, input: Tensor, target: Tensor, *rest: Any) -> Any:
+    """Counts the elements that `input` is broadcast to."""
+    if torch.broadcast_shapes(input.shape, target.shape) == input.shape:
+        return None
+    return op(*torch.broadcast_tensors(input, target), *rest)
+
+
+def convert_weight(op: Op, input: Tensor, target: Tensor, weight: Any, *rest: Any) -> Any:
+    """Converts `weight` to the dtype of `input`."""
+    if weight is None or weight.dtype == input.dtype:
+        return None
+    return op(input, target, weight.to(input.dtype), *rest)
 
 
 def labels_exist(
@@ -55,10 +71,14 @@ record(aten.nll_loss_backward.default, corrections=[unbatched_nll_loss_backward]
 record(
     aten.binary_cross_entropy.default,
     checks=[checks.binary_cross_entropy],
+    corrections=[convert_weight, half_in_f32],
     values=both_are_probabilities,
 )
 record(
-    aten.mse_loss.default, aten.smooth_l1_loss.default, checks=[checks.regression_loss, checks.real]
+    aten.mse_loss.default,
+    aten.smooth_l1_loss.default,
+    checks=[checks.regression_loss, checks.real],
+    corrections=[broadcast_input, half_in_f32],
 )
 record(
     aten.nll_loss_nd.default,

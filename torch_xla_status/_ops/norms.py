@@ -8,7 +8,15 @@ from torch import Tensor
 
 from .._C import checks
 from .degenerate import along_a_scalar, every_dim, of_nothing
+from .precision import in_f32
 from .records import Op, aten, record
+
+
+def of_magnitudes(op: Op, input: Tensor, *rest: Any) -> Any:
+    """Measures complex numbers by their magnitudes."""
+    if not input.is_complex():
+        return None
+    return op(input.abs(), *(a.to_real() if isinstance(a, torch.dtype) else a for a in rest))
 
 
 def norm(
@@ -27,12 +35,7 @@ def norm(
     size, dims = input.to(dtype or input.dtype).abs(), dims or every_dim(input)
     if order == 0:
         return (size != 0).sum(dims, keepdim).to(size.dtype)
-    # XLA's maximum drops NaN, and its minimum starts from the largest finite number.
-    if order == math.inf:
-        extreme = size.amax(dims, keepdim)
-    else:
-        extreme = size.amin(dims, keepdim).where(size.isfinite().sum(dims, keepdim) > 0, math.inf)
-    return extreme.where(size.isnan().sum(dims, keepdim) == 0, math.nan)
+    return (size.amax if order == math.inf else size.amin)(dims, keepdim)
 
 
 def whole_norm(op: Op, input: Tensor, order: float | None, dtype: Any = None) -> Any:
@@ -58,19 +61,19 @@ def cdist(op: Op, left: Tensor, right: Tensor, order: float, mode: int | None) -
 record(
     aten.linalg_vector_norm.default,
     checks=[checks.statistic],
-    corrections=[along_a_scalar, of_nothing, norm],
+    corrections=[along_a_scalar, of_nothing, of_magnitudes, in_f32, norm],
 )
 record(
     aten.norm.ScalarOpt_dim,
     aten.norm.ScalarOpt_dim_dtype,
     checks=[checks.computed_in_floats],
-    corrections=[along_a_scalar, of_nothing, norm],
+    corrections=[along_a_scalar, of_nothing, of_magnitudes, in_f32, norm],
 )
 record(
     aten.norm.Scalar,
     aten.norm.ScalarOpt_dtype,
     checks=[checks.computed_in_floats],
-    corrections=[whole_norm],
+    corrections=[of_magnitudes, in_f32, whole_norm],
 )
 record(aten._pdist_forward.default, corrections=[pdist])
 record(aten._cdist_forward.default, checks=[checks.same_precision], corrections=[cdist])

@@ -1,11 +1,14 @@
 """Ops on each element. The pipeline itself mends a result whose dtype alone is wrong."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .._C import Layer, checks
+from .devices import is_exporting
+from .precision import in_f32
 from .records import Op, aten, record
 
 
@@ -26,31 +29,44 @@ def mixed_floats(op: Op, left: Any, right: Any) -> Any:
     return op(left.to(dtype), right.to(dtype))
 
 
-def of_integers(op: Op, input: Tensor) -> Any:
+def of_integers(op: Op, input: Tensor, *rest: Any) -> Any:
     """Converts integers to the default floating-point dtype."""
-    return None if input.is_floating_point() else op(input.to(torch.get_default_dtype()))
+    return None if input.is_floating_point() else op(input.to(torch.get_default_dtype()), *rest)
+
+
+def logit(op: Op, input: Tensor, eps: float | None) -> Any:
+    """Clamps an input outside 0 to 1 too."""
+    if eps is None or eps < 0:
+        return None
+    inside = input.masked_fill(input > 1 - eps, 1 - eps).masked_fill(input < eps, eps)
+    return (inside / (1 - inside)).log()
+
+
+def logarithm(op: Op, input: Tensor) -> Any:
+    """Gives a whole number for a power of the base, and all the digits of f64."""
+    if input.is_complex() or is_exporting():
+        return None
+    dtype = input.dtype if input.is_floating_point() else torch.get_default_dtype()
+    wide = input.to(torch.promote_types(dtype, torch.float32))
+    base = 2 if op.overload is aten.log2.default else 10
+    result = wide.log() / math.log(base)
+    whole = result.round()
+    return whole.where(base**whole == wide, result).to(dtype)
+
+
+def on_both_parts(op: Op, input: Tensor, *rest: Any) -> Any:
+    """Treats the real and the imaginary part of a complex number apart."""
+    if not input.is_complex():
+        return None
+    return torch.view_as_complex_copy(op(torch.view_as_real_copy(input), *rest))
 
 
 record(aten.where.self, corrections=[where])
 record(aten.xlogy.Tensor, aten.atan2.default, corrections=[mixed_floats])
 record(aten.erf.default, aten.erfc.default, aten.erfinv.default, corrections=[of_integers])
-record(
-    aten.maximum.default,
-    aten.minimum.default,
-    aten.clamp_min.default,
-    aten.clamp_max.default,
-    aten.logit.default,
-    aten.isneginf.default,
-    aten.lt.Scalar,
-    aten.lt.Tensor,
-    aten.le.Scalar,
-    aten.le.Tensor,
-    aten.gt.Scalar,
-    aten.gt.Tensor,
-    aten.ge.Scalar,
-    aten.ge.Tensor,
-    checks=[checks.real],
-)
+record(aten.logit.default, checks=[checks.real], corrections=[of_integers, in_f32, logit])
+record(aten.log2.default, aten.log10.default, corrections=[logarithm])
+record(aten.nan_to_num.default, corrections=[on_both_parts])
 record(
     aten.ceil.default,
     aten.floor.default,
@@ -60,15 +76,5 @@ record(
 )
 record(aten.frac.default, checks=[checks.floating, checks.real])
 record(aten.abs.default, checks=[checks.numeric])
-record(aten.pow.Tensor_Scalar, checks=[checks.integer_power])
-record(
-    aten.__lshift__.Scalar,
-    aten.__lshift__.Tensor,
-    aten.__rshift__.Scalar,
-    aten.__rshift__.Tensor,
-    aten.bitwise_left_shift.Tensor,
-    aten.bitwise_right_shift.Tensor,
-    aten.bitwise_not.default,
-    checks=[checks.bitwise],
-)
+record(aten.bitwise_not.default, checks=[checks.bitwise])
 record(aten.complex.out, checks=[checks.exact_out], layer=Layer.NONE)

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from .._C import Guard, checks
-from .records import Op, aten, record
+from .precision import NARROW
+from .records import Op, aten, overwrite, record
 from .values import Check, Checks, is_zero, not_between, probability
 
 
@@ -16,6 +17,66 @@ def broadcast_mean(op: Op, mean: Tensor, std: Tensor, generator: Any) -> Any:
     if torch.broadcast_shapes(mean.shape, std.shape) == mean.shape:
         return None
     return op(*torch.broadcast_tensors(mean, std), generator)
+
+
+# Given a generator, stock draws on the CPU, and rightly.
+
+
+def bernoulli(op: Op, input: Tensor, *rest: Any) -> Any:
+    """Draws in f32, so that the rate is not rounded to the result's dtype."""
+    if input.dtype in (torch.float32, torch.float64) or rest[-1] is not None:
+        return None
+    return op(input.float(), *rest).to(input.dtype)
+
+
+def bernoulli_(op: Op, input: Tensor, probabilities: Tensor, generator: Any) -> Any:
+    """Draws in f32, and for every element that a probability is broadcast to."""
+    is_plain = probabilities.dtype not in NARROW and probabilities.shape == input.shape
+    if is_plain or generator is not None:
+        return None
+    draws = probabilities.to(input.device).expand(input.shape).bernoulli()
+    return overwrite(input, draws.to(input.dtype))
+
+
+def dropout(op: Op, input: Tensor, p: float, train: bool | None) -> Any:
+    """Scales by 1 / (1 - p), and returns a mask of booleans."""
+    if train is False:
+        return input.clone(), torch.ones_like(input, dtype=torch.bool)
+    kept = aten.bernoulli.p(torch.empty_like(input, dtype=torch.float32), 1 - p).bool()
+    return input * kept * (0 if p == 1 else 1 / (1 - p)), kept
+
+
+def rrelu(
+    op: Op, input: Tensor, noise: Tensor, low: float, high: float, training: bool, generator: Any
+) -> Any:
+    """Draws a slope for each element."""
+    if not training:
+        return None
+    slopes = torch.empty_like(input).uniform_(low, high, generator=generator)
+    return input * overwrite(noise, slopes.masked_fill(input > 0, 1))
+
+
+def exponential_(op: Op, input: Tensor, rate: float, generator: Any) -> Any:
+    """Draws from both tails, which stock cuts off at a probability of 1e-5."""
+    if generator is not None or not input.is_floating_point():
+        return None
+    wide = torch.promote_types(input.dtype, torch.float32)
+    # The middle of each step of the uniform numbers is neither 0 nor 1.
+    uniform = torch.rand_like(input, dtype=wide) + torch.finfo(wide).eps / 2
+    return overwrite(input, (-(-uniform).log1p() / rate).to(input.dtype))
+
+
+def uniform_(op: Op, input: Tensor, low: float, high: float, generator: Any) -> Any:
+    """Stays below `to` in bf16 and f16, where rounding may reach it."""
+    if input.dtype not in NARROW or generator is not None:
+        return None
+    draws = torch.empty_like(input, dtype=torch.float32).uniform_(low, high).to(input.dtype)
+    return overwrite(input, draws.masked_fill(draws == high, low))
+
+
+def multinomial(op: Op, weights: Tensor, *rest: Any) -> Any:
+    """Adds up bf16 and f16 weights in f32, so that small ones are drawn too."""
+    return op(weights.float(), *rest) if weights.dtype in NARROW else None
 
 
 def input_is_probability(_: Any, input: Tensor, *rest: Any) -> Checks:
@@ -37,9 +98,18 @@ def std_is_not_negative(_: Any, mean: Any, std: Tensor, *rest: Any) -> Checks:
     yield Check(not_between, (0, math.inf), [std], "expected `std` to be non-negative, got {}")
 
 
-record(aten.bernoulli.default, checks=[checks.numeric], values=input_is_probability)
-record(aten.bernoulli_.Tensor, values=p_is_probability)
-record(aten.multinomial.default, values=is_distribution)
+record(
+    aten.bernoulli.default,
+    checks=[checks.numeric],
+    corrections=[bernoulli],
+    values=input_is_probability,
+)
+record(aten.bernoulli.p, corrections=[bernoulli])
+record(aten.native_dropout.default, corrections=[dropout])
+record(aten.rrelu_with_noise.default, corrections=[rrelu])
+record(aten.exponential_.default, corrections=[exponential_])
+record(aten.bernoulli_.Tensor, corrections=[bernoulli_], values=p_is_probability)
+record(aten.multinomial.default, corrections=[multinomial], values=is_distribution)
 record(aten.normal.float_Tensor, values=std_is_not_negative)
 # Its meta kernel promotes the two dtypes, which CPU's does not.
 record(
@@ -49,7 +119,7 @@ record(
     corrections=[broadcast_mean],
     values=std_is_not_negative,
 )
-record(aten.uniform_.default, checks=[checks.uniform])
+record(aten.uniform_.default, checks=[checks.uniform], corrections=[uniform_])
 record(
     aten.random_.default, aten.random_.to, getattr(aten.random_, "from"), guard=Guard.AFTER_STOCK
 )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
 from .. import _C
@@ -16,8 +17,9 @@ aten = torch.ops.aten
 
 # Takes an `Op` and then the arguments of a valid call, by position. It returns None where stock is
 # right, and may decide that only on what a signature holds: shapes, dtypes, integers, flags, and
-# the class of a number (its sign, and whether it is 0, 1, 2 or infinite). The first line of its
-# docstring goes in the table of ops in the docs.
+# the class of a number (its sign, and whether it is 0, 1, 2 or infinite). Of a pointwise op's
+# shapes it holds only which are 0-d, empty or the result's. The first line of the docstring goes
+# in the table of ops in the docs.
 Correction = Callable[..., Any]
 # Takes the op's outputs and then its arguments by position, and yields checks for checked().
 ValueRule = Callable[..., Checks]
@@ -36,6 +38,7 @@ class Record:
     corrections: Sequence[Correction] = ()
     # For in-place arithmetic: the functional op that serves a plain call, with no rehearsal.
     updates_with: OpOverload | None = None
+    autocasts: bool = False  # Autocast lowers its precision on CPU, and stock's list lacks it.
     values: ValueRule | None = None
     values_after: OpOverload | None = None  # The value rule holds only right after this op.
     # Functions of torch.nn.functional that pass their arguments on, and so lend the op their name.
@@ -47,7 +50,7 @@ class Record:
     def is_guarded(self) -> bool:
         return self.guard != Guard.OFF and self.layer != Layer.NONE
 
-    def correct(self, stock: Callable[[], list[torch.Tensor]], *args: Any) -> Any:
+    def correct(self, stock: Callable[..., list[torch.Tensor]], *args: Any) -> Any:
         """Returns the result of the first correction that applies, or None."""
         results = (correction(Op(self.op, stock), *args) for correction in self.corrections)
         return next((result for result in results if result is not None), None)
@@ -61,15 +64,29 @@ class Op:
     """The op being corrected."""
 
     overload: Any
-    stock: Callable[[], list[torch.Tensor]]  # Runs stock's kernel on the original arguments.
+    # Runs stock's kernel. Keywords, named as in the schema, replace the original arguments.
+    stock: Callable[..., list[torch.Tensor]]
 
     def __call__(self, *args: Any) -> Any:
         """Calls the op afresh, with other arguments."""
+        return self._call(self.overload, args)
+
+    def decomposed(self, *args: Any) -> Any:
+        """Computes the op by PyTorch's decomposition into others."""
+        return self._call(decomposition_table[self.overload], args)
+
+    def _call(self, function: Callable[..., Any], args: Sequence[Any]) -> Any:
         pairs = list(zip(self.overload._schema.arguments, args, strict=False))
-        return self.overload(
+        return function(
             *(arg for parameter, arg in pairs if not parameter.kwarg_only),
             **{parameter.name: arg for parameter, arg in pairs if parameter.kwarg_only},
         )
+
+
+def overwrite(argument: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+    """Gives a correction's argument a new value. copy_() would change only its wrapper."""
+    aten._copy_from(value, argument)
+    return argument
 
 
 RECORDS: dict[OpOverload, Record] = {}
@@ -95,6 +112,7 @@ def record(*ops: OpOverload, **fields: Any) -> None:
             new.guard,
             bool(new.corrections),
             functional,
+            new.autocasts,
         )
         RECORDS[op] = new
 

@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from .._C import Guard, checks
+from .comparisons import imaginary_is_true
 from .degenerate import along_a_scalar, every_dim, of_nothing, over_no_named_dim
+from .precision import in_f32
 from .records import Op, aten, record
 
 # Stock adds bf16 and f16 in their own precision, which shows beyond this many terms.
@@ -46,10 +48,41 @@ def count_nonzero(op: Op, input: Tensor, dims: int | list[int] | None) -> Any:
     return (input != 0).sum(None if dims == [] else dims, dtype=torch.int64)
 
 
-record(aten.all.dim, aten.any.dim, corrections=[along_a_scalar])
+def logsumexp(op: Op, input: Tensor, dims: list[int], keepdim: bool) -> Any:
+    """Takes infinities."""
+    if not input.is_floating_point():
+        return None
+    peak = input.amax(dims, keepdim=True)
+    peak = peak.masked_fill(peak.abs() == math.inf, 0)
+    total = (input - peak).exp().sum(dims, keepdim)
+    return total.log() + peak.view(total.shape)
+
+
+def count_integers(op: Op, input: Tensor, bins: int, low: float, high: float) -> Any:
+    """Counts integers, as CUDA does and mixture-of-experts layers expect."""
+    if input.is_floating_point() or input.is_complex() or input.dtype == torch.bool:
+        return None
+    values = input.flatten().long()
+    if input.numel() == 0:
+        return input.new_zeros(bins)
+    if low == high:
+        first, last = values.min(), values.max()
+    else:
+        first, last = (values.new_full((), int(end)) for end in (low, high))
+    margin = (first == last).long()
+    first, last = first - margin, last + margin
+    chosen = ((values - first) * bins // (last - first)).clamp(0, bins - 1)
+    is_inside = (values >= first) & (values <= last)
+    return values.new_zeros(bins).index_add(0, chosen, is_inside.long()).to(input.dtype)
+
+
+record(aten.all.dim, aten.any.dim, corrections=[along_a_scalar, imaginary_is_true])
+record(aten.all.default, aten.any.default, corrections=[imaginary_is_true])
+record(aten.histc.default, checks=[checks.histc], guard=Guard.OFF, corrections=[count_integers])
 record(aten.all.dims, aten.any.dims, checks=[checks.dims], guard=Guard.OFF)
-record(aten.logsumexp.default, aten.prod.dim_int, corrections=[along_a_scalar, of_nothing])
-record(aten.prod.default, corrections=[of_nothing])
+record(aten.logsumexp.default, corrections=[along_a_scalar, of_nothing, in_f32, logsumexp])
+record(aten.prod.dim_int, corrections=[along_a_scalar, of_nothing, in_f32])
+record(aten.prod.default, corrections=[of_nothing, in_f32])
 record(aten.sum.default, corrections=[in_narrow_floats])
 record(aten.sum.dim_IntList, corrections=[along_a_scalar, over_no_named_dim, in_narrow_floats])
 record(
@@ -70,11 +103,11 @@ record(
     aten.var_mean.correction,
     checks=[checks.statistic, checks.dims],
     guard=Guard.OFF,
-    corrections=[along_a_scalar, over_no_named_dim],
+    corrections=[along_a_scalar, over_no_named_dim, in_f32],
 )
 record(
     aten.cumsum.default,
     aten.cumprod.default,
-    corrections=[along_a_scalar, of_nothing, integer_scan],
+    corrections=[along_a_scalar, of_nothing, integer_scan, in_f32],
 )
 record(aten.count_nonzero.default, aten.count_nonzero.dim_IntList, corrections=[count_nonzero])

@@ -2,56 +2,51 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
-from torch._decomp import decomposition_table
 
 from .._C import checks
+from .._lowerings.emit import lower
+from .._lowerings.resample import Axis, resample
+from .devices import is_for_the_cpu_device
+from .precision import in_f32
 from .records import Op, aten, record
 
 
-def _scales_differ(input: Tensor, size: list[int], scales: tuple[float | None, ...]) -> bool:
-    """Whether sampling by `scales` lands elsewhere than sampling by the ratio of the sizes."""
-    return any(
-        scale is not None and scale * old != new
-        for old, new, scale in zip(input.shape[2:], size, scales, strict=True)
+def _resampled(values: Tensor, old: Any, new: Any, options: Any, backward: bool) -> Any:
+    """Both directions decide alike. Only the linear mode has `align_corners` among its options."""
+    *align_corners, height, width = options
+    axes = tuple(
+        Axis(before, after, scale, bool(align_corners), any(align_corners))
+        for before, after, scale in zip(old[2:], new, (height, width), strict=True)
     )
-
-
-def nearest(op: Op, input: Tensor, size: list[int], *scales: float | None) -> Any:
-    """Samples by `scale_factor` when it does not give a whole size."""
-    if not _scales_differ(input, size, scales):
+    # An accelerator's own kernel samples by the ratio of the sizes.
+    follows_sizes = any(align_corners) or all(not a.scale or a.scale * a.old == a.new for a in axes)
+    if values.numel() == 0 or (follows_sizes and not is_for_the_cpu_device()):
         return None
-    for dim, new, scale in zip((2, 3), size, scales, strict=True):
-        old = input.shape[dim]
-        # As on CPU: sizes that are equal, or double, overrule the scale, which is inverted in f32.
-        step = 1 / scale if scale and new not in (old, 2 * old) else old / new
-        source = torch.arange(new, dtype=torch.float32, device=input.device) * step
-        input = input.index_select(dim, source.floor().long().clamp(max=old - 1))
-    return input
+    return lower(resample, [values], [values.dtype], axes=axes, backward=backward)[0]
 
 
-def bilinear(
-    op: Op, input: Tensor, size: list[int], align_corners: bool, *scales: float | None
-) -> Any:
-    """Samples by `scale_factor` when it does not give a whole size, and blends in f32."""
-    if not align_corners and _scales_differ(input, size, scales):
-        decomposition = decomposition_table[aten.upsample_bilinear2d.default]
-        return decomposition(input, size, align_corners, *scales)
-    if input.dtype in (torch.bfloat16, torch.float16):
-        return op(input.float(), size, align_corners, *scales).to(input.dtype)
-    return None
+def forward(op: Op, input: Tensor, size: list[int], *options: Any) -> Any:
+    """Samples where CPU does, by `scale_factor` too."""
+    return _resampled(input, input.shape, size, options, backward=False)
+
+
+def backward(op: Op, grad: Tensor, size: list[int], input_size: list[int], *options: Any) -> Any:
+    """Follows the forward's samples."""
+    return _resampled(grad, input_size, size, options, backward=True)
 
 
 record(
     aten.upsample_nearest2d.default,
     checks=[checks.upsample2d, checks.real, checks.numeric],
-    corrections=[nearest],
+    corrections=[forward],
     wrappers=["interpolate"],
 )
 record(
     aten.upsample_bilinear2d.default,
     checks=[checks.upsample2d, checks.real, checks.numeric],
-    corrections=[bilinear],
+    corrections=[forward, in_f32],
     wrappers=["interpolate"],
 )
+record(aten.upsample_nearest2d_backward.default, corrections=[backward])
+record(aten.upsample_bilinear2d_backward.default, corrections=[backward, in_f32])

@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._decomp import decomposition_table
 
 from .._C import Guard, Layer, checks, methods
 from .._runtime import xlac
@@ -90,7 +89,7 @@ def as_pairs(op: Op, input: Tensor) -> Any:
 
 def chunk_cat(op: Op, tensors: list[Tensor], dim: int, chunks: int) -> Any:
     """Uses PyTorch's decomposition."""
-    return decomposition_table[torch.ops.aten._chunk_cat.default](tensors, dim, chunks)
+    return op.decomposed(tensors, dim, chunks)
 
 
 def repeat_no_times(op: Op, input: Tensor, repeats: list[int]) -> Any:
@@ -101,12 +100,44 @@ def repeat_no_times(op: Op, input: Tensor, repeats: list[int]) -> Any:
     return input.new_zeros([size * times for size, times in zip(sizes, repeats, strict=True)])
 
 
+def from_the_views_start(
+    op: Op, input: Tensor, size: list[int], stride: list[int], offset: int | None
+) -> Any:
+    """Starts where a slice starts, and not where the tensor that it was cut from does."""
+    if offset is not None:
+        return None
+    base = input._base
+    if base is not None and (base.dtype, base.requires_grad) == (input.dtype, input.requires_grad):
+        # An xla view always claims an offset of 0, so the true one is found on a meta tensor.
+        on_meta = input._view_func_unsafe(torch.empty(base.shape, dtype=base.dtype, device="meta"))
+        if on_meta.is_contiguous() and on_meta.storage_offset():
+            return op(base, size, stride, on_meta.storage_offset())
+    return op.stock()[0]
+
+
+def scatter_with_strides(
+    op: Op, input: Tensor, src: Tensor, size: list[int], stride: list[int], offset: int | None
+) -> Any:
+    """Follows strides that leave gaps or reorder the dimensions."""
+    if torch.empty_strided(size, stride, device="meta").is_contiguous():
+        return None
+    positions = torch.full((), offset or 0, device=input.device)
+    for length, step in zip(size, stride, strict=True):
+        positions = positions[..., None] + torch.arange(length, device=input.device) * step
+    return input.flatten().index_put([positions.flatten()], src.flatten()).view(input.shape)
+
+
 record(aten.roll.default, method=methods.roll)
 record(aten.roll.out, layer=Layer.FUNCTIONAL, method=methods.out_overload)
 record(aten.view.default, layer=Layer.FUNCTIONAL, checks=[checks.view])
 record(aten.view_copy.default, checks=[checks.view], guard=Guard.OFF)
 # These reach beyond their input, into a storage that a stand-in does not have.
-record(aten.as_strided.default, layer=Layer.ENTRY, checks=[checks.as_strided])
+record(
+    aten.as_strided.default,
+    layer=Layer.ENTRY,
+    checks=[checks.as_strided],
+    corrections=[from_the_views_start],
+)
 record(
     aten.as_strided_copy.default,
     layer=Layer.ENTRY,
@@ -117,7 +148,7 @@ record(aten.as_strided_.default, layer=Layer.NONE)
 record(
     aten.as_strided_scatter.default,
     checks=[checks.as_strided_scatter],
-    corrections=[convert_source],
+    corrections=[convert_source, scatter_with_strides],
 )
 record(aten.slice.Tensor, aten.slice_copy.Tensor, corrections=[slice_])
 record(

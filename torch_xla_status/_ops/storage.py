@@ -4,7 +4,6 @@ from .._C import Guard, Layer, checks, methods
 from .records import aten, record
 
 record(aten.full.default, guard=Guard.AFTER_STOCK)
-record(aten.arange.start_out, checks=[checks.arange])
 record(aten.empty.memory_format, aten.clone.default, moves_data=True)
 record(
     aten._to_copy.default,

@@ -20,6 +20,7 @@ xla_shape = _XLAC._xla_op_tensor_shape
 runtime_started = _XLAC._xla_runtime_is_initialized
 computation_text = _XLAC._xla_computation_text
 default_device = _XLAC._xla_get_default_device
+tensor_id = _XLAC._xla_get_tensor_id
 graph_hash = _XLAC._get_graph_hash
 ir_text = _XLAC._get_xla_tensors_text
 
@@ -87,6 +88,11 @@ def pending(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     """Returns those of the tensors that have not been computed yet."""
     flags = _XLAC._check_tensor_need_materialization(tensors)
     return [tensor for tensor, flag in zip(tensors, flags, strict=True) if flag]
+
+
+def has_siblings(tensor: torch.Tensor) -> bool:
+    """Whether the tensor is one of several results of a pending op."""
+    return "num_outputs=" in _XLAC._get_xla_tensor_debug_info(tensor)
 
 
 def program_text(tensors: Sequence[torch.Tensor] | None) -> str:

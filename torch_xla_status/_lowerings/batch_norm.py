@@ -1,0 +1,45 @@
+"""Batch norm in training."""
+
+import math
+import operator
+
+from .hlo import Op, constant, dtype_of, reduce, restore_dims, shape_of, widened
+
+
+def batch_norm(
+    input: Op, *given: Op, names: tuple[str, ...], momentum: float, eps: float
+) -> tuple[Op, ...]:
+    """Returns the output, the mean, the inverse deviation, and each new running statistic.
+
+    `names` says which of weight, bias, running_mean and running_var are `given`.
+    """
+    values = input.cast(widened(dtype_of(input)))
+    optional = dict(zip(names, given, strict=True))
+    wide = {name: op.cast(dtype_of(values)) for name, op in optional.items()}
+    shape = shape_of(input)
+    dims = [0, *range(2, len(shape))]
+    count = math.prod(shape[dim] for dim in dims)
+
+    def average(op: Op) -> Op:
+        return reduce(op, operator.add, 0, dims) / constant(op, count)
+
+    # XLA's own op takes E[x^2] - E[x]^2, which cancels when the mean is large.
+    mean = average(values)
+    centered = values - restore_dims(mean, input, dims)
+    variance = average(centered * centered)
+    inverse = (variance + constant(values, eps)).rsqrt()
+    scale = inverse * wide["weight"] if "weight" in wide else inverse
+    output = centered * restore_dims(scale, input, dims)
+    if "bias" in wide:
+        output = output + restore_dims(wide["bias"], input, dims)
+
+    unbiased = variance * constant(values, count) / constant(values, count - 1)
+    running = [
+        (constant(values, momentum) * now + constant(values, 1 - momentum) * wide[name]).cast(
+            dtype_of(optional[name])
+        )
+        for name, now in (("running_mean", mean), ("running_var", unbiased))
+        if name in wide
+    ]
+    saved = dtype_of(given[0] if given else input)
+    return output.cast(dtype_of(input)), mean.cast(saved), inverse.cast(saved), *running

@@ -1,0 +1,79 @@
+"""Adds a computation of ours to the graph, as one node."""
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_xla.core import xla_builder as xb
+
+from .._runtime import xlac
+from .hlo import Op, broadcast_to, widened
+
+_Shape = tuple[str, tuple[int, ...]]
+
+
+@functools.lru_cache(maxsize=1024)
+def _computation(
+    build: Callable[..., Any], shapes: tuple[_Shape, ...], options: tuple[tuple[str, Any], ...]
+) -> xlac.Computation:
+    def root(*operands: Op) -> Op:
+        results = build(*operands, **dict(options))
+        return xb.Op.tuple(results) if isinstance(results, tuple) else results
+
+    return xb.create_computation(build.__name__, root, [xb.mkshape(*shape) for shape in shapes])
+
+
+def lower(
+    build: Callable[..., Any],
+    operands: Sequence[Tensor],
+    dtypes: Sequence[torch.dtype],
+    **options: Hashable,
+) -> tuple[Tensor, ...]:
+    """Returns `build(*operands, **options)` as tensors of `dtypes`. Options become constants."""
+    shapes = (xlac.xla_shape(operand, "") for operand in operands)
+    key = tuple((shape["type"], tuple(shape["sizes"])) for shape in shapes)
+    computation = _computation(build, key, tuple(options.items()))
+    results = xlac.user_computation(f"xla::{build.__name__}", operands, computation)
+    # torch_xla reads the dtype off the XLA type, which loses downcast ones.
+    return tuple(
+        result if result.dtype == dtype else result.to(dtype)
+        for result, dtype in zip(results, dtypes, strict=True)
+    )
+
+
+@functools.cache
+def xla_type(dtype: torch.dtype) -> str:
+    """Returns the type in which the device holds a dtype."""
+    with xlac.lazy_mode():
+        return xlac.xla_shape(torch.empty((), dtype=dtype, device="xla"), "")["type"]
+
+
+@functools.cache
+def _on_common_operands(formula: Callable[..., Op]) -> Callable[..., Op]:
+    @functools.wraps(formula)
+    def build(*operands: Op, result: str) -> Op:
+        shape = torch.broadcast_shapes(*(operand.shape().sizes for operand in operands))
+        return formula(*(broadcast_to(op.cast(widened(result)), shape) for op in operands)).cast(
+            result
+        )
+
+    return build
+
+
+def elementwise(formula: Callable[..., Op], dtype: torch.dtype, *operands: Any) -> Tensor:
+    """Applies `formula` to tensors and numbers, broadcast and in `dtype`, or in f32 if narrower.
+
+    The numbers are inputs of the graph, so that a new value compiles nothing.
+    """
+    device = next(each.device for each in operands if xlac.is_xla_tensor(each))
+    wide = torch.promote_types(dtype, torch.float32) if dtype.is_floating_point else torch.int64
+
+    def on_device(operand: Any) -> Tensor:
+        if xlac.is_xla_tensor(operand):
+            return operand
+        return torch.as_tensor(operand, dtype=wide, device="cpu").to(device)
+
+    tensors = [on_device(operand) for operand in operands]
+    return lower(_on_common_operands(formula), tensors, [dtype], result=xla_type(dtype))[0]

@@ -1,0 +1,42 @@
+"""Extremes that keep NaN, which the CPU device's own maximum and minimum drop."""
+
+import math
+from collections.abc import Sequence
+
+from torch_xla.core import xla_builder as xb
+
+from .hlo import Op, constant, full_like, index_dtype, iota, reduce, restore_dims, shape_of
+
+
+def maximum(left: Op, right: Op) -> Op:
+    return ((left < right) | (right != right)).select(right, left)
+
+
+def minimum(left: Op, right: Op) -> Op:
+    return ((left > right) | (right != right)).select(right, left)
+
+
+def clamp(input: Op, low: Op, high: Op) -> Op:
+    return minimum(maximum(input, low), high)
+
+
+def relu(input: Op) -> Op:
+    return (input < constant(input, 0)).select(full_like(input, 0), input)
+
+
+def extreme(input: Op, dims: Sequence[int], largest: bool, drops_nan: bool) -> Op:
+    """`drops_nan` says that the compiler's maximum and minimum do."""
+    if largest:
+        return reduce(input, maximum if drops_nan else xb.Op.max, -math.inf, dims)
+    return reduce(input, minimum if drops_nan else xb.Op.min, math.inf, dims)
+
+
+def extreme_and_index(
+    input: Op, dim: int, largest: bool, drops_nan: bool, index_type: str
+) -> tuple[Op, Op]:
+    """The index is that of the first NaN, or else of the first extreme."""
+    values, size = extreme(input, [dim], largest, drops_nan), shape_of(input)[dim]
+    positions = iota(input, dim, index_dtype(size))
+    is_found = (input == restore_dims(values, input, [dim])) | (input != input)
+    found = is_found.select(positions, full_like(positions, size - 1))
+    return values, reduce(found, xb.Op.min, size - 1, [dim]).cast(index_type)

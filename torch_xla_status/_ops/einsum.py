@@ -1,0 +1,64 @@
+"""Stock's einsum sits on the autograd key, and lowers the equation and its backward itself."""
+
+import functools
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._C import Guard, Layer
+from .records import Op, aten, record
+
+
+def promoted(op: Op, equation: str, operands: list[Tensor], path: Any) -> Any:
+    """Promotes the operands."""
+    dtype = functools.reduce(torch.promote_types, (operand.dtype for operand in operands))
+    if dtype == operands[0].dtype:
+        return None
+    return op(equation, [operand.to(dtype) for operand in operands], path)
+
+
+def conjugating(op: Op, equation: str, operands: list[Tensor], path: Any) -> Any:
+    """Conjugates in the gradient of complex operands."""
+    if not operands[0].is_complex():
+        return None
+    alike = [operand.to(operands[0].dtype) for operand in operands]
+    return op.overload.decompose(equation, alike, path=path)
+
+
+class _DifferentiableBackward(torch.autograd.Function):
+    """Hands the gradient on to stock's backward, unless it is to be differentiated in turn."""
+
+    @staticmethod
+    def forward(context: Any, result: Tensor, equation: str, *operands: Tensor) -> Tensor:
+        context.equation = equation
+        context.save_for_backward(*operands)
+        return result.clone()
+
+    @staticmethod
+    def backward(context: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        needs = context.needs_input_grad[2:]
+        if not torch.is_grad_enabled():
+            return grad, None, *(None for _ in needs)
+        # As copies, the operands are told apart even if one descends from another.
+        operands = [operand.to(grad.dtype, copy=True) for operand in context.saved_tensors]
+        result = aten.einsum.default.decompose(context.equation, operands)
+        wanted = [operand for operand, is_needed in zip(operands, needs, strict=True) if is_needed]
+        found = iter(torch.autograd.grad(result, wanted, grad, create_graph=True))
+        return None, None, *(next(found) if is_needed else None for is_needed in needs)
+
+
+def twice_differentiable(op: Op, equation: str, operands: list[Tensor], path: Any) -> Any:
+    """Has a second derivative, which stock takes for 0."""
+    (result,) = op.stock()
+    if result.grad_fn is None or "Einsum" not in result.grad_fn.name():
+        return result
+    return _DifferentiableBackward.apply(result, equation, *operands)
+
+
+record(
+    aten.einsum.default,
+    layer=Layer.ENTRY,
+    guard=Guard.ON,
+    corrections=[promoted, conjugating, twice_differentiable],
+)

@@ -1,0 +1,40 @@
+"""Ops that make evenly spaced numbers."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._C import checks
+from .devices import is_for_the_cpu_device
+from .records import Op, aten, record
+
+
+def arange(op: Op, start: float, end: float, step: float, out: Tensor) -> Any:
+    """Takes its length from a division, where stock adds up steps until one passes `end`."""
+    if not out.is_floating_point() or type(start) is type(step) is int:
+        return None
+    length = math.ceil((end - start) / step)
+    return op.stock(end=start + max(length - 0.5, 0) * step)[0]
+
+
+def linspace(
+    op: Op, start: Any, end: Any, steps: int, dtype: Any, layout: Any, device: Any, pinned: Any
+) -> Any:
+    """Reaches `end` exactly, and computes integers and f64 with all their digits."""
+    dtype = dtype or torch.get_default_dtype()
+    if steps < 2 or dtype.is_complex or complex in (type(start), type(end)) or pinned:
+        return None
+    needs_digits = dtype == torch.float64 or not dtype.is_floating_point
+    wide = torch.float64 if needs_digits or is_for_the_cpu_device() else torch.float32
+    if not dtype.is_floating_point:
+        start, end = int(start), int(end)
+    step = (end - start) / (steps - 1)
+    positions = torch.arange(steps, dtype=wide, device=device)
+    from_start, from_end = start + positions * step, end - (steps - 1 - positions) * step
+    return from_start.where(positions < steps // 2, from_end).to(dtype)
+
+
+record(aten.arange.start_out, checks=[checks.arange], corrections=[arange])
+record(aten.linspace.default, corrections=[linspace])
