@@ -1,12 +1,19 @@
-"""Every function of torch_xla that we stand in for."""
+"""Every function of torch_xla and torch that we stand in for."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
+import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.utils import checkpoint
+from torch_xla._dynamo.dynamo_bridge import Deduper
+from torch_xla.experimental.gru import GRU
 from torch_xla.stablehlo import XLAExportInterpreter
 
 from .. import _C
 from .._debug.block import Block
+from .._recipes import checkpoints, compiled_outputs, gru, moves, random_state
 from ..ffi._handlers import register_custom_call_target
 from . import export, sync, xlac
 from .user_computation import user_computation
@@ -16,6 +23,7 @@ _IN_XLAC: dict[str, Callable[..., Any]] = {
     "_xla_tpu_custom_call": _C.tpu_custom_call,
     "_xla_register_custom_call_target": register_custom_call_target,
     "_xla_user_computation": user_computation,
+    "_unique_id_for_ir_and_data": compiled_outputs.output_id,
     "_get_use_eager_mode": xlac.is_eager,
     "_set_use_eager_mode": xlac.set_eager,
 }
@@ -38,7 +46,23 @@ for _name, _tell in [
 ]:
     _IN_XLAC[_name] = sync.after_telling_block(xlac.stock[_name], _tell)
 
-_export_node = XLAExportInterpreter.run_node
+# These are written in Python: the owner, the name, and what makes ours of stock's.
+_WRAPPED: list[tuple[Any, str, Callable[..., Any]]] = [
+    (XLAExportInterpreter, "run_node", export.portably),
+    (Deduper, "dedup", compiled_outputs.dropping_duplicates),
+    (GRU, "forward", gru.taking_packed_sequences),
+    (torch.nn.Module, "_apply", moves.keeping_ties),
+    (torch.random, "fork_rng", random_state.forking),
+    (checkpoint, "_get_device_module", random_state.device_module),
+    (checkpoint.CheckpointFunction, "backward", checkpoints.noting_output_gradients),
+    (
+        torch.utils.checkpoint,
+        "_checkpoint_without_reentrant_generator",
+        checkpoints.noting_input_gradients,
+    ),
+    (checkpoint, "detach_variable", checkpoints.detaching),
+    (checkpoint, "_run_fn_with_dynamo_disabled", checkpoints.recomputing),
+]
 
 # The owner, the name, stock's function and ours, which Dynamo must take for a builtin too.
 _BINDINGS = [
@@ -46,16 +70,23 @@ _BINDINGS = [
         (xlac.module, name, xlac.stock[name], _C.as_builtin(name, ours, xlac.stock[name]))
         for name, ours in _IN_XLAC.items()
     ),
-    (XLAExportInterpreter, "run_node", _export_node, export.portably(_export_node)),
+    *(
+        (owner, name, vars(owner)[name], wrap(getattr(owner, name)))
+        for owner, name, wrap in _WRAPPED
+    ),
 ]
+_hooks = contextlib.ExitStack()
 
 
 def install() -> None:
     for owner, name, _, ours in _BINDINGS:
         setattr(owner, name, ours)
+    _hooks.close()
+    _hooks.enter_context(register_optimizer_step_post_hook(moves.warn_if_stranded))
 
 
 def restore(keep_graph_runs: bool) -> None:
+    _hooks.close()
     kept = [name for name, *_ in _RUN_A_GRAPH] if keep_graph_runs else []
     for owner, name, stock, ours in _BINDINGS:
         setattr(owner, name, ours if name in kept else stock)
