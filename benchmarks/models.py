@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
+import torchvision
 from torch import nn
 
 Step = Callable[[], list[torch.Tensor]]
@@ -70,6 +71,11 @@ class SegNet(nn.Module):
         for stage in self.up:
             x = stage(F.max_unpool2d(x, saved.pop(), 2))
         return x
+
+
+def resnet_step() -> Step:
+    images, labels = torch.randn(8, 3, 64, 64), torch.randint(10, (8,))
+    return _training_step(torchvision.models.resnet18(num_classes=10), images, labels)
 
 
 def segnet_step() -> Step:

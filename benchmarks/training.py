@@ -1,25 +1,55 @@
-"""Times whole training steps: SegNet with and without us, and a transformer under checked()."""
+"""Times whole training steps, with the extension against stock and under its tools."""
 
-from models import segnet_step, transformer_step
-from timing import finish, medians, print_header, print_row, timed
+import contextlib
+from collections.abc import Callable
+from typing import Any
 
-from torch_xla_status import checked
+from models import Step, resnet_step, segnet_step, transformer_step
+from timing import Timed, finish, medians, print_header, print_row, timed
+from torch_xla.debug import metrics
+
+from torch_xla_status import checked, disabled
+
+Block = Callable[[], contextlib.AbstractContextManager[Any]]
+
+
+def warmed_up(step: Step, block: Block) -> tuple[Timed, int, float]:
+    """Returns the timed step, and the count and the seconds of its first steps' compiles."""
+
+    def run() -> None:
+        finish(step())
+
+    metrics.clear_all()
+    with block():
+        for _ in range(4):
+            run()
+    compiles, nanoseconds, _ = metrics.metric_data("CompileTime") or (0, 0, None)
+
+    def measure() -> float:
+        with block():
+            return timed(run)()
+
+    return measure, compiles, nanoseconds / 1e9
+
+
+def compare(name: str, make: Callable[[], Step], block: Block, baseline: Block) -> None:
+    first, *our_compiles = warmed_up(make(), block)
+    second, *their_compiles = warmed_up(make(), baseline)
+    ours, theirs = medians({"subject": first, "baseline": second}, 15).values()
+    compiles = ("{} in {:.1f} s".format(*each) for each in (our_compiles, their_compiles))
+    print_row(name, 1e3 * ours, 1e3 * theirs, ours / theirs, *compiles)
+
 
 if __name__ == "__main__":
-    segnet, transformer = segnet_step(), transformer_step()
-
-    def segment() -> None:
-        finish(segnet())
-
-    def predict() -> None:
-        finish(transformer())
-
-    rows = {
-        "SegNet: ours against stock": (timed(segment), timed(segment, stock=True)),
-        "Transformer: checked() against unchecked": (timed(checked()(predict)), timed(predict)),
-    }
-    print_header(["Training step", "ms", "against (ms)", "ratio"])
-    for name, (first, second) in rows.items():
-        first()  # The optimizer's first step has a graph of its own.
-        subject, baseline = medians({"subject": first, "baseline": second}, 11).values()
-        print_row(name, 1e3 * subject, 1e3 * baseline, subject / baseline)
+    plain = contextlib.nullcontext
+    print_header(["Training step", "ms", "against (ms)", "ratio", "compiles", "against"])
+    compare("Transformer, against stock", transformer_step, plain, disabled)
+    compare("ResNet-18, against stock", resnet_step, plain, disabled)
+    compare("SegNet, against stock", segnet_step, plain, disabled)
+    # Another shape, so that neither side finds its graphs compiled.
+    compare(
+        "Transformer, `checked()` against unchecked",
+        lambda: transformer_step(16, 64),
+        checked,
+        plain,
+    )

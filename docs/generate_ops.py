@@ -15,6 +15,7 @@ Overloads share a row.
 - **method**: C++ validates the call and produces the result.
 - **check**: an explicit C++ rule, before the [guard](architecture.md#the-guard) or stock.
 - **guard**: judged by PyTorch's meta kernel.
+- **autocast**: runs in autocast's lower precision, as on CPU.
 - **values**: checked under [`checked()`](checked.md).
 
 | Op | Handled by | Corrections |
@@ -35,6 +36,7 @@ def handling(record: Record) -> dict[str, object]:
         "method": record.method,
         "check": record.checks,
         "guard": record.is_guarded,
+        "autocast": record.autocasts,
         "values": record.values,
     }
 
@@ -50,7 +52,7 @@ def render() -> str:
         notes = sorted({(c.__doc__ or "").splitlines()[0] for r in records for c in r.corrections})
         if kinds == ["guard"] and not notes:
             guarded.append(f"`{op}`")
-        elif kinds:
+        elif kinds or notes:
             rows.append(f"| `{op}` | {', '.join(kinds)} | {' '.join(notes)} |\n")
     footer = FOOTER.format(guarded=textwrap.fill(", ".join(guarded), 100))
     return HEADER + "".join(rows) + footer

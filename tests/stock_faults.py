@@ -94,8 +94,10 @@ torch.addcmul(*[V([300.0]).half()] * 3, value=1e-3)
 torch.linspace(0, 10, 4, dtype=torch.long, device=device) * 3
 T(500).half().std(), torch.var_mean(T(500).half())
 T(500).half().norm(), torch.linalg.vector_norm(T(500).half(), 3)
+F.embedding_bag(L(2, 500), T(2, 3).bfloat16(), mode="sum")
 F.mse_loss(T(500).half(), T(500).half() * 0)
 F.binary_cross_entropy(V([0.5]), V([1.0]), V([2.0]).half()), V([True]).isnan()
+torch.arange(3, -1, -1, dtype=torch.uint8, device=device)
 V([0]).byte().isneginf(), V([False]).isneginf()
 """)
 
@@ -120,6 +122,7 @@ V([complex(nan, inf)]).nan_to_num(1, 2)
 V([1j]).logical_not(), V([1j]).logical_and(V([1]))
 aten.div.Scalar(V([1 + 1j]), 2)
 torch.linalg.inv(V([[1j, 2], [3, 4j]]))
+[f(V([[1j, 2], [3, 4j]])) for f in (torch.linalg.svdvals, torch.slogdet, torch.logdet)]
 grad(lambda x: torch.einsum("i,i->i", x, V([1j, 2, 1j])), V([1j, 3, 2]))
 """)
 
@@ -133,6 +136,9 @@ grad(F.relu, V([1, nan, -1, 0, nan]))
 V([1.0, 2]).scatter_reduce(0, V([0, 0, 1]), V([nan, 3, -inf]), "amax")
 grad(lambda x: F.interpolate(x, 33, mode="bilinear").sin(), T(1, 1, 9, 9))
 F.interpolate(T(1, 1, 4, 4), 28, mode="bilinear", align_corners=True)
+F.conv1d(T(1, 2, 900).half() / 30, T(1, 2, 500).half() / 70)
+grad(lambda w: F.conv1d(T(1, 1, 900).half() / 300, w), T(1, 1, 50).half())
+(T(2, 20, 900).half() / 3000) @ (T(2, 900, 30).half() / 7000)
 F.interpolate(T(1, 1, 300, 1).bfloat16(), (700, 1))
 """)
 

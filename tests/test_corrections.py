@@ -153,5 +153,9 @@ def test_complex128_keeps_its_imaginary_part_on_the_way_to_the_host():
     assert_same(torch.fft.fft(on_xla), torch.fft.fft(z))
 
 
+def test_polygamma_in_place():
+    assert_matches_cpu("(T(2, 3).abs() + 1)[0].polygamma_(1)", fallbacks=["aten::polygamma"])
+
+
 def test_a_valid_call_that_stock_refuses_goes_to_the_cpu():
     assert_matches_cpu("T(3, dtype=torch.complex64).var()", fallbacks=["aten::var.correction"])

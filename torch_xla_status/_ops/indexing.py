@@ -9,6 +9,7 @@ from .._C import Guard, Layer, checks
 from .._runtime import xlac
 from .degenerate import along_a_scalar, lift
 from .devices import is_for_the_cpu_device
+from .precision import in_f32
 from .records import Op, aten, record
 from .values import Check, Checks, in_range, outside, size_of
 
@@ -167,7 +168,9 @@ record(
     aten.embedding_bag.default, aten.embedding_bag.padding_idx, layer=Layer.ENTRY, values=rows_exist
 )
 record(
-    aten._embedding_bag_forward_only.default, corrections=[embedding_bag_max], name="embedding_bag"
+    aten._embedding_bag_forward_only.default,
+    corrections=[in_f32, embedding_bag_max],
+    name="embedding_bag",
 )
 record(aten.embedding_backward.default, layer=Layer.ENTRY, corrections=[dense_gradient])
 record(aten._embedding_bag_backward.default, corrections=[dense_gradient])

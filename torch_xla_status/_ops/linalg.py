@@ -5,12 +5,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils import _pytree as pytree
 
 from .._C import Guard, Layer, checks, methods
 from .._lowerings import hlo
 from .._runtime import xlac
 from .degenerate import of_nothing
+from .devices import is_for_the_cpu_device
 from .lazy_shapes import with_shape
+from .precision import half_in_f32
 from .records import Op, aten, record
 from .values import Check, Checks
 
@@ -25,6 +28,11 @@ def ignore_input(op: Op, input: Tensor, left: Tensor, right: Tensor, beta: Any, 
     return op.stock(self=torch.zeros_like(input))[0] if beta == 0 else None
 
 
+def half_sums_in_f32(op: Op, *args: Any) -> Any:
+    """Adds up f16 in f32 on the CPU device."""
+    return half_in_f32(op, *args) if is_for_the_cpu_device() else None
+
+
 def complex_inverse(op: Op, input: Tensor, *check_errors: bool) -> Any:
     """Inverts a complex matrix as a real one of twice the size."""
     if not input.is_complex():
@@ -35,6 +43,13 @@ def complex_inverse(op: Op, input: Tensor, *check_errors: bool) -> Any:
     parts = inverse[..., : input.shape[-1]].chunk(2, -2)
     inverse = torch.complex(*parts)
     return (inverse, info) if check_errors else inverse
+
+
+def complex_on_the_host(op: Op, input: Tensor, *rest: Any) -> Any:
+    """Leaves complex matrices to the CPU, since XLA's algorithm is for real ones."""
+    if not input.is_complex():
+        return None
+    return pytree.tree_map(lambda result: result.to(input.device), op(input.cpu(), *rest))
 
 
 class _LogDeterminant(torch.autograd.Function):
@@ -120,8 +135,8 @@ def is_positive_definite(outputs: Sequence[Tensor], input: Tensor, *rest: Any) -
 
 record(aten.mm.default, checks=[checks.mm], guard=Guard.AFTER_STOCK)
 record(aten.mv.default, checks=[checks.mm])
-record(aten.bmm.default, checks=[checks.bmm])
-record(aten.baddbmm.default, checks=[checks.baddbmm], corrections=[ignore_input])
+record(aten.bmm.default, checks=[checks.bmm], corrections=[half_sums_in_f32])
+record(aten.baddbmm.default, checks=[checks.baddbmm], corrections=[half_sums_in_f32, ignore_input])
 record(aten.addmm.default, checks=[checks.addmm])
 record(aten.dot.default, checks=[checks.dot])
 record(
@@ -154,11 +169,17 @@ record(
     aten.logdet.default,
     layer=Layer.ENTRY,
     checks=[checks.square_matrices],
-    corrections=[with_a_gradient],
+    corrections=[complex_on_the_host, with_a_gradient],
 )
-record(aten.svd.default, checks=[checks.matrices], corrections=[of_nothing, batched_svd])
 record(
-    aten._linalg_svd.default, checks=[checks.matrices], corrections=[of_nothing, batched_linalg_svd]
+    aten.svd.default,
+    checks=[checks.matrices],
+    corrections=[of_nothing, complex_on_the_host, batched_svd],
+)
+record(
+    aten._linalg_svd.default,
+    checks=[checks.matrices],
+    corrections=[of_nothing, complex_on_the_host, batched_linalg_svd],
 )
 record(
     aten.cholesky.default,

@@ -19,6 +19,15 @@ def arange(op: Op, start: float, end: float, step: float, out: Tensor) -> Any:
     return op.stock(end=start + max(length - 0.5, 0) * step)[0]
 
 
+def unsigned_arange(op: Op, start: float, end: float, step: float, out: Tensor) -> Any:
+    """Counts down to a negative `end` in uint8."""
+    if out.dtype != torch.uint8 or min(start, end, step) >= 0:
+        return None
+    values = torch.arange(start, end, step, dtype=torch.int64, device=out.device)
+    aten._copy_from_and_resize(values.int().to(out.dtype), out)
+    return out
+
+
 def linspace(
     op: Op, start: Any, end: Any, steps: int, dtype: Any, layout: Any, device: Any, pinned: Any
 ) -> Any:
@@ -36,5 +45,5 @@ def linspace(
     return from_start.where(positions < steps // 2, from_end).to(dtype)
 
 
-record(aten.arange.start_out, checks=[checks.arange], corrections=[arange])
+record(aten.arange.start_out, checks=[checks.arange], corrections=[arange, unsigned_arange])
 record(aten.linspace.default, corrections=[linspace])

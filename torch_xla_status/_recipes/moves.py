@@ -10,6 +10,7 @@ from torch import nn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .._errors.user_lines import Line, user_line
+from .._runtime import xlac
 
 # The parameters that a move has replaced, for as long as something else holds on to them.
 _left_behind = WeakIdKeyDictionary()
@@ -28,7 +29,7 @@ def keeping_ties(stock: Callable[..., Any]) -> Callable[..., Any]:
         successors: dict[int, nn.Parameter] = {}
         for owner, name, old in before:
             new = owner._parameters.get(name)
-            if new is not None and new.is_xla != old.is_xla:
+            if new is not None and xlac.is_xla_tensor(new) != xlac.is_xla_tensor(old):
                 owner._parameters[name] = successors.setdefault(id(old), new)
                 _left_behind[old] = None
         return result
