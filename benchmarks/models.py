@@ -11,7 +11,7 @@ from torch import nn
 Step = Callable[[], list[torch.Tensor]]
 
 
-def _training_step(model: nn.Module, x: torch.Tensor, labels: torch.Tensor) -> Step:
+def training_step(model: nn.Module, x: torch.Tensor, labels: torch.Tensor) -> Step:
     """Returns a function that traces one step, with its optimizer and its schedule."""
     model, x, labels = model.to("xla"), x.to("xla"), labels.to("xla")
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4)
@@ -27,7 +27,7 @@ def _training_step(model: nn.Module, x: torch.Tensor, labels: torch.Tensor) -> S
     return step
 
 
-def _transformer() -> nn.Module:
+def transformer() -> nn.Module:
     layer = nn.TransformerEncoderLayer(256, 4, 1024, dropout=0.0, batch_first=True)
     encoder = nn.TransformerEncoder(layer, 4)
     return nn.Sequential(nn.Embedding(4000, 256), encoder, nn.Linear(256, 4000), nn.Flatten(0, 1))
@@ -35,12 +35,12 @@ def _transformer() -> nn.Module:
 
 def transformer_step(batch: int = 8, length: int = 128) -> Step:
     tokens = torch.randint(4000, (batch, length))
-    return _training_step(_transformer(), tokens, tokens.flatten())
+    return training_step(transformer(), tokens, tokens.flatten())
 
 
 def lengthening_step() -> Callable[[], None]:
     """Returns a function that traces the forward and backward of one more token at each call."""
-    model, lengths = _transformer().to("xla"), itertools.count(8)
+    model, lengths = transformer().to("xla"), itertools.count(8)
 
     def step() -> None:
         tokens = torch.randint(4000, (2, next(lengths))).to("xla")
@@ -75,8 +75,8 @@ class SegNet(nn.Module):
 
 def resnet_step() -> Step:
     images, labels = torch.randn(8, 3, 64, 64), torch.randint(10, (8,))
-    return _training_step(torchvision.models.resnet18(num_classes=10), images, labels)
+    return training_step(torchvision.models.resnet18(num_classes=10), images, labels)
 
 
 def segnet_step() -> Step:
-    return _training_step(SegNet(), torch.randn(8, 3, 128, 128), torch.randint(8, (8, 128, 128)))
+    return training_step(SegNet(), torch.randn(8, 3, 128, 128), torch.randint(8, (8, 128, 128)))

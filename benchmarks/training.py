@@ -1,6 +1,7 @@
 """Times whole training steps, with the extension against stock and under its tools."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -46,10 +47,10 @@ if __name__ == "__main__":
     compare("Transformer, against stock", transformer_step, plain, disabled)
     compare("ResNet-18, against stock", resnet_step, plain, disabled)
     compare("SegNet, against stock", segnet_step, plain, disabled)
-    # Another shape, so that neither side finds its graphs compiled.
-    compare(
-        "Transformer, `checked()` against unchecked",
-        lambda: transformer_step(16, 64),
-        checked,
-        plain,
-    )
+    # Other shapes, so that neither side finds its graphs compiled.
+    for name, batch, block in [
+        ("checked()", 16, checked),
+        ("checked(nans=True)", 4, lambda: checked(nans=True)),
+    ]:
+        make = functools.partial(transformer_step, batch, 1024 // batch)
+        compare(f"Transformer, `{name}` against unchecked", make, block, plain)

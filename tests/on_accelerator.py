@@ -10,11 +10,12 @@ import test_pool_values
 import torch
 import torch.nn.functional as F
 import torch_xla
-from support import assert_fails_like_cpu, assert_same, data, evaluate, lines
+from support import assert_fails_like_cpu, assert_same, data, error_of, evaluate, lines
 from torch_xla.debug import metrics
 from torch_xla.experimental.stablehlo_custom_call import stablehlo_custom_call
 
 import torch_xla_status
+from torch_xla_status._debug import tolerance
 
 
 def graph_of(expression):
@@ -104,6 +105,21 @@ def test_logical_dtypes_survive_a_downcast(expression, dtype):
 def test_a_custom_call_keeps_its_logical_dtype(dtype):
     x = data(3, dtype=dtype)
     assert_same(stablehlo_custom_call([x.to("xla")], "Sharding", [[3]], [dtype]), x)
+
+
+def test_a_singular_matrix_is_found_without_a_matmul():
+    regular, singular = (torch.tensor([[1, 2], [2, x]]).to("xla") for x in (4.01, 4.0))
+    with torch_xla_status.checked():
+        metrics.clear_counters()
+        regular.inverse()
+    assert not {"xla::mm", "xla::bmm"} & set(metrics.counter_names())
+    assert error_of(torch_xla_status.checked()(singular.inverse)).op == "linalg.inv"
+
+
+def test_compare_allows_for_the_matmul_precision():
+    values = [data(2, 2)]
+    assert (tolerance.gap("addmm", values), tolerance.gap("add", values)) == (2**-7, 2**-23)
+    assert tolerance.gap("add", [data(2, dtype=torch.float64)]) == 2**-23
 
 
 def test_an_average_of_doubles():

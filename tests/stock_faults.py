@@ -88,7 +88,7 @@ V([0.1]).bfloat16() == V(0.1)
 V([200]).byte() > V([-1]).char(), V([200]).byte() + V([-1]).char(), V([200]).byte() % V([7]).byte()
 (torch.tensor(5) + V([3, -9]).int()).long(), (V(5) * V([3]).int()).long()
 V([1000.0]).half() / 1e5 * 1e3
-F.threshold(V([2**24 + 1, 2**24]), 2**24, 2**24 + 3)
+F.threshold(V([2**24 + 1, 2**24]), 2**24, 2**24 + 3), F.threshold(V([0, 1]), -0.5, 4.5)
 torch.addcmul(T(2), V([1, 2]), T(2), value=0.5), torch.addcdiv(T(2), V([1, 2]), T(2) + 1, value=0.5)
 torch.addcmul(*[V([300.0]).half()] * 3, value=1e-3)
 torch.linspace(0, 10, 4, dtype=torch.long, device=device) * 3

@@ -1,5 +1,7 @@
 """Helpers that compare the xla device with CPU PyTorch."""
 
+import inspect
+import linecache
 import math
 import os
 import subprocess
@@ -78,6 +80,13 @@ def assert_fails_like_cpu(expression, message):
     error = error_of(evaluate, expression, "xla")
     assert str(error) == message
     assert isinstance(error, on_cpu.type)
+
+
+def here(offset=0):
+    """Returns a line of the caller as errors show it."""
+    caller = inspect.currentframe().f_back
+    file, number = caller.f_code.co_filename, caller.f_lineno + offset
+    return f"{file}:{number} (`{linecache.getline(file, number).strip()}`)"
 
 
 def table(text):

@@ -1,13 +1,11 @@
 import gc
-import inspect
-import linecache
 import re
 
 import pytest
 import torch
 import torch.nn.functional as F
 import torch_xla
-from support import assert_same, data, error_of, evaluate, lines, run_script, table
+from support import assert_same, data, error_of, evaluate, here, lines, run_script, table
 from torch_xla.debug import metrics
 
 from torch_xla_status import StatusCode, checked
@@ -31,6 +29,36 @@ T(2, 3).scatter_(0, V([[2]]), 1.0)
     scatter(): expected `index` to be in range [0, 1], got 2
 T(2, 3).index_select(1, V([2**40]))
     index_select(): expected `index` to be in range [0, 2], got 1099511627776
+T(2).scatter_add(0, V([2]), T(1))
+    scatter_add(): expected `index` to be in range [0, 1], got 2
+T(2).scatter_reduce(0, V([2]), T(1), "sum")
+    scatter_reduce(): expected `index` to be in range [0, 1], got 2
+T(2).index_add(0, V([2]), T(1))
+    index_add(): expected `index` to be in range [0, 1], got 2
+T(2).index_copy(0, V([2]), T(1))
+    index_copy(): expected `index` to be in range [0, 1], got 2
+T(2).index_fill(0, V([2]), 1.0)
+    index_fill(): expected `index` to be in range [-2, 1], got 2
+T(2).index_fill_(0, V([-3]), V(1.0))
+    index_fill(): expected `index` to be in range [-2, 1], got -3
+T(2).put(V([2]), T(1))
+    put_(): expected `index` to be in range [-2, 1], got 2
+F.one_hot(V([-1, 1]))
+    one_hot(): expected no negative class, got -1
+F.max_unpool3d(T(1, 1, 1, 1), L(1, 1, 1, 1) + 8, 2)
+    max_unpool3d(): expected `indices` to be in range [0, 7], got 8
+V([4]).fmod(V([0]))
+    fmod(): expected a non-zero integer divisor, got 0 (ZeroDivisionError)
+V([4]).div(V([0]), rounding_mode="trunc")
+    div(): expected a non-zero integer divisor, got 0 (ZeroDivisionError)
+torch.linalg.inv(V([[1.0, 2], [2, 4]]))
+    linalg.inv(): expected invertible matrices, but matrix 0 of the batch is not
+T(2).bernoulli_(V([0.5, -1.0]))
+    bernoulli_(): expected every probability to be in range [0, 1], got -1
+torch.normal(T(2), V([1.0, -2.0]))
+    normal(): expected `std` to be non-negative, got -2
+F.binary_cross_entropy(V([1.5]), V([1.0]))
+    binary_cross_entropy(): expected `input` to be in range [0, 1], got 1.5
 T(2, 3)[:, V([-3, -4])]
     index(): expected the index of dimension 1 to be in range [-3, 2], got -4
 T(2, 3)[[0, 2]]
@@ -72,11 +100,6 @@ F.one_hot(V([2, 0]))
 """)
 
 
-def here(offset=0):
-    number = inspect.currentframe().f_back.f_lineno + offset
-    return f"{__file__}:{number} (`{linecache.getline(__file__, number).strip()}`)"
-
-
 @pytest.mark.filterwarnings("ignore:torch.cholesky is deprecated")
 @pytest.mark.parametrize(("expression", "message"), BAD_VALUES)
 def test_bad_values(expression, message):
@@ -112,30 +135,6 @@ def test_the_first_failure_is_raised_once_with_its_line(trigger):
 
 def test_eager_mode(eager):
     assert error_of(checked()(evaluate), "T(3)[V([3])]", "xla").op == "index"
-
-
-def test_a_nan_in_the_forward():
-    x = torch.tensor([float("nan"), -1]).to("xla")
-    with checked(nans=True):
-        y = (x + 1).nan_to_num() - 1
-        y = y.sqrt()
-        line = here(-1)
-        y = y.log()
-        error = error_of(torch_xla.sync)
-    assert str(error) == f"sqrt(): got NaN from inputs that have none, at {line}."
-
-
-def test_a_nan_in_the_backward():
-    x = torch.zeros(2).to("xla").requires_grad_()
-    with checked(nans=True):
-        y = x.sqrt()
-        line = here(-1)
-        (y * 0).sum().backward()
-        error = error_of(torch_xla.sync)
-    assert str(error) == (
-        "div(): got NaN from inputs that have none, in SqrtBackward0, the backward of the op "
-        f"at {line}."
-    )
 
 
 @pytest.mark.parametrize("nans", [False, True])
@@ -180,10 +179,13 @@ def test_no_graph_changes_outside_the_block():
 
 def test_a_compiled_function_inside_the_block():
     pick = torch.compile(lambda x, index: x[index] + 1, backend="openxla")
-    with checked(nans=True):
+    with pytest.warns() as caught, checked(nans=True):
         actual = pick(data(3).to("xla"), torch.tensor([1]).to("xla"))
         torch_xla.sync()
     assert_same(actual, data(3)[1:2] + 1)
+    assert [(str(each.message), each.filename) for each in caught] == [
+        ("checked() does not see the ops inside `torch.compile`.", __file__)
+    ]
 
 
 @pytest.mark.parametrize("trigger", [torch.Tensor.cpu, lambda _: torch_xla.sync()])
@@ -204,14 +206,15 @@ def broken(x):
     return XLAC._xla_user_computation("xla::mixed", [x], mixed)[0]
 
 
-def test_a_compile_failure_has_a_line_and_loses_nothing():
-    with checked():
+@pytest.mark.parametrize("nans", [False, True])
+def test_a_compile_failure_has_a_line_and_loses_nothing(nans):
+    with checked(nans=nans):
         bystander = data(3).to("xla") * 2
-        result = broken(bystander + 1).sum()
+        result = broken(bystander + 1).sum().long() // bystander.long()
         error = error_of(torch_xla.sync)
         assert str(error).startswith(f"sync(): XLA could not run user_computation() at {__file__}:")
         assert "hlo verifier" in str(error.__cause__)
-        del result, error
+        del result
         torch_xla.sync()
     assert_same(bystander, data(3) * 2)
 
@@ -222,6 +225,8 @@ def test_a_failure_at_a_read():
         "read(): XLA could not run the pending graph: Seen floating point types of different "
         "precisions, but mixed precision is disallowed.\nFailed after pipeline-start"
     )
+    del error
+    gc.collect()  # The traceback holds the tensor, which would fail another test's sync.
 
 
 def test_out_of_memory_says_how_much():

@@ -1,5 +1,7 @@
 import pytest
-from support import python
+from support import python, run_script
+
+from torch_xla_status._cli.trials import TRIALS
 
 LAUNCH = """
 import sys, torch, torch_xla
@@ -30,6 +32,56 @@ def test_launched_processes(options, tmp_path):
     result = run(*options, script)
     assert (result.stdout, result.returncode) == ("True\n", len(options))
     assert (f"to be in range [-3, 2], got 3, at {script}:4 (" in result.stderr) == bool(options)
+
+
+def test_checked_covers_every_thread(tmp_path):
+    script = tmp_path / "train.py"
+    script.write_text(
+        "import threading, torch\n"
+        "threading.Thread(target=lambda: torch.ones(3).to('xla')[torch.tensor([3])].cpu()).start()"
+    )
+    assert f"to be in range [-3, 2], got 3, at {script}:2 (" in run("--checked", script).stderr
+
+
+def test_compare_covers_the_first_steps(tmp_path):
+    script = tmp_path / "train.py"
+    script.write_text(
+        "import torch, torch_xla_status\n"
+        "torch_xla_status.disable()\n"
+        "x = torch.full([2], -3.0).to('xla').requires_grad_()\n"
+        "optimizer = torch.optim.SGD([x], 0)\n"
+        "for step in range(5):\n"
+        "    torch.nn.functional.elu(x).sum().backward()\n"
+        "    optimizer.step()\n"
+        "print(step)"
+    )
+    result = run("--compare", script)
+    assert (result.returncode, result.stdout) == (0, "4\n")
+    assert "torch_xla_status: comparing the first 2 steps: 1 calls so far\n" in result.stderr
+    assert "  elu_backward  train.py:6  result  2      41        2\n" in result.stderr
+
+
+def test_the_switch_for_notebooks():
+    output = run_script(
+        """
+        from IPython.core.interactiveshell import InteractiveShell
+        shell = InteractiveShell.instance()
+        shell.showtraceback = lambda *args, **kwargs: None
+        shell.run_cell("%load_ext torch_xla_status")
+        for mode in ("on", "off"):
+            shell.run_cell(f"%checked {mode}")
+            result = shell.run_cell("import torch; x = torch.ones(3).to('xla')[torch.tensor([3])]")
+            print(getattr(result.error_in_exec, "op", None))
+        """
+    )
+    assert output == "index\nNone\n"
+
+
+def test_doctor_tries_the_ops():
+    result = python("-m", "torch_xla_status", "doctor", "--ops")
+    assert result.returncode == 0, result.stdout
+    assert result.stdout.endswith("".join(f"{name}: matches CPU\n" for name in TRIALS))
+    assert f"torch_xla_status: trying roll, 1 of {len(TRIALS)}\n" in result.stderr
 
 
 def test_a_missing_script():

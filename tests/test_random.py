@@ -97,10 +97,11 @@ def test_it_fails_on_stock(holds):
         assert holds()
 
 
-def test_f32_dropout_draws_what_stock_draws():
+@pytest.mark.parametrize(("dtype", "rate"), [(torch.float32, 0.3), (torch.bfloat16, 0.5)])
+def test_a_rate_that_stock_gets_right_draws_what_stock_draws(dtype, rate):
     def draw():
         torch_xla.manual_seed(3)
-        return F.dropout(torch.ones(100, device="xla"), 0.3).cpu()
+        return F.dropout(torch.ones(100, dtype=dtype, device="xla"), rate).cpu()
 
     with torch_xla_status.disabled():
         stock = draw()

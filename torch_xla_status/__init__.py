@@ -5,7 +5,9 @@ from ._runtime import compat
 compat.import_supported_wheels()
 
 from . import ffi  # noqa: E402
-from ._debug.block import checked  # noqa: E402
+from ._cli.notebook import load_ipython_extension  # noqa: E402, F401
+from ._debug.checking import checked  # noqa: E402
+from ._debug.comparing import compare  # noqa: E402
 from ._errors import StatusCode, StatusError  # noqa: E402
 from ._runtime.switch import disable, disabled, enable, is_enabled  # noqa: E402
 
@@ -13,6 +15,7 @@ __all__ = [
     "StatusCode",
     "StatusError",
     "checked",
+    "compare",
     "disable",
     "disabled",
     "enable",

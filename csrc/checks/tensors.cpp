@@ -1,7 +1,5 @@
 #include "checks/tensors.h"
 
-#include <ATen/FunctionalTensorWrapper.h>
-
 #include <algorithm>
 
 #include "dispatch/host.h"
@@ -23,10 +21,7 @@ bool IsEmpty(const at::Tensor& tensor) {
 
 at::DimVector UpperBounds(const at::Tensor& tensor) {
   if (!IsDynamic(tensor)) return at::DimVector(C10_AS_INTARRAYREF_SLOW(tensor.sym_sizes()));
-  if (!at::functionalization::impl::isFunctionalTensor(tensor))
-    return at::DimVector(tensor.sizes());
-  // The functional wrapper refuses sizes(); the xla tensor inside answers with the bounds.
-  return at::DimVector(at::functionalization::impl::from_functional_tensor(tensor).sizes());
+  return at::DimVector(host::Bounds(tensor));
 }
 
 Status CheckOnXla(std::string_view name, const at::Tensor& tensor) {

@@ -36,10 +36,13 @@ void RunQuietly(const std::function<void()>& function);
 // False once the interpreter is shutting down. From then on, calls go straight to stock.
 bool IsAlive();
 
-// Whether a checked() block is open in any thread.
+// Whether a tool such as checked() records the ops of any thread.
 bool IsObserving();
-// Shows a call and its results to checked().
-Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results);
+// Tells that tool of a call that is about to run: a composite as a whole, or an op that is
+// random or writes to an argument.
+Status Announce(const Call& call);
+// Shows it a call and its results. At an op's entry, it takes only what it has not seen below.
+Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results, bool at_entry);
 
 // What the one classifier, torch_xla_status/_errors/classifier.py, reads in an exception.
 struct Exception {
@@ -63,6 +66,9 @@ Exporting CurrentExport();
 // The element type on the device, such as "f32". A dtype does not settle it, since some are
 // downcast.
 std::string XlaType(const at::Tensor& tensor);
+
+// The sizes of a tensor with a dynamic shape, at their largest.
+std::vector<int64_t> Bounds(const at::Tensor& tensor);
 
 // Whether XLA_USE_32BIT_LONG makes the device hold int64 in 32 bits.
 bool NarrowsLongs();

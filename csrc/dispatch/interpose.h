@@ -8,7 +8,11 @@ namespace txs {
 
 // Does nothing if all our kernels stand already.
 void Interpose();
-// Leaves only the ops that are `kept`.
-void Withdraw(const std::set<std::string>& kept);
+// Leaves only the ops that are `kept`. If it `watches`, the others are still recorded, as stock's.
+void Withdraw(const std::set<std::string>& kept, bool watches);
+
+// Also meets the ops that we otherwise leave alone, such as CPU fallbacks, so that they can be
+// recorded. Only the first call does anything.
+void WatchOtherOps();
 
 }  // namespace txs

@@ -24,7 +24,6 @@ using torch::jit::Stack;
 constexpr size_t kRememberedSignatures = 8192;
 auto& verdicts = *new LruCache<Verdict>(kRememberedSignatures);
 
-// Counts the XLA kernels that this thread is inside, so that checked() sees only the outermost.
 thread_local int depth = 0;
 
 class SiteCall final : public Call {
@@ -99,6 +98,7 @@ bool Survey(const c10::IValue& value, bool& on_xla) {
 }
 
 bool IsOurs(const Site& site, c10::ArrayRef<c10::IValue> args) {
+  if (site.only_watches && !host::IsObserving()) return false;
   if (site.duty == Site::Duty::kView && !c10::InferenceMode::is_enabled()) return false;
   bool on_xla = site.key != DispatchKey::Functionalize;  // That key serves every device.
   for (const c10::IValue& arg : args) {
@@ -163,28 +163,52 @@ StatusOr<Stack> JudgeOutAndRun(const Call& call) {
   return call.RunStock();
 }
 
-StatusOr<Stack> Run(const Site& site, const Call& call) {
+StatusOr<Stack> Serve(const Site& site, const Call& call) {
   const Record& record = site.record;
-  if (site.duty == Site::Duty::kView) return call.RunStock();
+  if (site.duty == Site::Duty::kView || site.only_watches) return call.RunStock();
   if (Status status = RunChecks(record, call); !status.ok()) return status;
   if (site.duty == Site::Duty::kOut) return JudgeOutAndRun(call);
+  const bool is_served = record.layer == Layer::kBackend || record.method || record.has_corrections;
+  return is_served ? JudgeAndRun(record, call) : call.RunStock();
+}
 
-  if (record.layer != Layer::kBackend) {
-    if (record.method || record.has_corrections) return JudgeAndRun(record, call);
-    // With nothing else to do here, the op is met for checked() to see it whole.
-    if (record.checks.empty() && host::IsObserving()) TXS_RETURN_IF_ERROR(host::Observe(call, {}));
-    return call.RunStock();
+// A tracer's tensors have no values, and an export's have made-up ones.
+bool HasRealValues(const Call& call) {
+  bool is_traced = host::CurrentExport() != host::Exporting::kNo;
+  ForEachTensor(call.args(), [&](const at::Tensor& tensor) {
+    is_traced = is_traced || tensor.key_set().has(DispatchKey::Python);
+  });
+  return !is_traced;
+}
+
+StatusOr<Stack> ServeAndObserve(const Site& site, const Call& call) {
+  const bool at_entry = site.key != DispatchKey::XLA;
+  if (at_entry && (site.duty != Site::Duty::kRecord || site.record.layer != Layer::kEntry)) {
+    return Serve(site, call);
   }
-  if (depth > 0 || !host::IsObserving()) return JudgeAndRun(record, call);
-
-  ++depth;
-  const auto leave = c10::make_scope_exit([] { --depth; });
-  StatusOr<Stack> results = JudgeAndRun(record, call);
-  if (results.ok()) TXS_RETURN_IF_ERROR(host::Observe(call, *results));
+  if (at_entry || site.changes_state) {
+    TXS_RETURN_IF_ERROR(host::Announce(call));
+  }
+  depth += !at_entry;
+  const auto leave = c10::make_scope_exit([&] { depth -= !at_entry; });
+  StatusOr<Stack> results = Serve(site, call);
+  if (results.ok() && !results->empty()) {
+    TXS_RETURN_IF_ERROR(host::Observe(call, *results, at_entry));
+  }
   return results;
 }
 
+StatusOr<Stack> Run(const Site& site, const Call& call) {
+  if (!host::IsObserving()) return Serve(site, call);
+  if (depth == 0) return HasRealValues(call) ? ServeAndObserve(site, call) : Serve(site, call);
+  ++depth;
+  const auto leave = c10::make_scope_exit([] { --depth; });
+  return Serve(site, call);
+}
+
 }  // namespace
+
+int ObservedDepth() { return depth; }
 
 void RunKernel(Site& site, c10::DispatchKeySet keys, Stack& stack) {
   const auto args = torch::jit::last(stack, site.schema.arguments().size());

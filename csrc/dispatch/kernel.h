@@ -7,4 +7,7 @@ namespace txs {
 // The one kernel of every op, and the only place where an op's status becomes an exception.
 void RunKernel(Site& site, c10::DispatchKeySet keys, torch::jit::Stack& stack);
 
+// How many observed XLA kernels this thread is inside. Only the outermost is recorded.
+int ObservedDepth();
+
 }  // namespace txs

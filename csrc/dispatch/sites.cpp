@@ -1,5 +1,7 @@
 #include "dispatch/sites.h"
 
+#include <unordered_set>
+
 #include "dispatch/host.h"
 #include "dispatch/interpose.h"
 #include "dispatch/kernel.h"
@@ -27,6 +29,15 @@ std::vector<DispatchKey> KeysOf(Layer layer) {
     default:
       return {};
   }
+}
+
+// Whether a call on xla tensors ends in this op's own kernel or in the CPU fallback.
+bool EndsAtTheBackend(const c10::OperatorHandle& op) {
+  const auto has = [&](DispatchKey key) { return op.hasKernelForDispatchKey(key); };
+  return has(DispatchKey::XLA) ||
+         (has(DispatchKey::CPU) && !has(DispatchKey::CompositeImplicitAutograd) &&
+          !has(DispatchKey::CompositeExplicitAutograd) &&
+          !has(DispatchKey::CompositeExplicitAutogradNonFunctional));
 }
 
 void AddSites(const Record& record) {
@@ -83,7 +94,11 @@ Site::Site(const Record& record, c10::OperatorHandle op, DispatchKey key, Duty d
              op.schema().name().find("backward") != std::string::npos},
       schema(op.schema()),
       updates_with(duty == Duty::kUpdate ? std::optional(FindOp(record.updates_with))
-                                         : std::nullopt) {}
+                                         : std::nullopt),
+      is_stocks_last(key == DispatchKey::XLA && EndsAtTheBackend(op)),
+      // Batch norm's schema does not say that it writes its running statistics.
+      changes_state(schema.is_mutable() || schema.argumentIndexWithName("running_mean") ||
+                    op.hasTag(at::Tag::nondeterministic_seeded)) {}
 
 void Site::RunStock(c10::DispatchKeySet keys, torch::jit::Stack& stack) {
   try {
@@ -133,14 +148,38 @@ void Interpose() {
   }
   meta_router.emplace(torch::Library::IMPL, "_", kMetaRouterKey, __FILE__, __LINE__);
   meta_router->fallback(torch::CppFunction::makeFromBoxedFunction<&RouteMeta>());
+  for (Site& site : sites) site.only_watches = site.duty == Site::Duty::kWatch;
   Reinstall([](const Site&) { return true; });
 }
 
-void Withdraw(const std::set<std::string>& kept) {
+void WatchOtherOps() {
+  static auto& records = *new std::deque<Record>;
   const std::lock_guard lock(mutex);
-  for (Site& site : sites) site.Uninstall();
+  if (!records.empty()) return;
+  std::unordered_set<c10::OperatorHandle> met;
+  for (const Site& site : sites) {
+    if (site.key == DispatchKey::XLA) met.insert(site.op);
+  }
+  auto& dispatcher = c10::Dispatcher::singleton();
+  for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
+    const std::optional<c10::OperatorHandle> op = dispatcher.findSchema(name);
+    if (name.getNamespace() != "aten" || !op || met.count(*op) || !EndsAtTheBackend(*op)) continue;
+    records.push_back({c10::toString(name), Layer::kNone});
+    sites.emplace_back(records.back(), *op, DispatchKey::XLA, Site::Duty::kWatch).only_watches =
+        true;
+  }
+  Reinstall([](const Site& site) { return site.duty == Site::Duty::kWatch; });
+}
+
+void Withdraw(const std::set<std::string>& kept, bool watches) {
+  const std::lock_guard lock(mutex);
+  for (Site& site : sites) {
+    site.Uninstall();
+    site.only_watches = kept.count(site.record.name) == 0;
+  }
   meta_router.reset();
-  Reinstall([&](const Site& site) { return kept.count(site.record.name) > 0; });
+  Reinstall(
+      [&](const Site& site) { return !site.only_watches || (watches && site.is_stocks_last); });
 }
 
 }  // namespace txs

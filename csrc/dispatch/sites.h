@@ -13,7 +13,7 @@ namespace txs {
 class Site {
  public:
   // Which part of the op's handling happens here.
-  enum class Duty { kRecord, kOut, kView, kUpdate, kAutocast };
+  enum class Duty { kRecord, kOut, kView, kUpdate, kAutocast, kWatch };
 
   Site(const Record& record, c10::OperatorHandle op, c10::DispatchKey key, Duty duty);
 
@@ -34,6 +34,9 @@ class Site {
   const OpTraits traits;
   const c10::FunctionSchema& schema;
   const std::optional<c10::OperatorHandle> updates_with;
+  const bool is_stocks_last;  // Stock computes the op here, in its kernel or on the CPU.
+  const bool changes_state;   // Of its arguments, or of the random numbers.
+  bool only_watches = false;
 
  private:
   std::atomic<const c10::SafeKernelFunction*> stock_ = nullptr;

@@ -6,9 +6,12 @@
 
 #include <atomic>
 
+#include "checks/tensors.h"
 #include "dispatch/arguments.h"
 #include "dispatch/host.h"
+#include "dispatch/kernel.h"
 #include "python/python.h"
+#include "python/repeat.h"
 
 namespace torch::jit {
 // Its header takes half a minute to compile.
@@ -100,6 +103,30 @@ class AboveFunctionalization {
 
 std::string FullName(const Call& call) { return c10::toString(call.schema().operator_name()); }
 
+// PyTorch's thread-local store, unlike Python's, follows backward() onto autograd's threads.
+using Store = at::impl::ThreadLocalPythonObjects;
+const std::string kObserverKey = "torch_xla_status.observer";
+
+py::handle Observer() {
+  if (!Store::contains(kObserverKey) || Store::get(kObserverKey) == nullptr) return {};
+  return Store::get(kObserverKey)->ptr(getPyInterpreter());
+}
+
+// Most ops are only noted. For the others, the observer returns a function of the whole call.
+void ShowArguments(py::handle show, const Call& call, const std::vector<at::Tensor>& outputs) {
+  if (show.is_none()) return;
+  const AboveFunctionalization above;
+  show(above.Wrap(outputs), above.Arguments(call));
+}
+
+std::vector<at::Tensor> XlaTensorsIn(c10::ArrayRef<c10::IValue> values) {
+  std::vector<at::Tensor> tensors;
+  ForEachTensor(values, [&](const at::Tensor& tensor) {
+    if (tensor.is_xla()) tensors.push_back(tensor);
+  });
+  return tensors;
+}
+
 }  // namespace
 
 namespace host {
@@ -123,28 +150,30 @@ StatusOr<std::optional<Stack>> Correct(const Call& call, bool at_entry) {
 
 bool IsObserving() { return observers.load(std::memory_order_relaxed) > 0; }
 
-Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results) {
+Status Announce(const Call& call) {
+  if (!Observer()) return OkStatus();
+  auto announced = Catching([&] {
+    const InPython python;
+    ShowArguments(Observer().attr("announce")(FullName(call)), call, {});
+    return true;
+  });
+  return std::move(announced).status();
+}
+
+Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results, bool at_entry) {
+  const std::vector<at::Tensor> outputs = XlaTensorsIn(results);
+  if (!Observer() || outputs.empty()) return OkStatus();
   auto observed = Catching([&] {
-    std::vector<at::Tensor> outputs;
-    for (const c10::IValue& result : results) {
-      ForEachTensor(result, [&](const at::Tensor& t) {
-        if (t.is_xla()) outputs.push_back(t);
-      });
-    }
-    std::vector<at::Tensor> inputs;
-    for (const c10::IValue& arg : call.args()) {
-      ForEachTensor(arg, [&](const at::Tensor& t) {
-        if (t.is_xla()) inputs.push_back(t);
-      });
+    double bytes = 0;  // It cannot overflow, as an integer could.
+    for (const at::Tensor& output : outputs) {
+      double size = output.element_size();
+      for (const int64_t length : UpperBounds(output)) size *= length;
+      bytes = std::max(bytes, size);
     }
     const InPython python;
-    static const py::handle observe = Hook("observe").release();
-    // Most ops are only noted. For the others, Python returns the checks to add.
-    const py::object add_checks = observe(FullName(call), outputs, inputs);
-    if (!add_checks.is_none()) {
-      const AboveFunctionalization above;
-      add_checks(above.Wrap(outputs), above.Arguments(call));
-    }
+    const py::object observe = Observer().attr(at_entry ? "observe_entry" : "observe");
+    ShowArguments(observe(FullName(call), outputs, XlaTensorsIn(call.args()), Repeat(call), bytes),
+                  call, outputs);
     return true;
   });
   return std::move(observed).status();
@@ -158,19 +187,20 @@ void BindCallbacks(py::module_& module) {
         return callback.function(kwargs);
       });
 
-  // PyTorch's thread-local store, unlike Python's, follows backward() onto autograd's threads.
-  using Store = at::impl::ThreadLocalPythonObjects;
-  static const std::string key = "torch_xla_status.checked";
-  static const auto is_observed = [] { return Store::contains(key) && Store::get(key) != nullptr; };
+  py::class_<Repeat>(module, "Repeat")
+      .def_property_readonly("inputs", &Repeat::Inputs)
+      .def("__call__", &Repeat::operator(), py::call_guard<py::gil_scoped_release>());
+
+  module.def("observed_depth", ObservedDepth);
   module.def("get_observer", []() -> py::object {
-    if (!is_observed()) return py::none();
-    return py::reinterpret_borrow<py::object>(Store::get(key)->ptr(getPyInterpreter()));
+    return Observer() ? py::reinterpret_borrow<py::object>(Observer()) : py::none();
   });
   module.def("set_observer", [](py::object observer) {
-    observers += !observer.is_none() - is_observed();
-    Store::set(key, observer.is_none() ? nullptr
-                                       : std::make_shared<c10::SafePyObject>(
-                                             observer.release().ptr(), getPyInterpreter()));
+    observers += !observer.is_none() - bool(Observer());
+    Store::set(kObserverKey, observer.is_none()
+                                 ? nullptr
+                                 : std::make_shared<c10::SafePyObject>(observer.release().ptr(),
+                                                                       getPyInterpreter()));
   });
 }
 

@@ -111,6 +111,11 @@ std::string XlaType(const at::Tensor& tensor) {
   return Hook("xla_shape")(tensor, "")["type"].cast<std::string>();
 }
 
+std::vector<int64_t> Bounds(const at::Tensor& tensor) {
+  const InPython python;
+  return Hook("xla_shape")(tensor, "")["sizes"].cast<std::vector<int64_t>>();
+}
+
 bool NarrowsLongs() {
   // torch_xla reads the variable once too, as "true" or a number.
   static const char* const flag = std::getenv("XLA_USE_32BIT_LONG");

@@ -21,6 +21,7 @@ PYBIND11_MODULE(_C, module) {
     txs::Interpose();
   });
   module.def("withdraw", txs::Withdraw);
+  module.def("watch_other_ops", txs::WatchOtherOps);
   txs::BindCustomCalls(module);
   txs::BindUnseen(module);
   txs::BindTable(module);

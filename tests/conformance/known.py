@@ -44,6 +44,26 @@ KNOWN = [
         r".*(layer|batch|instance|group)_norm.* nn\.(Layer|Group)Norm",
     ),
     Known(
+        "CPU turns an infinity into NaN in `gelu`, and in the mean of `var_mean` and `std_mean`.",
+        "torch.var_mean(V([inf, 1.0]))[1]",
+        r"gelu (var|std)_mean.*",
+        "non-finite",
+    ),
+    Known(
+        "A few mixes of dtypes are refused, or fail at the sync, although CPU takes them.",
+        "torch.cdist(T(0, 2), T(3, 2).double())",
+        r"cdist __rmatmul__ matmul linspace.* logspace.* hardtanh multi_head_attention_forward "
+        r"_unsafe_masked_index.* index_put embedding_bag scaled_dot_product_attention",
+        "mixed",
+        ("late", "refused"),
+    ),
+    Known(
+        "`as_strided` sees only the storage that was moved to the device.",
+        "torch.arange(4.0)[:2].to(device).as_strided([4], [1])",
+        "as_strided.*",
+        faults=("wrong", "refused", "missed"),
+    ),
+    Known(
         "There is no complex32.",
         "torch.complex(T(2).half(), T(2).half())",
         "complex view_as_complex",
@@ -61,7 +81,7 @@ KNOWN = [
     Known(
         "A negative number becomes 0 in uint8, where CPU wraps it.",
         "T(2).byte().select_scatter(V(-3.0), 0, 0)",
-        ".*_scatter isneginf",
+        ".*_scatter cosine_embedding_loss",
         "dtypes mixed",
         inputs="uint8",
     ),

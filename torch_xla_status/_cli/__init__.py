@@ -1,1 +1,1 @@
-"""The commands of `python -m torch_xla_status`."""
+"""The commands of `python -m torch_xla_status`, and the magic for notebooks."""

@@ -11,6 +11,7 @@ import torch_xla
 from .._errors import StatusError
 from .._ops.records import table
 from .._runtime import xlac
+from .trials import try_ops
 
 _PACKAGES = ("torch_xla_status", "torch", "torch_xla", "xla-cpu-pjrt", "jaxlib")
 
@@ -36,7 +37,7 @@ def _try_calls() -> None:
         raise AssertionError("a bad call raised nothing")
 
 
-def doctor() -> int:
+def doctor(tries_ops: bool) -> int:
     print(f"python: {platform.python_version()} on {platform.platform()}")
     for package in _PACKAGES:
         print(f"{package}: {_version(package)}")
@@ -57,4 +58,4 @@ def doctor() -> int:
     except Exception:
         print(f"FAILED\n{traceback.format_exc()}")
         return 1
-    return 0
+    return 1 if tries_ops and not try_ops() else 0

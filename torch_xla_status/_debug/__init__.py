@@ -1,1 +1,1 @@
-"""checked(): finds mistakes in the values of tensors, and the line behind a failed sync."""
+"""The tools for a training run, on one record of a step: its ops, their lines and their modules."""

@@ -100,6 +100,10 @@ def is_withdrawn_kernel(text: str) -> bool:
     return text.startswith("SafeKernelFunction has been invalidated")
 
 
+def is_out_of_memory(failure: BaseException) -> bool:
+    return bool(_OUT_OF_MEMORY.search(str(failure)))
+
+
 def is_unknown_target(failure: BaseException) -> bool:
     return bool(_UNKNOWN_TARGET.search(str(failure)))
 
@@ -122,7 +126,7 @@ def execution_error(op: str, failure: BaseException, culprit: str = "") -> Statu
         detail = f"out of memory: {subject} asked for {size / 2**30:,.2f} GiB ({size} bytes)."
         return python_error(op, detail + newline + rest, StatusCode.RESOURCE_EXHAUSTED)
     code = StatusCode[found[1]] if (found := _CODE.search(text)) else StatusCode.UNKNOWN
-    if _OUT_OF_MEMORY.search(text):  # torch_xla strips the code.
+    if is_out_of_memory(failure):  # torch_xla strips the code.
         code = StatusCode.RESOURCE_EXHAUSTED
     builtin = ValueError if isinstance(failure, ValueError) else RuntimeError
     detail = f"XLA could not run {subject}: {first}.{newline}{rest}"

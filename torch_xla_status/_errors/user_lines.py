@@ -12,7 +12,7 @@ _FRAMEWORK = tuple(
     os.path.dirname(file) + os.sep
     for file in (torch.__file__, torch_xla.__file__, os.path.dirname(__file__))
 )
-_INSTALLED = (os.path.dirname(os.__file__) + os.sep, "<frozen")
+_INSTALLED = (os.path.dirname(os.__file__) + os.sep, "<frozen", "<eval_with_key")
 
 
 class Line(NamedTuple):

@@ -46,8 +46,7 @@ def lower(
 @functools.cache
 def xla_type(dtype: torch.dtype) -> str:
     """Returns the type in which the device holds a dtype."""
-    with xlac.lazy_mode():
-        return xlac.xla_shape(torch.empty((), dtype=dtype, device="xla"), "")["type"]
+    return xlac.xla_shape(torch.empty((), dtype=dtype, device="cpu"), "")["type"]
 
 
 @functools.cache

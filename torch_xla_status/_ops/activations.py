@@ -10,6 +10,7 @@ from .degenerate import along_a_scalar, of_nothing
 from .devices import is_exporting
 from .precision import in_f32
 from .records import Op, aten, record
+from .specified import only
 
 
 def elu(op: Op, input: Tensor, alpha: float, scale: float, input_scale: float) -> Any:
@@ -66,7 +67,7 @@ def softshrink(op: Op, input: Tensor, _: float) -> Any:
 
 def threshold(op: Op, input: Tensor, limit: float, value: float) -> Any:
     """Keeps NaN, and the digits of its two numbers."""
-    return input.masked_fill(input <= limit, value)
+    return input.masked_fill(input <= (limit if input.is_floating_point() else int(limit)), value)
 
 
 def log_sigmoid(op: Op, input: Tensor) -> Any:
@@ -96,7 +97,10 @@ record(aten.hardsigmoid_backward.default, corrections=[hardsigmoid_backward])
 record(aten.hardswish_backward.default, corrections=[in_f32, hardswish_backward])
 record(aten.threshold.default, corrections=[threshold])
 record(
-    aten.log_sigmoid_forward.default, checks=[checks.floating], corrections=[in_f32, log_sigmoid]
+    aten.log_sigmoid_forward.default,
+    checks=[checks.floating],
+    corrections=[in_f32, log_sigmoid],
+    specified=only(0),
 )
 record(aten.log_sigmoid_backward.default, corrections=[in_f32, log_sigmoid_backward])
 record(

@@ -6,6 +6,7 @@ from .._C import Guard, Layer, checks
 from .devices import is_for_the_cpu_device
 from .precision import in_f32
 from .records import Op, aten, record
+from .specified import wanted_gradients
 
 
 def accumulating_in_f32(op: Op, *args: Any) -> Any:
@@ -20,7 +21,9 @@ record(
     guard=Guard.OFF,
     corrections=[accumulating_in_f32],
 )
-record(aten.convolution_backward.default, corrections=[accumulating_in_f32])
+record(
+    aten.convolution_backward.default, corrections=[accumulating_in_f32], specified=wanted_gradients
+)
 record(
     aten.convolution_overrideable.default,
     aten.convolution_backward_overrideable.default,

@@ -13,6 +13,7 @@ from .._lowerings.emit import lower, xla_type
 from .degenerate import along_a_scalar, every_dim, of_nothing, over_no_named_dim
 from .devices import is_exporting, is_for_the_cpu_device
 from .records import Op, aten, record
+from .specified import any_of_equal_elements
 
 
 def _options(op: Op) -> dict[str, bool]:
@@ -104,21 +105,29 @@ record(
     checks=[checks.real],
     corrections=[along_a_scalar, of_nothing, index_of_extreme],
 )
-record(aten.sort.default, checks=[checks.real], corrections=[along_a_scalar, nan_is_largest])
+record(
+    aten.sort.default,
+    checks=[checks.real],
+    corrections=[along_a_scalar, nan_is_largest],
+    specified=any_of_equal_elements,
+)
 record(
     aten.sort.stable,
     checks=[checks.real],
     corrections=[along_a_scalar, of_nothing, zeros_are_equal, nan_is_largest],
+    specified=any_of_equal_elements,
 )
 record(
     aten.topk.default,
     checks=[checks.real],
     corrections=[along_a_scalar, of_nothing, nan_is_largest],
+    specified=any_of_equal_elements,
 )
 record(
     aten.kthvalue.default,
     checks=[checks.real, checks.kthvalue],
     corrections=[along_a_scalar, of_nothing, nan_is_largest],
+    specified=any_of_equal_elements,
 )
 record(
     aten.cummax.default,

@@ -11,6 +11,7 @@ from .degenerate import along_a_scalar, lift
 from .devices import is_for_the_cpu_device
 from .precision import in_f32
 from .records import Op, aten, record
+from .specified import only
 from .values import Check, Checks, in_range, outside, size_of
 
 
@@ -170,6 +171,7 @@ record(
 record(
     aten._embedding_bag_forward_only.default,
     corrections=[in_f32, embedding_bag_max],
+    specified=only(0),
     name="embedding_bag",
 )
 record(aten.embedding_backward.default, layer=Layer.ENTRY, corrections=[dense_gradient])

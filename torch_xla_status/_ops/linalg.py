@@ -9,12 +9,14 @@ from torch.utils import _pytree as pytree
 
 from .._C import Guard, Layer, checks, methods
 from .._lowerings import hlo
+from .._lowerings.emit import xla_type
 from .._runtime import xlac
 from .degenerate import of_nothing
 from .devices import is_for_the_cpu_device
 from .lazy_shapes import with_shape
 from .precision import half_in_f32
 from .records import Op, aten, record
+from .specified import only
 from .values import Check, Checks
 
 
@@ -122,10 +124,21 @@ def _matrices(bad: Tensor, input: Tensor, expected: str) -> Check:
     return Check(_flagged, (), [flags, numbers], message, torch.linalg.LinAlgError)
 
 
+def _exact_product(left: Tensor, right: Tensor) -> Tensor:
+    """An accelerator's matmul may round its operands to bf16, and its other ops do not."""
+    if is_for_the_cpu_device():
+        return left @ right
+    return (left.unsqueeze(-1) * right.unsqueeze(-3)).sum(-2)
+
+
 def is_invertible(outputs: Sequence[Tensor], input: Tensor, *rest: Any) -> Checks:
-    # XLA's inverse of a singular matrix may well be finite, but it does not undo the matrix.
-    identity = torch.eye(input.shape[-1], dtype=input.dtype, device=input.device)
-    undoes = (input @ outputs[0] - identity).abs() < 1 / (2 * input.shape[-1])
+    inverse, size = outputs[0], input.shape[-1]
+    if xla_type(input.dtype) in ("bf16", "f16"):  # Too coarse to undo even a regular matrix.
+        undoes = inverse.isfinite()
+    else:
+        # XLA's inverse of a singular matrix may well be finite, but it does not undo the matrix.
+        identity = torch.eye(size, dtype=input.dtype, device=input.device)
+        undoes = (_exact_product(input, inverse) - identity).abs() < 1 / (2 * size)
     yield _matrices(~undoes, input, "invertible matrices")
 
 
@@ -163,7 +176,12 @@ record(
     values_after=aten.linalg_inv.default,
     name="linalg.inv",
 )
-record(aten._linalg_slogdet.default, checks=[checks.square_matrices], corrections=[of_nothing])
+record(
+    aten._linalg_slogdet.default,
+    checks=[checks.square_matrices],
+    corrections=[of_nothing],
+    specified=only(0, 1),
+)
 record(
     aten.linalg_slogdet.default,
     aten.logdet.default,
@@ -175,11 +193,13 @@ record(
     aten.svd.default,
     checks=[checks.matrices],
     corrections=[of_nothing, complex_on_the_host, batched_svd],
+    specified=only(1),
 )
 record(
     aten._linalg_svd.default,
     checks=[checks.matrices],
     corrections=[of_nothing, complex_on_the_host, batched_linalg_svd],
+    specified=only(1),
 )
 record(
     aten.cholesky.default,
@@ -187,9 +207,13 @@ record(
     corrections=[of_nothing],
     values=is_positive_definite,
 )
+record(aten._linalg_eigh.default, corrections=[of_nothing], specified=only(0))
 record(
-    aten._linalg_eigh.default,
     aten.qr.default,
+    corrections=[of_nothing],
+    specified=lambda results, _: {name: each.abs() for name, each in results.items()},
+)
+record(
     aten.linalg_pinv.atol_rtol_tensor,
     corrections=[of_nothing],
 )

@@ -8,6 +8,7 @@ from torch import Tensor
 from .._C import Layer, checks
 from .precision import half_in_f32
 from .records import Op, aten, record
+from .specified import only
 from .values import Checks, in_range, probability
 
 
@@ -58,12 +59,14 @@ record(
     aten.nll_loss_forward.default,
     checks=[checks.nll_loss, checks.same_precision],
     corrections=[unbatched_nll_loss],
+    specified=only(0),
     values=labels_exist,
     wrappers=["cross_entropy"],
 )
 record(
     aten.nll_loss2d_forward.default,
     checks=[checks.nll_loss, checks.same_precision],
+    specified=only(0),
     values=labels_exist,
     wrappers=["cross_entropy", "nll_loss"],
 )

@@ -11,6 +11,7 @@ from .._lowerings.emit import lower
 from .devices import is_exporting
 from .precision import NARROW
 from .records import Op, aten, overwrite, record
+from .specified import statistics_only_in_training, wanted_gradients
 
 _OPTIONAL = ("weight", "bias", "running_mean", "running_var")
 
@@ -71,7 +72,12 @@ record(
     checks=[checks.floating, checks.real, checks.batch_norm],
     guard=Guard.OFF,
     corrections=[in_training, mixed_in_eval],
+    specified=statistics_only_in_training,
 )
 # Functionalization takes the running statistics for the first two results.
 record(aten._native_batch_norm_legit.out, layer=Layer.FUNCTIONAL, method=methods.out_overload)
-record(aten.native_batch_norm_backward.default, corrections=[narrow_backward, backward_in_eval])
+record(
+    aten.native_batch_norm_backward.default,
+    corrections=[narrow_backward, backward_in_eval],
+    specified=wanted_gradients,
+)

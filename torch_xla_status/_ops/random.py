@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._C import Guard, checks
+from .._C import Guard, Layer, checks
 from .precision import NARROW
 from .records import Op, aten, overwrite, record
 from .values import Check, Checks, is_zero, not_between, probability
@@ -26,6 +26,9 @@ def bernoulli(op: Op, input: Tensor, *rest: Any) -> Any:
     """Draws in f32, so that the rate is not rounded to the result's dtype."""
     if input.dtype in (torch.float32, torch.float64) or rest[-1] is not None:
         return None
+    # Stock's draws from 7 random bits are faster, and exact for a rate such as 0.5.
+    if input.dtype in NARROW and len(rest) == 2 and (rest[0] * 128).is_integer():
+        return op.stock()[0]
     return op(input.float(), *rest).to(input.dtype)
 
 
@@ -110,6 +113,7 @@ record(aten.rrelu_with_noise.default, corrections=[rrelu])
 record(aten.exponential_.default, corrections=[exponential_])
 record(aten.bernoulli_.Tensor, corrections=[bernoulli_], values=p_is_probability)
 record(aten.multinomial.default, corrections=[multinomial], values=is_distribution)
+record(aten.multinomial.out, checks=[checks.exact_out], layer=Layer.NONE)
 record(aten.normal.float_Tensor, values=std_is_not_negative)
 # Its meta kernel promotes the two dtypes, which CPU's does not.
 record(

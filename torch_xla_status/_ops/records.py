@@ -11,6 +11,7 @@ from torch._ops import OpOverload
 
 from .. import _C
 from .._C import Guard, Layer
+from .specified import Specified
 from .values import Checks
 
 aten = torch.ops.aten
@@ -44,7 +45,8 @@ class Record:
     # Functions of torch.nn.functional that pass their arguments on, and so lend the op their name.
     wrappers: Sequence[str] = ()
     reads: bool = False  # It may bring values to the host, and so run a graph.
-    moves_data: bool = False  # It computes nothing, so it cannot be where a NaN arose.
+    is_plumbing: bool = False  # It has no values to compare with CPU's.
+    specified: Specified | None = None  # What compare() looks at, if not all of the results.
 
     @property
     def is_guarded(self) -> bool:
@@ -124,7 +126,7 @@ def _default(op: OpOverload) -> Record:
     is_view = torch.Tag.view_copy in op.tags and name != "narrow_copy"
     for suffix in ("_with_indices", "_forward", "_copy" if is_view else ""):
         name = name.removesuffix(suffix)
-    return Record(op, name.replace("linalg_", "linalg."), moves_data=is_view)
+    return Record(op, name.replace("linalg_", "linalg."))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -180,7 +180,6 @@ record(
     aten.stack.default,
     aten.expand_copy.default,
     guard=Guard.AFTER_STOCK,
-    moves_data=True,
 )
 record(aten._chunk_cat.default, corrections=[chunk_cat])
 record(aten.constant_pad_nd.default, corrections=[pad_nothing])

@@ -4,26 +4,25 @@ from .._C import Guard, Layer, checks, methods
 from .records import aten, record
 
 record(aten.full.default, guard=Guard.AFTER_STOCK)
-record(aten.empty.memory_format, aten.clone.default, moves_data=True)
+record(aten.empty.memory_format, aten.empty_strided.default, is_plumbing=True)
 record(
     aten._to_copy.default,
     checks=[checks.memory_format],
     method=methods.to_copy,
     reads=True,
     name="to",
-    moves_data=True,
 )
 record(
     aten._copy_from.default,
     aten._copy_from_and_resize.default,
     method=methods.copy_from,
+    is_plumbing=True,
     reads=True,
-    moves_data=True,
 )
 record(aten.copy_.default, method=methods.copy_, reads=True)
-record(aten._local_scalar_dense.default, method=methods.item, reads=True)
-record(aten._to_cpu.default, method=methods.to_cpu, reads=True)
-record(aten.resize_.default, checks=[checks.resize], layer=Layer.FUNCTIONAL)
+record(aten._local_scalar_dense.default, method=methods.item, reads=True, is_plumbing=True)
+record(aten._to_cpu.default, method=methods.to_cpu, reads=True, is_plumbing=True)
+record(aten.resize_.default, checks=[checks.resize], layer=Layer.FUNCTIONAL, is_plumbing=True)
 # Plumbing that has no meaning on other devices.
 record(
     aten._propagate_xla_data.default,
@@ -35,4 +34,5 @@ record(
     aten.alias_copy.default,
     aten.detach_copy.default,
     layer=Layer.NONE,
+    is_plumbing=True,
 )

@@ -1,6 +1,5 @@
 """Every function of torch_xla and torch that we stand in for."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +11,8 @@ from torch_xla.experimental.gru import GRU
 from torch_xla.stablehlo import XLAExportInterpreter
 
 from .. import _C
-from .._debug.block import Block
+from .._debug import recorder
+from .._debug.recorder import Recorder
 from .._recipes import checkpoints, compiled_outputs, gru, moves, random_state
 from ..ffi._handlers import register_custom_call_target
 from . import export, sync, xlac
@@ -24,6 +24,7 @@ _IN_XLAC: dict[str, Callable[..., Any]] = {
     "_xla_register_custom_call_target": register_custom_call_target,
     "_xla_user_computation": user_computation,
     "_unique_id_for_ir_and_data": compiled_outputs.output_id,
+    "_spmd_full_to_shard_shape": recorder.full_to_shard_shape,
     "_get_use_eager_mode": xlac.is_eager,
     "_set_use_eager_mode": xlac.set_eager,
 }
@@ -39,12 +40,15 @@ _RUN_A_GRAPH = [
 ]
 for _name, _op, _computes in _RUN_A_GRAPH:
     _IN_XLAC[_name] = sync.around(xlac.stock[_name], _op, _computes)
+_IN_XLAC["_xla_step_marker"] = sync.ending_the_step(_IN_XLAC["_xla_step_marker"])
 # torch.compile and scan trace graphs that they never run as traced, so neither can their checks.
-for _name, _tell in [
-    ("_clear_pending_irs", Block.discard),
-    ("_xla_create_placeholder_tensor", Block.pause),
-]:
-    _IN_XLAC[_name] = sync.after_telling_block(xlac.stock[_name], _tell)
+_TELL_THE_RECORDER = [
+    ("_clear_pending_irs", Recorder.discard),
+    ("_xla_create_placeholder_tensor", Recorder.pause),
+    ("_run_cached_graph", Recorder.note_compiled_graph),
+]
+for _name, _tell in _TELL_THE_RECORDER:
+    _IN_XLAC[_name] = sync.after_telling(_IN_XLAC.get(_name, xlac.stock[_name]), _tell)
 
 # These are written in Python: the owner, the name, and what makes ours of stock's.
 _WRAPPED: list[tuple[Any, str, Callable[..., Any]]] = [
@@ -75,18 +79,19 @@ _BINDINGS = [
         for owner, name, wrap in _WRAPPED
     ),
 ]
-_hooks = contextlib.ExitStack()
+# These stay for good, since a step may be running its hooks during a switch.
+register_optimizer_step_post_hook(moves.warn_if_stranded)
+register_optimizer_step_post_hook(recorder.after_optimizer)
 
 
 def install() -> None:
     for owner, name, _, ours in _BINDINGS:
         setattr(owner, name, ours)
-    _hooks.close()
-    _hooks.enter_context(register_optimizer_step_post_hook(moves.warn_if_stranded))
 
 
-def restore(keep_graph_runs: bool) -> None:
-    _hooks.close()
+def restore(keep_graph_runs: bool, keep_recording: bool) -> None:
     kept = [name for name, *_ in _RUN_A_GRAPH] if keep_graph_runs else []
+    if keep_recording:
+        kept += ["_spmd_full_to_shard_shape", *(name for name, _ in _TELL_THE_RECORDER)]
     for owner, name, stock, ours in _BINDINGS:
         setattr(owner, name, ours if name in kept else stock)

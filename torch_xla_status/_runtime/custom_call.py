@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from .. import _C
-from .._debug.block import note
+from .._debug.recorder import note
 from ..ffi import _kernel_errors, _plugin
 from . import sync, targets, xlac
 
@@ -66,7 +66,8 @@ def build_custom_call(
             output if output.dtype == dtype else output.to(dtype)
             for output, dtype in zip(outputs, dtypes, strict=True)
         ]
-        note(kind, outputs)
+        if tpu or not options[0]:  # A call with side effects is never made again.
+            note(kind, outputs, inputs, emit)
         return outputs
 
     def emit(inputs: Tensors) -> Tensors:

@@ -1,7 +1,6 @@
 """What the C++ core calls in Python; csrc/dispatch/host.h is the other side."""
 
 # ruff: noqa: F401
-from .._debug.block import observe
 from .._errors.classifier import classify, is_withdrawn_kernel
 from .._errors.status import Frame, StatusCode, StatusError, make_error
 from .._errors.user_lines import calling_functional

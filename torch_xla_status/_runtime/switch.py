@@ -1,6 +1,7 @@
 """Switches the extension on and off, for the whole process."""
 
 import contextlib
+import threading
 from collections.abc import Iterator
 
 from .. import _C
@@ -9,6 +10,8 @@ from ..ffi import _plugin
 from . import bindings, host
 
 _enabled = False
+_watchers = 0  # Blocks such as compare(), which go on recording ops while we are off.
+_watchers_lock = threading.Lock()
 
 
 def enable() -> None:
@@ -23,9 +26,10 @@ def disable() -> None:
     """Restores stock torch_xla. No other thread may be running xla ops meanwhile."""
     global _enabled
     # The FFI plugin takes a kernel's error aside, and only our syncs and reads would raise it.
-    reports = _plugin.is_loaded()
-    _C.withdraw({op.name() for op, record in RECORDS.items() if record.reads and reports})
-    bindings.restore(keep_graph_runs=reports)
+    sees_runs = _plugin.is_loaded() or _watchers > 0
+    reads = {op.name() for op, record in RECORDS.items() if record.reads and sees_runs}
+    _C.withdraw(reads, _watchers > 0)
+    bindings.restore(keep_graph_runs=sees_runs, keep_recording=_watchers > 0)
     _enabled = False
 
 
@@ -34,6 +38,25 @@ def _reapply() -> None:
 
 
 _plugin.when_loaded.append(_reapply)
+
+
+@contextlib.contextmanager
+def watching() -> Iterator[None]:
+    """Has every xla op shown to its thread's recorder, whether the extension is on or off."""
+
+    def count(change: int) -> None:
+        global _watchers
+        with _watchers_lock:
+            _watchers += change
+            if not _enabled:
+                disable()
+
+    _C.watch_other_ops()
+    count(1)
+    try:
+        yield
+    finally:
+        count(-1)
 
 
 def is_enabled() -> bool:

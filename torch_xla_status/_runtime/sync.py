@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from .._debug.block import Block, current
+from .._debug.recorder import Recorder, current
 from .._errors import StatusError
 from .._errors.classifier import XLA_ERRORS, execution_error, is_interruption
 from ..ffi import _kernel_errors, _plugin
@@ -24,17 +24,15 @@ def run(op: str, tensors: Sequence[torch.Tensor] | None, action: Callable[[], Re
 
 
 def _run(op: str, tensors: Sequence[torch.Tensor] | None, action: Callable[[], Result]) -> Result:
-    block = current() if op in ("sync", "read") else None
+    recorder = current() if op in ("sync", "read") else None
     try:
-        if block and targets.has_noted_calls():
-            block.trail.forget_dead()
         targets.check_runnable(tensors)
-        with block.running(op, tensors) if block else contextlib.nullcontext():
+        with recorder.running(op, tensors) if recorder else contextlib.nullcontext():
             return action()
     except XLA_ERRORS as failure:
         if isinstance(failure, StatusError) or is_interruption(failure):
             raise
-        raise execution_error(op, failure, block.trail.largest if block else "") from failure
+        raise execution_error(op, failure) from failure
 
 
 def read(tensors: Sequence[torch.Tensor], copy: Callable[[], None]) -> None:
@@ -48,12 +46,27 @@ def around(stock: Callable[..., Any], op: str, computes: Any) -> Callable[..., A
     return stand_in
 
 
-def after_telling_block(
-    stock: Callable[..., Any], tell: Callable[[Block], None]
+def ending_the_step(step_marker: Callable[..., Any]) -> Callable[..., Any]:
+    """An error in the marker cuts `torch_xla.sync()` short, which puts ranks out of step."""
+
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        is_checked = current() is not None
+        try:
+            return step_marker(*args, **kwargs)
+        except StatusError:
+            if is_checked:
+                xlac.finish_step()
+            raise
+
+    return stand_in
+
+
+def after_telling(
+    stock: Callable[..., Any], tell: Callable[[Recorder], None]
 ) -> Callable[..., Any]:
     def stand_in(*args: Any, **kwargs: Any) -> Any:
-        if block := current():
-            tell(block)
+        if recorder := current():
+            tell(recorder)
         return stock(*args, **kwargs)
 
     return stand_in

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import torch
 
-from .._debug.block import note
+from .._debug.recorder import note
 from .._errors import python_error
 from . import xlac
 
@@ -42,5 +42,5 @@ def user_computation(
         )
         raise python_error(_OP, detail)
     outputs = xlac.user_computation(name, inputs, computation)
-    note(_OP, outputs)
+    note(_OP, outputs, inputs, lambda others: xlac.user_computation(name, others, computation))
     return outputs

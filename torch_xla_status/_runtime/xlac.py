@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 import torch_xla
+import torch_xla.core.xla_model as xm
 
 module = _XLAC = torch_xla._XLAC
 
@@ -21,12 +22,57 @@ runtime_started = _XLAC._xla_runtime_is_initialized
 computation_text = _XLAC._xla_computation_text
 default_device = _XLAC._xla_get_default_device
 tensor_id = _XLAC._xla_get_tensor_id
+replace = _XLAC._replace_xla_tensor
+execution_is_allowed = _XLAC._get_allow_execution
 graph_hash = _XLAC._get_graph_hash
 ir_text = _XLAC._get_xla_tensors_text
 
 
 def is_xla_tensor(value: object) -> bool:
     return isinstance(value, torch.Tensor) and value.device.type == "xla"
+
+
+def is_dynamic(tensor: torch.Tensor) -> bool:
+    return "dynamic_dimensions" in xla_shape(tensor, "")
+
+
+def rank_among_several() -> str:
+    """Returns words such as "rank 1", or nothing in a run with one rank."""
+    if _XLAC._xla_get_replication_devices_count() > 1:
+        return f"rank {torch_xla.runtime.global_ordinal()}"
+    is_shared = torch_xla.runtime.process_count() > 1
+    return f"process {torch_xla.runtime.process_index()}" if is_shared else ""
+
+
+def finish_step() -> None:
+    """Does what `torch_xla.sync()` does after its graph."""
+    _XLAC._set_all_reduce_token(xm._run_step_closures().device, None)
+
+
+def random_state(device: object = "") -> int:
+    return _XLAC._xla_get_rng_seed(str(device))
+
+
+def set_random_state(seed: int, device: object) -> None:
+    _XLAC._xla_set_rng_seed(seed, str(device))
+
+
+@contextlib.contextmanager
+def same_random_state_after(device: torch.device) -> Iterator[None]:
+    seed = random_state(device)
+    try:
+        yield
+    finally:
+        if random_state(device) != seed:
+            set_random_state(seed, device)
+
+
+@contextlib.contextmanager
+def as_at_top_level() -> Iterator[None]:
+    """Lets code that runs inside a kernel use views and in-place ops, without autocast."""
+    functionalize = torch._C.DispatchKey.Functionalize
+    with torch._C._SetExcludeDispatchKeyGuard(functionalize, False), torch._C._DisableAutocast():
+        yield
 
 
 def hardware() -> str:
@@ -77,6 +123,8 @@ def try_compiling(trace: Callable[[], list[torch.Tensor]]) -> None:
 
 def fetch(tensors: Sequence[torch.Tensor]) -> list[Any]:
     """Brings the tensors to the host in one transfer."""
+    if not any(map(is_xla_tensor, tensors)):
+        return list(tensors)
     return stock["_xla_get_cpu_tensors"](tensors)
 
 
@@ -88,6 +136,11 @@ def pending(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     """Returns those of the tensors that have not been computed yet."""
     flags = _XLAC._check_tensor_need_materialization(tensors)
     return [tensor for tensor, flag in zip(tensors, flags, strict=True) if flag]
+
+
+def alias_id(tensor: torch.Tensor) -> int:
+    """Returns the id of the tensor that this one has updated in place, or else its own."""
+    return int(_XLAC._get_xla_tensor_debug_info(tensor).partition("AliasID: ")[2].split()[0])
 
 
 def has_siblings(tensor: torch.Tensor) -> bool:

@@ -1,0 +1,26 @@
+// A call without its xla tensors, which the record of a step can make again on others.
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include "dispatch/call.h"
+
+namespace txs {
+
+class Repeat {
+ public:
+  explicit Repeat(const Call& call);
+
+  // The shape and dtype of each xla tensor among the arguments, in order.
+  std::vector<std::pair<std::vector<int64_t>, at::ScalarType>> Inputs() const;
+
+  // Returns the tensors among the results.
+  std::vector<at::Tensor> operator()(const std::vector<at::Tensor>& inputs) const;
+
+ private:
+  c10::OperatorHandle op_;
+  torch::jit::Stack args_;
+  c10::SmallVector<std::pair<at::DimVector, at::ScalarType>, 3> inputs_;
+};
+
+}  // namespace txs
