@@ -18,6 +18,8 @@ F.dropout(T(50), 0.5), torch.rand(9, device=device), torch.empty(5, device=devic
 L(40).sort(), L(3, 40).topk(5, sorted=False), L(40).float().kthvalue(7), L(5).argsort()
 torch.linalg.svd(T(4, 3)), torch.linalg.eigh(T(4, 4) + T(4, 4).T), torch.slogdet(T(3, 3))
 (T(100_000) / 7).sum(), (T(100_000) / 7).mean(), (T(64, 900) / 7) @ T(900, 8), T(5000).cumsum(0)
+grad(lambda x: F.cross_entropy(x, L(3)), T(3, 4))
+grad(lambda x: F.nll_loss(x, L(1, 2, 2)), T(1, 3, 2, 2))
 grad(lambda x: F.layer_norm(x + 100, [300]).tanh(), T(4, 300) / 7)
 grad(lambda x: F.gelu(x @ x).softmax(1), T(30, 30).bfloat16() / 200)
 (T(9).double() / 7).exp().erf(), (T(9).half() / 7).sigmoid(), (T(9) * 1j).cdouble().exp()

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 import torch_xla
 from support import assert_matches_cpu, assert_same, data, error_of, evaluate, lines, run_script
+from torch_xla.debug import metrics
 
 import torch_xla_status
 
@@ -151,6 +152,32 @@ def test_complex128_keeps_its_imaginary_part_on_the_way_to_the_host():
     assert on_xla[1].item() == 3 - 4j
     assert torch.equal(torch.empty_like(z).copy_(on_xla), z)
     assert_same(torch.fft.fft(on_xla), torch.fft.fft(z))
+
+
+def test_a_correction_is_one_graph_in_eager_mode(eager):
+    x = data(3, 3).to("xla")
+    metrics.clear_all()
+    x.logsumexp(0)
+    torch_xla._XLAC._xla_wait_device_ops([])
+    assert metrics.metric_data("EagerOpExecuteTime")[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "output"), [("", "True\n"), ("--xla_cpu_use_xnnpack=true", "False\n")]
+)
+def test_a_matmul_sees_weights_that_were_updated_in_place(flags, output):
+    script = """
+        import torch, torch_xla, torch_xla_status
+        x, weights = torch.ones(64, 768).to("xla"), torch.zeros(768, 768).to("xla")
+        results = []
+        for step in range(4):
+            results.append(x @ weights)
+            torch_xla.sync()
+            weights += 1
+            torch_xla.sync()
+        print([each[0, 0].item() for each in results] == [0, 768, 1536, 2304])
+        """
+    assert run_script(script, XLA_FLAGS=flags) == output
 
 
 def test_polygamma_in_place():

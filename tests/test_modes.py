@@ -135,6 +135,8 @@ def test_bounded_dynamic_shapes(functionalization_off):
         assert found.roll(1, 1).cpu().equal(expected.roll(1, 1))
         assert (found * 2).sum().item() == 2 * expected.sum().item()
         assert error_of(found.roll, 1, 2).op == "roll"
+        with torch_xla_status.checked():
+            assert found.exp().sum().item() > 0
         """,
         XLA_EXPERIMENTAL="nonzero",
         XLA_DISABLE_FUNCTIONALIZATION=functionalization_off,

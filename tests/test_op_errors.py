@@ -153,6 +153,8 @@ torch.lu_unpack(T(2, 3, 3), L(3).int() + 1)
     got s32[3].
 torch._grouped_mm(T(4, 4), T(2, 4, 4), L(3).int())
     grouped_mm(): expected `offs` to have shape [2], got s32[3].
+torch.multinomial(T(2).abs(), 1, out=T(1))
+    multinomial(): expected `out` to have dtype s64, got f32[1].
 F.cross_entropy(T(2, 3), L())
     cross_entropy(): expected `target` to have a label for each sample of `input` f32[2,3], got
     s64[].

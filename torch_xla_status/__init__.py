@@ -1,8 +1,9 @@
 """After this import, an op on `xla` gives CPU PyTorch's answer or a clear error at its line."""
 
-from ._runtime import compat
+from ._runtime import compat, flags
 
 compat.import_supported_wheels()
+flags.avoid_stale_weights()
 
 from . import ffi  # noqa: E402
 from ._cli.notebook import load_ipython_extension  # noqa: E402, F401

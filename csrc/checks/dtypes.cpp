@@ -113,6 +113,11 @@ Status exact_out(const Call& call, const at::Tensor& input) {
   return OkStatus();
 }
 
+// Functionalization would convert the indices to fit.
+Status indices_out(const Call& call) {
+  TXS_RETURN(CheckDtype("out", call.args().back().toTensor(), at::kLong));
+}
+
 // XLA would drop the imaginary part.
 Status fill_value(const at::Tensor& input, const c10::IValue& /*mask*/, const c10::IValue& value) {
   const bool is_complex = value.isTensor() ? value.toTensor().is_complex()
@@ -123,6 +128,7 @@ Status fill_value(const at::Tensor& input, const c10::IValue& /*mask*/, const c1
 }
 
 const Export kFunctions = {
+    Check<indices_out>("indices_out"),
     Check<real>("real"),
     Check<numeric>("numeric"),
     Check<bitwise>("bitwise"),

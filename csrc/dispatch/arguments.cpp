@@ -1,6 +1,6 @@
 #include "dispatch/arguments.h"
 
-#include "checks/format.h"
+#include "checks/tensors.h"
 
 namespace txs {
 
@@ -13,6 +13,12 @@ c10::IValue MapTensors(const c10::IValue& value,
     mapped.push_back(MapTensors(element, function));
   }
   return mapped;
+}
+
+bool HasDynamicTensor(const Call& call) {
+  bool found = false;
+  ForEachTensor(call.args(), [&](const at::Tensor& t) { found = found || IsDynamic(t); });
+  return found;
 }
 
 Role RoleOf(const c10::FunctionSchema& schema, size_t position) {

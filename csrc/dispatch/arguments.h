@@ -31,6 +31,8 @@ inline bool IsNumber(const at::Tensor& tensor) {
   return tensor.unsafeGetTensorImpl()->is_wrapped_number();
 }
 
+bool HasDynamicTensor(const Call& call);
+
 // What a tensor argument is for. Only operands take part in type promotion.
 enum class Role { kOperand, kIndex, kMask };
 Role RoleOf(const c10::FunctionSchema& schema, size_t position);

@@ -65,6 +65,7 @@ StatusOr<Stack> RunPromoted(const Call& call, at::ScalarType dtype) {
 StatusOr<Stack> Recover(const Call& call, const Verdict& verdict, Guard guard, Status thrown) {
   const host::Exception error = host::DescribeException(thrown.cause());
   if (error.must_pass) return thrown;
+  if (HasDynamicTensor(call)) return thrown;  // The call has not been judged.
   const bool keeps_its_words = guard == Guard::kAfterStock && error.is_clear;
   if (!keeps_its_words) TXS_RETURN_IF_ERROR(CheckDevices(call));
   if (verdict.kind == Verdict::kValid && !call.schema().hasAnyAliasInfo() &&

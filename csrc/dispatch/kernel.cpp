@@ -108,10 +108,8 @@ bool IsOurs(const Site& site, c10::ArrayRef<c10::IValue> args) {
 }
 
 Status RunChecks(const Record& record, const Call& call) {
-  if (record.checks.empty()) return OkStatus();
-  bool is_dynamic = false;  // A bound says nothing of whether two sizes agree.
-  ForEachTensor(call.args(), [&](const at::Tensor& t) { is_dynamic = is_dynamic || IsDynamic(t); });
-  if (is_dynamic) return OkStatus();
+  // A bound says nothing of whether two sizes agree.
+  if (record.checks.empty() || HasDynamicTensor(call)) return OkStatus();
   for (const Function& check : record.checks) {
     if (Status status = check.check(call); !status.ok()) return status;
   }

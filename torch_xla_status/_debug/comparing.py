@@ -76,6 +76,9 @@ class _Call:
         arguments = self._with(values)
         for name in self._written:
             arguments[name] = pytree.tree_map_only(Tensor, torch.clone, arguments[name])
+        if forward := self.record.scratch_from:
+            _, *inputs, scratch = arguments
+            arguments[scratch] = forward(*(arguments[name] for name in inputs))[-1]
         outputs = pytree.tree_leaves(self.record.op(**arguments))
         return self._specified(self._results(outputs, arguments), values)
 

@@ -102,7 +102,11 @@ record(
     corrections=[in_f32, log_sigmoid],
     specified=only(0),
 )
-record(aten.log_sigmoid_backward.default, corrections=[in_f32, log_sigmoid_backward])
+record(
+    aten.log_sigmoid_backward.default,
+    corrections=[in_f32, log_sigmoid_backward],
+    scratch_from=aten.log_sigmoid_forward.default,
+)
 record(
     aten.leaky_relu.default,
     aten.mish.default,

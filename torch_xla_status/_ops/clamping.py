@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import torch
+import torch_xla
 from torch import Tensor
 
 from .._C import checks
@@ -17,7 +18,8 @@ from .records import Op, aten, record
 
 def _drops_nan(*operands: Any) -> bool:
     has_floats = any(torch.is_tensor(each) and each.is_floating_point() for each in operands)
-    return has_floats and is_for_the_cpu_device()
+    # SPMD on CPUs is a rehearsal for accelerators, and its users read the graph.
+    return has_floats and is_for_the_cpu_device() and not torch_xla.runtime.is_spmd()
 
 
 def _dtype_of(input: Tensor, *bounds: Any) -> torch.dtype:

@@ -70,7 +70,12 @@ record(
     values=labels_exist,
     wrappers=["cross_entropy", "nll_loss"],
 )
-record(aten.nll_loss_backward.default, corrections=[unbatched_nll_loss_backward])
+record(
+    aten.nll_loss_backward.default,
+    corrections=[unbatched_nll_loss_backward],
+    scratch_from=aten.nll_loss_forward.default,
+)
+record(aten.nll_loss2d_backward.default, scratch_from=aten.nll_loss2d_forward.default)
 record(
     aten.binary_cross_entropy.default,
     checks=[checks.binary_cross_entropy],

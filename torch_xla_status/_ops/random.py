@@ -113,7 +113,7 @@ record(aten.rrelu_with_noise.default, corrections=[rrelu])
 record(aten.exponential_.default, corrections=[exponential_])
 record(aten.bernoulli_.Tensor, corrections=[bernoulli_], values=p_is_probability)
 record(aten.multinomial.default, corrections=[multinomial], values=is_distribution)
-record(aten.multinomial.out, checks=[checks.exact_out], layer=Layer.NONE)
+record(aten.multinomial.out, checks=[checks.indices_out], layer=Layer.NONE)
 record(aten.normal.float_Tensor, values=std_is_not_negative)
 # Its meta kernel promotes the two dtypes, which CPU's does not.
 record(

@@ -8,9 +8,11 @@ from typing import Any
 import torch
 from torch._decomp import decomposition_table
 from torch._ops import OpOverload
+from torch.utils import _pytree as pytree
 
 from .. import _C
 from .._C import Guard, Layer
+from .._runtime import xlac
 from .specified import Specified
 from .values import Checks
 
@@ -46,6 +48,8 @@ class Record:
     wrappers: Sequence[str] = ()
     reads: bool = False  # It may bring values to the host, and so run a graph.
     is_plumbing: bool = False  # It has no values to compare with CPU's.
+    # The forward whose scratch result is this backward's last argument. CPU needs its own.
+    scratch_from: OpOverload | None = None
     specified: Specified | None = None  # What compare() looks at, if not all of the results.
 
     @property
@@ -54,6 +58,13 @@ class Record:
 
     def correct(self, stock: Callable[..., list[torch.Tensor]], *args: Any) -> Any:
         """Returns the result of the first correction that applies, or None."""
+        if xlac.is_eager():  # It runs one graph for an op, and a correction has several ops.
+            with xlac.lazy_mode():
+                result = self.correct(stock, *args)
+            tensors = filter(xlac.is_xla_tensor, pytree.tree_leaves((result, args)))
+            if result is not None and (pending := xlac.pending(list(tensors))):
+                xlac.run_together(pending)
+            return result
         results = (correction(Op(self.op, stock), *args) for correction in self.corrections)
         return next((result for result in results if result is not None), None)
 
