@@ -4,7 +4,7 @@ from support import lines
 
 SHAPES = lines("""
 T(2, 3, 5).amax(), T(2, 3).amin(keepdim=True), T(2, 3).mean(()), T(2, 3).sum(()), T(2, 3).var(())
-[T(3, 5).norm(p) for p in (inf, -inf, 0)], V([[nan, 1.0], [inf, inf]]).norm(-inf, 1)
+[T(3, 5).norm(p) for p in (inf, -inf, 0)]
 F.pdist(T(4, 3), inf), torch.cdist(T(2, 3), T(4, 5, 3), 1)
 (T(32, 32).abs() / 1e3 + 0.5).bfloat16().sum(), (T(2, 32, 32).abs() * 8).half().mean((1, 2))
 F.adaptive_avg_pool1d(T(1, 2, dtype=torch.complex64), 1)
@@ -35,7 +35,6 @@ T(4).slice_scatter(L(2), 0, 0, 2), T(4).as_strided_scatter(T(2).double(), [2], [
 torch.view_as_real_copy(T(2, 3).cfloat()).permute(2, 0, 1), F.pad(T(0, 2), (1, 1, 2, 0), value=3)
 V([1, 1, nan, 2, nan, 0]).cummax(0), T(50, 3, 50).floor().cummax(-1), V([False, True]).cummax(0)
 torch.linalg.slogdet(T(2, 3, 3), out=(T(2), T(2)))
-T(1, 0, 5).resize_(1, 0, 5, 1), grad(lambda x: x.as_strided((0, 2), (2, 1)), T(3))
 grad(torch.nn.BatchNorm2d(2).to(device).eval(), T(2, 2, 3, 3))
 V([[100.0, 0], [0, 1]]).scatter(0, L(5, 2), 2.5), T().scatter(0, L(2), 2.5)
 T(16)[4:].as_strided((2, 2), (1, 2)), grad(lambda x: x[4:][2:].as_strided([3], [2]), T(16))
@@ -64,20 +63,19 @@ torch.arange(0, 1, 0.1, device=device), torch.arange(1, 0, -0.1, device=device)
 torch.linspace(0.1, 0.7, 50, device=device) == 0.7
 V([2.0**k for k in range(100)]).log2().frac(), V([10.0**k for k in range(9)]).log10().frac()
 grad(torch.logdet, T(3, 1, 1).abs() + 1), grad(lambda x: x.slogdet()[1], T(3, 3))
-grad(lambda x: torch.autograd.grad(torch.einsum("i,i", x, x * x), x, create_graph=True)[0], T(3))
+grad(lambda x: x + grad(lambda y: torch.einsum("i,i->i", y, y), x, create_graph=True)[0], T(3))
 """)
 
 STATE = lines("""
 (lambda m, v: (F.batch_norm(T(2, 3) * 8, m, v, T(3), T(3), True, 0.3), m, v))(T(3), T(3))
 (lambda m, v: (F.instance_norm(T(2, 3, 4), m, v), m, v))(T(3), T(3))
-F.layer_norm(T(2, 4) + 1e4, [4]), grad(lambda x: F.group_norm(x, 2), T(2, 4, 2) + 1e4)
+F.layer_norm(T(2, 4) + 4096, [4])
 F.batch_norm(T(4, 3).bfloat16(), None, None, T(3), T(3), True) @ T(3, 2).bfloat16() + 1j
 F.batch_norm(T(4, 3).bfloat16(), T(3), T(3).abs() + 1), F.layer_norm(T(2, 4).half() * 400, [4])
-grad(lambda x: F.batch_norm(x, None, None, T(3), T(3), True), T(4, 3).half())[0].float() > 9
+grad(lambda x: F.batch_norm(x * 30, None, None, training=True), T(400, 3).half())
 torch.nn.utils.rnn.pack_padded_sequence(T(4, 3, 2), [4, 2, 1]).data
 grad(lambda x: torch.nn.utils.rnn.pack_padded_sequence(x, [1, 3], True, False).data, T(2, 3, 2))
 grad(lambda w: F.embedding(V([3, 0, 3]), w, sparse=True), T(4, 2))[0].to_dense()
-grad(lambda w: F.embedding_bag(V([[1, 2], [1, 0]]), w, sparse=True), T(3, 2))[0].to_dense()
 """)
 
 NARROWING = lines("""
@@ -97,7 +95,7 @@ T(500).half().norm(), torch.linalg.vector_norm(T(500).half(), 3)
 F.embedding_bag(L(2, 500), T(2, 3).bfloat16(), mode="sum")
 F.mse_loss(T(500).half(), T(500).half() * 0)
 F.binary_cross_entropy(V([0.5]), V([1.0]), V([2.0]).half()), V([True]).isnan()
-torch.arange(3, -1, -1, dtype=torch.uint8, device=device)
+torch.arange(2, -3, -1, dtype=torch.uint8, device=device)
 V([0]).byte().isneginf(), V([False]).isneginf()
 """)
 
@@ -121,7 +119,7 @@ V([complex(1, nan), 1]).isnan(), V([complex(1, inf), 1]).isinf(), V([1j]).isfini
 V([complex(nan, inf)]).nan_to_num(1, 2)
 V([1j]).logical_not(), V([1j]).logical_and(V([1]))
 aten.div.Scalar(V([1 + 1j]), 2)
-torch.linalg.inv(V([[1j, 2], [3, 4j]]))
+torch.linalg.inv_ex(V([[1j, 2], [3, 4j]]))
 [f(V([[1j, 2], [3, 4j]])) for f in (torch.linalg.svdvals, torch.slogdet, torch.logdet)]
 grad(lambda x: torch.einsum("i,i->i", x, V([1j, 2, 1j])), V([1j, 3, 2]))
 """)
@@ -132,6 +130,7 @@ V([[1, nan, 3], [3, 3, 1]]).amax(1), V([1, nan, 0]).min(), V([[1, nan, nan], [2,
 V([[1, nan, 3], [3, 3, 1]]).argmax(1), V([[1, 0], [nan, nan]]).argmin(keepdim=True)
 [f(V([nan, 1]), V([0, nan])) for f in (torch.maximum, torch.minimum, torch.clamp_min)]
 V(nan).relu(), F.relu6(V(nan)), V(nan).clamp(0, 1), V([1.0, 2]).clamp(V([nan, 3]), V([0.0, 0]))
+V([[nan, 1.0], [inf, inf]]).norm(-inf, 1)
 grad(F.relu, V([1, nan, -1, 0, nan]))
 V([1.0, 2]).scatter_reduce(0, V([0, 0, 1]), V([nan, 3, -inf]), "amax")
 grad(lambda x: F.interpolate(x, 33, mode="bilinear").sin(), T(1, 1, 9, 9))

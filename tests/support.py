@@ -44,9 +44,9 @@ def evaluate(expression, device):
     return eval(expression, names)
 
 
-def gradient(function, x):
+def gradient(function, x, **options):
     y = function(x.requires_grad_())
-    return torch.autograd.grad(y, x, data(*y.shape, dtype=y.dtype).to(y.device))
+    return torch.autograd.grad(y, x, data(*y.shape, dtype=y.dtype).to(y.device), **options)
 
 
 def assert_same(actual, expected, at_least=0):

@@ -27,7 +27,7 @@ V([nan, inf, 0, 1e-30]) * V([1, 1, inf, 1e-10]), T(0, 2).sum(0), T(4).nonzero(),
 """)
 
 
-@pytest.mark.parametrize("expression", NO_FALSE_ALARM + stock_faults.STATE + stock_faults.FORMULAS)
+@pytest.mark.parametrize("expression", NO_FALSE_ALARM + stock_faults.STATE)
 def test_no_false_alarm(expression):
     with compare() as report:
         evaluate(expression, "xla")

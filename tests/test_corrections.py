@@ -107,10 +107,12 @@ def test_matches_cpu_in_eager_mode(expression, eager):
 def test_matches_cpu_without_functionalization():
     run_script(
         """
-        import stock_faults, torch, torch_xla_status
+        import itertools, re, stock_faults, torch, torch_xla_status
         from support import assert_same, evaluate
         torch.zeros(1).to("xla")
-        for expression in stock_faults.ALL:
+        # Stock lacks the views that these need in this mode.
+        needs_views = re.compile("as_strided[(]|isfinite").search
+        for expression in itertools.filterfalse(needs_views, stock_faults.ALL):
             results = (evaluate(expression, d) for d in ("xla", "cpu"))
             assert_same(*results)
         """,
@@ -178,6 +180,18 @@ def test_a_matmul_sees_weights_that_were_updated_in_place(flags, output):
         print([each[0, 0].item() for each in results] == [0, 768, 1536, 2304])
         """
     assert run_script(script, XLA_FLAGS=flags) == output
+
+
+def test_empty_tensors_can_be_resized_and_strided():
+    assert_matches_cpu(
+        "T(1, 0, 5).resize_(1, 0, 5, 1), grad(lambda x: x.as_strided((0, 2), (2, 1)), T(3))"
+    )
+
+
+def test_a_sparse_embedding_bag():
+    bag = "lambda w: F.embedding_bag(V([[1, 2], [1, 0]]), w, sparse=True)"
+    expression = f"grad({bag}, T(3, 2))[0].to_dense()"
+    assert_same(evaluate(expression, "xla"), evaluate(expression, "cpu"))
 
 
 def test_polygamma_in_place():

@@ -155,6 +155,9 @@ torch._grouped_mm(T(4, 4), T(2, 4, 4), L(3).int())
     grouped_mm(): expected `offs` to have shape [2], got s32[3].
 torch.multinomial(T(2).abs(), 1, out=T(1))
     multinomial(): expected `out` to have dtype s64, got f32[1].
+torch.lu_unpack(T(2, 3, 3), L(3, 3).int() + 1)
+    lu_unpack(): expected `LU_pivots` to hold the pivots of each matrix of `LU_data` f32[2,3,3],
+    got s32[3,3].
 F.cross_entropy(T(2, 3), L())
     cross_entropy(): expected `target` to have a label for each sample of `input` f32[2,3], got
     s64[].

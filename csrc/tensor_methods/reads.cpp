@@ -41,7 +41,9 @@ StatusOr<Stack> ConvertNarrowLongs(const at::Tensor& input, at::ScalarType dtype
     TXS_RETURN(
         Catching([&] { return Stack{at::zeros_like(input, dtype).add(input.to(at::kInt))}; }));
   }
-  TXS_ASSIGN_OR_RETURN(const auto ints, host::EmitLowering("to_int32", PoolGeometry(), input));
+  PoolGeometry geometry;  // It is the key under which the computation is kept.
+  geometry.input_shape = UpperBounds(input);
+  TXS_ASSIGN_OR_RETURN(const auto ints, host::EmitLowering("to_int32", geometry, input));
   TXS_RETURN(Catching([&] { return Stack{ints[0].to(dtype)}; }));
 }
 

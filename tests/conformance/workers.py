@@ -8,6 +8,7 @@ import warnings
 from multiprocessing.connection import wait
 
 import torch
+import torch_xla  # noqa: F401
 
 from .judge import Outcome, ask_cpu, is_fair, judge, summarize
 

@@ -39,7 +39,7 @@ def _check_new_threads(nans: bool) -> None:
         thread.run = checked(nans=nans)(thread.run)  # type: ignore[method-assign]
         start(thread)
 
-    threading.Thread.start = start_checked  # type: ignore[method-assign]
+    threading.Thread.start = start_checked  # type: ignore[method-assign, assignment]
 
 
 @contextlib.contextmanager

@@ -28,8 +28,8 @@ def _unpool(x: Tensor, rank: int) -> Tensor:
 
 
 def _batch_norm(x: Tensor, training: bool) -> Tensor:
-    ones = [torch.ones(x.shape[1], device=x.device) for _ in range(4)]
-    return F.batch_norm(x + 100, *ones, training=training)
+    mean, variance, weight, bias = [torch.ones(x.shape[1], device=x.device) for _ in range(4)]
+    return F.batch_norm(x + 100, mean, variance, weight, bias, training)
 
 
 def _square(x: Tensor) -> Tensor:

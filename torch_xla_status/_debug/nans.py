@@ -67,7 +67,7 @@ class Watch:
         _mark_ancestors([result for tensor, result in kept.items() if _can_be_tested(tensor)])
         nodes = ancestors(node for node, _ in kept.values())
         leaves = [edge for node in nodes for edge in node.inputs if isinstance(edge, Leaf)]
-        inputs = {xlac.tensor_id(each.tensor) for each in leaves if each.tensor.is_xla}
+        inputs = {xlac.tensor_id(each.tensor) for each in leaves if xlac.is_xla_tensor(each.tensor)}
         updates = {tensor for tensor in kept if xlac.alias_id(tensor) in inputs}
         if donates:
             _copy_overwritten(leaves, {xlac.alias_id(tensor) for tensor in updates})
@@ -102,7 +102,7 @@ def _copy_overwritten(leaves: list[Leaf], overwritten: set[int]) -> None:
     """A sync gives an input's memory to its update, and a search needs the old values."""
     copies: dict[int, Tensor] = {}
     for each in leaves:
-        if each.tensor.is_xla and (key := xlac.tensor_id(each.tensor)) in overwritten:
+        if xlac.is_xla_tensor(each.tensor) and (key := xlac.tensor_id(each.tensor)) in overwritten:
             each.tensor = (
                 copies[key] if key in copies else copies.setdefault(key, each.tensor.clone())
             )

@@ -144,14 +144,14 @@ class _Search:
                 made_nan = node
             if isinstance(edge, Leaf):
                 if _kind(received) == "-inf":
-                    return made_nan and self._of_a_mask(made_nan, "came in with the inputs")
+                    return self._of_a_mask(made_nan, "came in with the inputs")
                 return self._of_an_input(node, position, edge)
             assert edge is not None
             node, index = edge
         made = self._run(node, [_repaired(each, None) for each in self._runs[node].inputs])[index]
         kind = _kind(made[blamed])
         if _WRITES_A_CONSTANT.search(node.op) and kind != "NaN":
-            return made_nan and self._of_a_mask(made_nan, f"came from {node}")
+            return self._of_a_mask(made_nan, f"came from {node}")
         if node is self._target[0] and node.op in ("full", "fill_"):
             return None  # A tensor of NaN, yet to be filled.
         return _error(node, f"got {kind} from finite values{self._ranges(node)}")
@@ -161,7 +161,10 @@ class _Search:
         more = ", ..." if len(inputs) > _MOST_RANGES else ""
         return f" ({', '.join(map(_describe, inputs[:_MOST_RANGES]))}{more})" if inputs else ""
 
-    def _of_a_mask(self, node: Node, story: str) -> StatusError:
+    def _of_a_mask(self, node: Node | None, story: str) -> StatusError | None:
+        """An infinity that is meant is an error only if `node` has made NaN of it."""
+        if node is None:
+            return None
         return _error(
             node, f"got NaN from an infinity{self._ranges(node)}", f"The infinity {story}."
         )

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import sys
+import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from types import FrameType
@@ -75,9 +76,7 @@ class Recorder:
         """Returns the scopes that the running code is inside, the innermost last."""
         if len(self.scopes) < 2:
             return self.scopes
-        frames, frame = set(), sys._getframe()
-        while frame.f_back:
-            frames.add(frame := frame.f_back)
+        frames = {frame for frame, _ in traceback.walk_stack(sys._getframe())}
         # The frame of a scope is unknown once it is closed, or if a helper entered it.
         return [scope for scope in self.scopes if scope.frame in frames or scope.frame is None] or (
             self.scopes

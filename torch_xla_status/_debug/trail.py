@@ -97,8 +97,9 @@ class Trail:
         self.largest: tuple[float, str, Place] | None = None
 
     def _forget(self, entry: Any) -> None:
-        if self._entries.get(entry.key) is entry:
-            del self._entries[entry.key]
+        key = entry.key
+        if self._entries.get(key) is entry:
+            del self._entries[key]
 
     def _enter(self, tensor: Tensor, result: Result | None, is_shard: bool = False) -> _Entry:
         entry = self._entries[id(tensor)] = _Entry(tensor, self._forget)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._C import checks
+from .._C import Layer, checks
 from .degenerate import along_a_scalar, of_nothing
 from .devices import is_exporting
 from .precision import in_f32
@@ -25,8 +25,9 @@ def celu(op: Op, input: Tensor, alpha: float) -> Any:
 
 
 def selu(op: Op, input: Tensor) -> Any:
-    """Keeps the digits of small inputs."""
-    return elu(op, input, 1.6732632423543772, 1.0507009873554805, 1)
+    """Is an `elu` to autograd, which has no rule for stock's own kernel."""
+    function = aten.elu_ if op.overload._schema.is_mutable else aten.elu
+    return function(input, 1.6732632423543772, 1.0507009873554805)
 
 
 def elu_backward(
@@ -90,7 +91,13 @@ def exact_constants(op: Op, input: Tensor, *rest: Any) -> Any:
 
 record(aten.elu.default, checks=[checks.floating], corrections=[in_f32, elu])
 record(aten.celu.default, checks=[checks.floating], corrections=[in_f32, celu])
-record(aten.selu.default, checks=[checks.floating], corrections=[in_f32, selu])
+record(
+    aten.selu.default,
+    aten.selu_.default,
+    layer=Layer.ENTRY,
+    checks=[checks.floating],
+    corrections=[selu],
+)
 record(aten.elu_backward.default, corrections=[in_f32, elu_backward])
 record(aten.hardtanh_backward.default, corrections=[hardtanh_backward])
 record(aten.hardsigmoid_backward.default, corrections=[hardsigmoid_backward])

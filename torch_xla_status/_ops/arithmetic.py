@@ -55,7 +55,8 @@ def shift(op: Op, input: Tensor, other: Any) -> Any:
     if not torch.is_tensor(other):
         other = torch.full((), other, dtype=dtype, device=input.device)
     is_left = op.overload.overloadpacket is aten.__lshift__
-    return (torch.bitwise_left_shift if is_left else torch.bitwise_right_shift)(input, other)
+    shifted = torch.bitwise_left_shift if is_left else torch.bitwise_right_shift
+    return shifted(input, other).to(dtype)
 
 
 def power_of_minus_one(op: Op, input: Tensor, exponent: Tensor) -> Any:

@@ -41,7 +41,7 @@ def index_from_a_sort(op: Op, *args: Any) -> Any:
     if index.dim() > 1 or not index.is_xla:
         return None
     if xlac.has_siblings(index):
-        index = index[None].view(index.shape)
+        index = index + 0
     return op.stock(**{name: index})[0]
 
 
@@ -201,6 +201,12 @@ record(
     aten.index_add.default,
     aten.index_copy.default,
     corrections=[along_a_scalar, write_scalars, index_from_a_sort],
+    values=slices_exist,
+)
+record(
+    aten.index_add_.default,
+    aten.index_copy_.default,
+    corrections=[index_from_a_sort],
     values=slices_exist,
 )
 record(

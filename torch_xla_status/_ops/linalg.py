@@ -43,7 +43,7 @@ def complex_inverse(op: Op, input: Tensor, *check_errors: bool) -> Any:
     blocks = torch.cat([torch.cat([real, -imaginary], -1), torch.cat([imaginary, real], -1)], -2)
     inverse, info = torch.linalg.inv_ex(blocks)
     parts = inverse[..., : input.shape[-1]].chunk(2, -2)
-    inverse = torch.complex(*parts)
+    inverse = torch.view_as_complex_copy(torch.stack(parts, -1))
     return (inverse, info) if check_errors else inverse
 
 
@@ -75,6 +75,8 @@ class _LogDeterminant(torch.autograd.Function):
 
 def with_a_gradient(op: Op, input: Tensor) -> Any:
     """Has a gradient."""
+    if input.numel() == 0:
+        return op.overload.decompose(input)
     *sign, logarithm = op.stock(**{op.overload._schema.arguments[0].name: input.detach()})
     if input.requires_grad and torch.is_grad_enabled():
         logarithm = _LogDeterminant.apply(input, logarithm)
@@ -203,7 +205,7 @@ record(
 )
 record(
     aten.cholesky.default,
-    checks=[checks.floating],
+    checks=[checks.floating_or_empty],
     corrections=[of_nothing],
     values=is_positive_definite,
 )
