@@ -28,7 +28,7 @@ def warmed_up(step: Step, block: Block) -> tuple[Timed, int, float]:
 
     def measure() -> float:
         with block():
-            return timed(run)()
+            return timed(run, warm_up=False)()
 
     return measure, compiles, nanoseconds / 1e9
 

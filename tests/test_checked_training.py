@@ -12,6 +12,7 @@ import torch_xla
 import torch_xla.core.xla_model as xm
 import torch_xla.stablehlo
 from support import assert_same, data, error_of, here, python, run_script
+from test_checked import broken
 from torch import nn
 from torch_xla.debug import metrics
 
@@ -78,6 +79,7 @@ def test_what_the_program_drops_is_freed(nans):
         y = x * 2
         inner = [weakref.ref(torch._from_functional_tensor(each)) for each in (x, y)]
         del x, y
+        torch.empty(1 << 23, device="xla")  # At most 16 MiB of results are held.
         gc.collect()
         assert [each() for each in inner] == [None, None]
 
@@ -97,6 +99,19 @@ def test_a_graph_that_differs_only_in_a_computation_loses_nothing():
         assert error_of(torch_xla.sync).op == "sync"
         del result
     assert_same(bystander, data(3) * 2)
+
+
+def test_ops_that_have_run_before_are_restored_too():
+    x = data(3).to("xla")
+    with checked():
+        for fails in (False, False, True):
+            bystander = x.sin() * 2
+            result = broken(x) if fails else None
+            if not fails:
+                torch_xla.sync()
+        assert error_of(torch_xla.sync).op == "sync"
+        del result
+    assert_same(bystander, data(3).sin() * 2)
 
 
 def test_one_graph_under_torch_xla_compile():

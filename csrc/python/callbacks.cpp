@@ -12,6 +12,7 @@
 #include "dispatch/kernel.h"
 #include "python/python.h"
 #include "python/repeat.h"
+#include "python/tally.h"
 
 namespace torch::jit {
 // Its header takes half a minute to compile.
@@ -101,15 +102,31 @@ class AboveFunctionalization {
   const c10::impl::ForceDispatchKeyGuard keys_;
 };
 
-std::string FullName(const Call& call) { return c10::toString(call.schema().operator_name()); }
+std::string FullName(const Call& call) {
+  const std::string& overload = call.schema().overload_name();
+  return overload.empty() ? call.schema().name() : call.schema().name() + "." + overload;
+}
 
 // PyTorch's thread-local store, unlike Python's, follows backward() onto autograd's threads.
 using Store = at::impl::ThreadLocalPythonObjects;
 const std::string kObserverKey = "torch_xla_status.observer";
 
-py::handle Observer() {
-  if (!Store::contains(kObserverKey) || Store::get(kObserverKey) == nullptr) return {};
-  return Store::get(kObserverKey)->ptr(getPyInterpreter());
+struct Observation : c10::SafePyObject {
+  Observation(py::object observer, std::shared_ptr<Tally> tally)
+      : SafePyObject(observer.release().ptr(), getPyInterpreter()), tally(std::move(tally)) {}
+  const std::shared_ptr<Tally> tally;
+};
+
+const Observation* Current() {
+  if (!Store::contains(kObserverKey)) return nullptr;
+  return static_cast<const Observation*>(Store::get(kObserverKey).get());
+}
+
+py::handle Observer() { return Current() ? Current()->ptr(getPyInterpreter()) : nullptr; }
+
+at::Tensor Inner(const at::Tensor& tensor) {
+  return functional::isFunctionalTensor(tensor) ? functional::from_functional_tensor(tensor)
+                                                : tensor;
 }
 
 // Most ops are only noted. For the others, the observer returns a function of the whole call.
@@ -122,7 +139,7 @@ void ShowArguments(py::handle show, const Call& call, const std::vector<at::Tens
 std::vector<at::Tensor> XlaTensorsIn(c10::ArrayRef<c10::IValue> values) {
   std::vector<at::Tensor> tensors;
   ForEachTensor(values, [&](const at::Tensor& tensor) {
-    if (tensor.is_xla()) tensors.push_back(tensor);
+    if (tensor.is_xla()) tensors.push_back(Inner(tensor));
   });
   return tensors;
 }
@@ -162,7 +179,7 @@ Status Announce(const Call& call) {
 
 Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results, bool at_entry) {
   const std::vector<at::Tensor> outputs = XlaTensorsIn(results);
-  if (!Observer() || outputs.empty()) return OkStatus();
+  if (!Observer() || Current()->tally->is_paused || outputs.empty()) return OkStatus();
   auto observed = Catching([&] {
     double bytes = 0;  // It cannot overflow, as an integer could.
     for (const at::Tensor& output : outputs) {
@@ -170,10 +187,17 @@ Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results, bool at_ent
       for (const int64_t length : UpperBounds(output)) size *= length;
       bytes = std::max(bytes, size);
     }
+    const std::shared_ptr<Tally> tally = Current()->tally;
+    // Some of stock's autograd kernels, such as einsum's, add to the graph with no op below.
+    const auto is_seen = [&](const at::Tensor& t) { return tally->PositionOf(t).has_value(); };
+    if (at_entry && std::all_of(outputs.begin(), outputs.end(), is_seen)) return true;
+    const std::vector<at::Tensor> inputs = XlaTensorsIn(call.args());
+    if (!tally->Add(call, outputs, inputs, bytes)) return true;
     const InPython python;
-    const py::object observe = Observer().attr(at_entry ? "observe_entry" : "observe");
-    ShowArguments(observe(FullName(call), outputs, XlaTensorsIn(call.args()), Repeat(call), bytes),
-                  call, outputs);
+    const py::object show =
+        Observer().attr("observe")(FullName(call), outputs, inputs, Repeat(call), bytes);
+    if (show.is_none()) tally->NoteAsPlain();
+    ShowArguments(show, call, outputs);
     return true;
   });
   return std::move(observed).status();
@@ -191,16 +215,28 @@ void BindCallbacks(py::module_& module) {
       .def_property_readonly("inputs", &Repeat::Inputs)
       .def("__call__", &Repeat::operator(), py::call_guard<py::gil_scoped_release>());
 
+  py::class_<Tally, std::shared_ptr<Tally>>(module, "Tally")
+      .def(py::init<>())
+      .def_readwrite("is_brief", &Tally::is_brief)
+      .def_readwrite("is_paused", &Tally::is_paused)
+      .def_readonly("wiring", &Tally::wiring)
+      .def_readonly("length", &Tally::length)
+      .def("connect", &Tally::Connect)
+      .def("confirm", &Tally::Confirm)
+      .def("live", &Tally::Live)
+      .def("position_of", &Tally::PositionOf)
+      .def("restart_wiring", &Tally::RestartWiring)
+      .def("clear", &Tally::Clear);
+
   module.def("observed_depth", ObservedDepth);
   module.def("get_observer", []() -> py::object {
     return Observer() ? py::reinterpret_borrow<py::object>(Observer()) : py::none();
   });
   module.def("set_observer", [](py::object observer) {
     observers += !observer.is_none() - bool(Observer());
-    Store::set(kObserverKey, observer.is_none()
-                                 ? nullptr
-                                 : std::make_shared<c10::SafePyObject>(observer.release().ptr(),
-                                                                       getPyInterpreter()));
+    if (observer.is_none()) return Store::set(kObserverKey, nullptr);
+    const auto tally = observer.attr("trail").attr("tally").cast<std::shared_ptr<Tally>>();
+    Store::set(kObserverKey, std::make_shared<Observation>(observer, tally));
   });
 }
 

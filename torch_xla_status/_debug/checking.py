@@ -48,6 +48,7 @@ class checked:
         with switch.watching():
             recorder, scope = Recorder.of_this_thread(self._steps), Scope(self._nans, owner)
             recorder.scopes.append(scope)
+            recorder.choose_detail()
             settles = True
             try:
                 yield

@@ -107,6 +107,7 @@ class Comparer:
         with switch.watching():
             recorder = Recorder.of_this_thread(Steps())
             recorder.comparers.append(self)
+            recorder.choose_detail()
             try:
                 yield
             finally:

@@ -58,7 +58,7 @@ def running(op: str, trail: Trail, roots: list[Tensor]) -> Iterator[Tensor]:
 
     That tensor puts the graph's edges in its hash: stock's can take `a * b - c` for `a * c - b`.
     """
-    facts = _facts(xlac.graph_hash(roots), trail.wiring, *map(trail.position_of, roots))
+    facts = _facts(xlac.graph_hash(roots), trail.tally.wiring, *map(trail.tally.position_of, roots))
     if "digest" not in facts:
         text = _DEVICE.sub("", xlac.ir_text(roots))  # Ranks must agree on it.
         facts["digest"] = hashlib.sha256(text.encode()).hexdigest()[:32]
@@ -68,13 +68,14 @@ def running(op: str, trail: Trail, roots: list[Tensor]) -> Iterator[Tensor]:
     # hold the graphs of a step that has not run before, at no cost on the device.
     at_risk = (root for root in roots if "ran" not in facts and not xlac.is_dynamic(root))
     held = [(root, _through("xla::not_supported", root)) for root in at_risk]
-    nodes = [result[0] for result in map(trail.result_of, roots) if result]
+    nodes = [result[0] for result in map(trail.result_of, roots) if result] + [*trail.brief]
     try:
         with naming_the_op(op, trail.largest, nodes):
             yield marker
         facts["ran"] = True
     except StatusError:
         _restore(held)
+        trail.brief.clear()
         xlac.replace(marker, torch.zeros((), device=device))
         raise
     finally:

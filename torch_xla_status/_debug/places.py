@@ -5,6 +5,7 @@ import collections
 import contextlib
 import itertools
 import linecache
+import os
 import sys
 import textwrap
 import weakref
@@ -16,11 +17,11 @@ from torch import nn
 
 from .._errors.user_lines import Line, user_line
 
-_MOST_FORWARD_PLACES = 1 << 16
+_MOST_FORWARD_PLACES = 1 << 15
 _CALLS_A_MODULE = nn.Module._wrapped_call_impl.__code__
 _RUNS_A_BACKWARD = torch.autograd.graph._engine_run_backward.__code__
 _FUNCTIONALS = (torch.nn.functional.__file__, torch.functional.__file__)
-_BELOW_THE_CALL = ("torch_xla_status.", "torch._ops")
+_BELOW_THE_CALL = (os.path.dirname(os.path.dirname(__file__)) + os.sep, torch._ops.__file__)
 _CAPTURES = (
     "torch_xla._dynamo.",
     "torch_xla.experimental.fori_loop",
@@ -94,7 +95,7 @@ class Places:
 
     def here(self) -> Place:
         frame: Any = sys._getframe(1)
-        while frame and frame.f_globals.get("__name__", "").startswith(_BELOW_THE_CALL):
+        while frame and frame.f_code.co_filename.startswith(_BELOW_THE_CALL):
             frame = frame.f_back
         node: Any = torch._C._current_autograd_node()
         # Grad mode is on in a backward pass where it runs a forward again.
@@ -103,7 +104,7 @@ class Places:
             is_nested = _is_under(frame, _RUNS_A_BACKWARD)
             forward = self._forward.get((is_nested, number)) or self._forward.get((False, number))
             return Place(*(forward or Place(step=self.steps.number))[:4], node.name())
-        place = Place(user_line(), self._module_of(frame), self.steps.number, _caller(frame))
+        place = Place(user_line(frame), self._module_of(frame), self.steps.number, _caller(frame))
         self._forward.setdefault((bool(node), torch.autograd._get_sequence_nr() - 1), place)
         if len(self._forward) > _MOST_FORWARD_PLACES:
             self._forward.popitem(last=False)

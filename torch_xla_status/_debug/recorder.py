@@ -29,6 +29,10 @@ _MOST_OPS = 1 << 18  # In a step that never syncs. Beyond it, the trail starts a
 WithArguments = Callable[[Any, Any], None] | None
 
 
+def _nothing(outputs: Any, args: Any) -> None:
+    pass
+
+
 class Scope:
     """One `with checked()`. Generators and tasks may leave theirs in any order."""
 
@@ -66,11 +70,12 @@ class Recorder:
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[None]:
-        was_busy, self._busy = self._busy, True
+        was_busy = self._busy
+        self._busy = self.trail.tally.is_paused = True
         try:
             yield
         finally:
-            self._busy = was_busy
+            self._busy = self.trail.tally.is_paused = was_busy
 
     def _mine(self) -> list[Scope]:
         """Returns the scopes that the running code is inside, the innermost last."""
@@ -96,7 +101,13 @@ class Recorder:
                 message = f"checked() does not see {gap}."
                 warnings.warn_explicit(message, UserWarning, line.file, line.number)
 
-    # The kernel calls these three, and then any function that they return.
+    def choose_detail(self) -> None:
+        """Only a search for NaN and a comparison need every op."""
+        needs_all = self.comparers or any(scope.nans for scope in self.scopes)
+        self.trail.set_brief(not (needs_all or self._paused))
+
+    # The kernel calls these two, and then any function that they return. A call for which there is
+    # none may be left out from then on.
 
     def announce(self, name: str) -> WithArguments:
         if self._busy or self._paused:
@@ -112,8 +123,6 @@ class Recorder:
     def observe(
         self, name: str, outputs: list[Tensor], inputs: list[Tensor], repeat: Repeat, size: float
     ) -> WithArguments:
-        if self._busy:
-            return None
         record, announced, self._announced = record_of(name), self._announced, None
         if record.reads and (not inputs or (inputs[0] is outputs[0] and len(inputs) == 1)):
             self.trail.cut(outputs[0])  # It came from the host.
@@ -122,22 +131,13 @@ class Recorder:
         if place is None:
             for comparer in self.comparers:
                 comparer.skip(record, "since they are traced on placeholders or on one shard")
-            return None
+            return _nothing
         checks = record.values is not None and record.layer != _C.Layer.ENTRY
         if record.values_after:
             checks = announced is not None and announced.op is record.values_after
-        if not (checks or self.comparers):
+        if not (record.values or self.comparers):
             return None
         return functools.partial(self._after, record, place, checks)
-
-    def observe_entry(
-        self, name: str, outputs: list[Tensor], inputs: list[Tensor], repeat: Repeat, size: float
-    ) -> WithArguments:
-        """Some of stock's autograd kernels, such as einsum's, add to the graph with no op below."""
-        outputs = list(map(inner, outputs))
-        if all(self.trail.position_of(output) is not None for output in xlac.pending(outputs)):
-            return None
-        return self.observe(name, outputs, list(map(inner, inputs)), repeat, size)
 
     def note(
         self, op: str, outputs: list[Tensor], inputs: list[Tensor], repeat: Repeat, size: float = 0
@@ -146,7 +146,7 @@ class Recorder:
         scopes = self._open()
         if self._busy or self._paused or not (scopes or self.comparers):
             return None
-        if self.trail.length > _MOST_OPS:
+        if self.trail.tally.length > _MOST_OPS:
             self.trail.clear()
         node = Node(0, op, self.places.here(), repeat, [], self._seed, self._op_has_read)
         self._seed, self._op_has_read = None, False
@@ -230,16 +230,18 @@ class Recorder:
                 watches = [nans.Watch(self.trail, read)]
             ledgers = self._take_ledgers(is_sync)
             roots = self.trail.pending(device) if is_sync else list(read)
-            largest, had_ops = self.trail.largest, self.trail.length > 0
+            largest, had_ops = self.trail.largest, self.trail.tally.length > 0
             with self._running(op, device, roots, ledgers, watches, is_sync):
                 yield
             if is_sync:
+                self.trail.tally.confirm()
                 self.trail.clear()
                 self._paused = False
+                self.choose_detail()
                 if had_ops:
                     self.places.steps.after_sync()
             else:
-                self.trail.restart_wiring()
+                self.trail.tally.restart_wiring()
                 for tensor in read if watches else ():
                     self.trail.cut(tensor)
         with graphs.naming_the_op(op, largest):
@@ -330,7 +332,7 @@ class Recorder:
 
     def drop_finished(self) -> None:
         def has_work(scope: Scope) -> bool:
-            waits_for_nans = scope.nans and self.trail.length > 0
+            waits_for_nans = scope.nans and self.trail.tally.length > 0
             return scope.is_open or bool(scope.ledgers or scope.failures) or waits_for_nans
 
         self.scopes = list(filter(has_work, self.scopes))
@@ -360,6 +362,7 @@ class Recorder:
                 "the ops between a `scan`, or other tracing on placeholders, and a sync"
             )
             self._paused = True
+            self.choose_detail()
 
     def note_compiled_graph(self) -> None:
         self.warn_of_gap("the ops inside `torch.compile`")
@@ -386,8 +389,9 @@ def note(
 ) -> None:
     """Records a node that did not come through the dispatcher. `function` makes it again."""
     if (recorder := current()) and _C.observed_depth() == 0:
-        tensors = ([inner(tensor) for tensor in each] for each in (outputs, inputs))
-        recorder.note(op, next(tensors), next(tensors), _Call(function, inputs))
+        results, operands = list(map(inner, outputs)), list(map(inner, inputs))
+        recorder.trail.tally.connect(abs(hash(op)), results, operands, 0)
+        recorder.note(op, results, operands, _Call(function, inputs))
 
 
 def after_optimizer(optimizer: torch.optim.Optimizer, *_: Any) -> None:

@@ -4,6 +4,7 @@ A result owns its op, and an op its inputs' ops, as in torch_xla's own graph. So
 drops is dropped here too, and no tensor becomes an output of the step for our sake.
 """
 
+import collections
 import dataclasses
 import itertools
 import weakref
@@ -13,8 +14,11 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
+from .. import _C
 from .._runtime import xlac
 from .places import Place
+
+_MOST_BRIEF_NODES = 4096
 
 
 class Repeat(Protocol):
@@ -53,9 +57,8 @@ Edge = Result | Leaf | None
 
 
 class _Entry(weakref.ref[Tensor]):
-    __slots__ = ("is_shard", "key", "number", "result")
+    __slots__ = ("is_shard", "key", "result")
     key: int
-    number: int
     result: Result | None
     is_shard: bool
 
@@ -91,9 +94,9 @@ class Trail:
     def __init__(self) -> None:
         self._entries: dict[int, _Entry] = {}
         self._numbers = itertools.count()
-        self._start = 0
-        self.wiring = 0  # A hash of how the ops since the last run of a graph are connected.
-        self.length = 0
+        self.tally = _C.Tally()
+        # A brief trail has gaps, so its nodes are not all ancestors of what is alive.
+        self.brief: collections.deque[Node] = collections.deque(maxlen=_MOST_BRIEF_NODES)
         self.largest: tuple[float, str, Place] | None = None
 
     def _forget(self, entry: Any) -> None:
@@ -103,8 +106,7 @@ class Trail:
 
     def _enter(self, tensor: Tensor, result: Result | None, is_shard: bool = False) -> _Entry:
         entry = self._entries[id(tensor)] = _Entry(tensor, self._forget)
-        entry.key, entry.number = id(tensor), next(self._numbers)
-        entry.result, entry.is_shard = result, is_shard
+        entry.key, entry.result, entry.is_shard = id(tensor), result, is_shard
         return entry
 
     def add(
@@ -116,24 +118,30 @@ class Trail:
         keep: Callable[[Tensor], Leaf] | None,
     ) -> bool:
         """Returns whether the op works on one shard, in a region of manual sharding."""
-        is_shard, numbers = False, []
-        entries = [self._entries.get(id(tensor)) or self._enter(tensor, None) for tensor in inputs]
-        for entry in entries:
+        is_shard = False
+        for tensor in inputs:
+            entry = self._entries.get(id(tensor)) or self._enter(tensor, None)
             is_shard = is_shard or entry.is_shard
-            numbers.append(entry.number - self._start)
-        for entry, tensor in zip(entries, inputs, strict=True):
             node.inputs.append(entry.result or (keep(tensor) if keep and not is_shard else None))
+        if is_shard:
+            node.inputs.clear()
+        elif self.tally.is_brief:
+            self.brief.append(node)
         node.number = next(self._numbers)
         for index, output in enumerate(outputs):
             self._enter(output, None if is_shard else (node, index), is_shard)
-        self.wiring = hash((self.wiring, node.op, *numbers))
-        self.length += 1
         if self.largest is None or size > self.largest[0]:
             self.largest = size, node.op, node.place
         return is_shard
 
+    def set_brief(self, is_brief: bool) -> None:
+        if self.tally.is_brief and not is_brief:  # Its nodes have gaps, and cannot be run again.
+            self._entries.clear()
+        self.tally.is_brief = is_brief and not any(e.is_shard for e in [*self._entries.values()])
+
     def mark_shard(self, tensor: Tensor) -> None:
         self._enter(inner(tensor), None, is_shard=True)
+        self.tally.is_brief = False
 
     def cut(self, tensor: Tensor) -> None:
         """Forgets how a tensor was made."""
@@ -145,20 +153,19 @@ class Trail:
 
     def live(self) -> list[Tensor]:
         """Returns the tensors that the step has touched and the program still holds."""
-        tensors = (entry.tensor() for entry in list(self._entries.values()) if not entry.is_shard)
-        return [tensor for tensor in tensors if tensor is not None]
+        found = {id(tensor): tensor for tensor in self.tally.live()}
+        for key, entry in list(self._entries.items()):
+            if not entry.is_shard and (tensor := entry.tensor()) is not None:
+                found.setdefault(key, tensor)
+        return list(found.values())
 
     def pending(self, device: torch.device) -> list[Tensor]:
-        return xlac.pending([tensor for tensor in self.live() if tensor.device == device])
-
-    def position_of(self, tensor: Tensor) -> int | None:
-        entry = self._entries.get(id(tensor))
-        return entry.number - self._start if entry else None
-
-    def restart_wiring(self) -> None:
-        self._start, self.wiring = next(self._numbers), 0
+        """The order is the same for a step that is recorded briefly and in full."""
+        found = [tensor for tensor in xlac.pending(self.live()) if tensor.device == device]
+        return sorted(found, key=xlac.tensor_id)
 
     def clear(self) -> None:
         self._entries.clear()
-        self.length, self.largest = 0, None
-        self.restart_wiring()
+        self.brief.clear()
+        self.tally.clear()
+        self.largest = None

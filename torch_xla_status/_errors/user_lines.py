@@ -1,5 +1,6 @@
 """Finds the line of the user's program that is running."""
 
+import functools
 import linecache
 import os
 import sys
@@ -24,18 +25,25 @@ class Line(NamedTuple):
         return f"{self.file}:{self.number}" + (f" (`{text}`)" if text else "")
 
 
-def user_line() -> Line | None:
+@functools.lru_cache(maxsize=4096)
+def _owner(file: str) -> str:
+    if file.startswith(_FRAMEWORK):
+        return "framework"
+    return "library" if file.startswith(_INSTALLED) or "-packages" + os.sep in file else "user"
+
+
+def user_line(frame: Any = None) -> Line | None:
     """Returns the innermost line outside installed libraries, or else outside the framework."""
-    frame: Any = sys._getframe(1)
-    in_library = None
+    frame, found = frame or sys._getframe(1), None
     while frame:
-        file = frame.f_code.co_filename
-        if not file.startswith(_FRAMEWORK):
-            if not (file.startswith(_INSTALLED) or "-packages" + os.sep in file):
-                return Line(file, frame.f_lineno)
-            in_library = in_library or Line(file, frame.f_lineno)
+        owner = _owner(frame.f_code.co_filename)
+        if owner == "user":
+            found = frame
+            break
+        if owner == "library":
+            found = found or frame
         frame = frame.f_back
-    return in_library
+    return Line(found.f_code.co_filename, found.f_lineno) if found else None
 
 
 def calling_functional() -> str:

@@ -26,6 +26,8 @@ def run(op: str, tensors: Sequence[torch.Tensor] | None, action: Callable[[], Re
 def _run(op: str, tensors: Sequence[torch.Tensor] | None, action: Callable[[], Result]) -> Result:
     recorder = current() if op in ("sync", "read") else None
     try:
+        if recorder:
+            recorder.trail.tally.live()  # It lets go of what the program has dropped.
         targets.check_runnable(tensors)
         with recorder.running(op, tensors) if recorder else contextlib.nullcontext():
             return action()

@@ -1,0 +1,48 @@
+// The part of a step's record that every op pays for: how the ops are connected, and which results
+// the program still holds. It runs no Python.
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "dispatch/call.h"
+
+namespace txs {
+
+class Tally {
+ public:
+  // Returns whether Python must see the call too: a brief record leaves out an op that has run
+  // before on such operands, since it cannot be why a graph fails, unless its result is the
+  // largest.
+  bool Add(const Call& call, const std::vector<at::Tensor>& outputs,
+           const std::vector<at::Tensor>& inputs, double bytes);
+  void Connect(size_t op, const std::vector<at::Tensor>& outputs,
+               const std::vector<at::Tensor>& inputs, double bytes);
+  // Says that Python had nothing more to do for the last call.
+  void NoteAsPlain() { plain_.insert(last_signature_); }
+  // Says that the calls so far have run.
+  void Confirm();
+
+  std::vector<at::Tensor> Live();
+  std::optional<int64_t> PositionOf(const at::Tensor& tensor) const;
+  void RestartWiring();
+  void Clear();
+
+  bool is_brief = false;
+  bool is_paused = false;  // The ops are our own.
+  size_t wiring = 0;
+  int64_t length = 0;
+
+ private:
+  void DropDead();
+
+  std::vector<at::Tensor> results_;
+  std::unordered_set<const c10::TensorImpl*> held_;
+  std::unordered_map<const c10::TensorImpl*, int64_t> positions_;
+  std::unordered_set<size_t> plain_;
+  size_t last_signature_ = 0;
+  int64_t next_position_ = 0, first_position_ = 0;
+  double largest_ = 0, bytes_since_drop_ = 0;
+};
+
+}  // namespace txs
