@@ -10,7 +10,8 @@ from typing import Any, TypeVar, cast
 
 from .._runtime import switch
 from .places import Steps
-from .recorder import Recorder, Scope
+from .recorder import Recorder
+from .scopes import Scope
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

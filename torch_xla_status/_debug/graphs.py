@@ -30,7 +30,12 @@ def _facts(*key: Any) -> dict[str, Any]:
     return {}
 
 
-def communicates(tensors: Sequence[Tensor]) -> bool:
+def may_run_now(tensors: Sequence[Tensor]) -> bool:
+    """Whether a graph of our own may compute the tensors, outside a sync."""
+    return xlac.execution_is_allowed() and not _communicates(tensors)
+
+
+def _communicates(tensors: Sequence[Tensor]) -> bool:
     """Whether computing the tensors needs other ranks to take part."""
     if not (tensors := xlac.pending(tensors)):
         return False

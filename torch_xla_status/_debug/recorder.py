@@ -3,10 +3,7 @@
 import contextlib
 import functools
 import sys
-import traceback
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from types import FrameType
 from typing import Any, Protocol
 
 import torch
@@ -14,15 +11,15 @@ from torch import Tensor
 
 from .. import _C
 from .._errors import StatusError
-from .._errors.user_lines import Line, calling_functional, user_line
+from .._errors.user_lines import calling_functional
 from .._ops.records import Record, record_of
 from .._runtime import xlac
 from . import graphs, nans
-from .ledger import Failure, Ledger
+from .ledger import Ledger
 from .places import Place, Places, Steps, is_being_captured
+from .scopes import Scope, Scopes
 from .trail import Node, Repeat, Trail, inner
 
-_MOST_UNREAD_CHECKS = 256
 _MOST_OPS = 1 << 18  # In a step that never syncs. Beyond it, the trail starts again.
 
 # Takes an op's outputs and arguments, which the kernel converts only if it is given one.
@@ -33,18 +30,6 @@ def _nothing(outputs: Any, args: Any) -> None:
     pass
 
 
-class Scope:
-    """One `with checked()`. Generators and tasks may leave theirs in any order."""
-
-    def __init__(self, nans: bool, frame: FrameType | None) -> None:
-        self.nans = nans
-        self.frame = frame
-        self.is_open = True
-        self.ledgers: dict[torch.device, Ledger] = {}
-        self.failures: list[Failure] = []
-        self.gaps: set[str] = set()
-
-
 class Comparer(Protocol):
     def before(self, record: Record, args: Sequence[Any]) -> None: ...
     def after(self, record: Record, place: Place, outputs: Any, args: Sequence[Any]) -> None: ...
@@ -53,7 +38,7 @@ class Comparer(Protocol):
 
 class Recorder:
     def __init__(self, steps: Steps) -> None:
-        self.scopes: list[Scope] = []  # A closed one stays while its checks wait for a sync.
+        self.scopes = Scopes()
         self.comparers: list[Comparer] = []
         self.trail = Trail()
         self.places = Places(steps)
@@ -77,30 +62,6 @@ class Recorder:
         finally:
             self._busy = self.trail.tally.is_paused = was_busy
 
-    def _mine(self) -> list[Scope]:
-        """Returns the scopes that the running code is inside, the innermost last."""
-        if len(self.scopes) < 2:
-            return self.scopes
-        frames = {frame for frame, _ in traceback.walk_stack(sys._getframe())}
-        # The frame of a scope is unknown once it is closed, or if a helper entered it.
-        return [scope for scope in self.scopes if scope.frame in frames or scope.frame is None] or (
-            self.scopes
-        )
-
-    def _open(self) -> list[Scope]:
-        return [scope for scope in self._mine() if scope.is_open]
-
-    def _wants_nans(self) -> bool:
-        return any(scope.nans for scope in self._open())
-
-    def warn_of_gap(self, gap: str) -> None:
-        for scope in self._open()[-1:]:
-            if gap not in scope.gaps:
-                scope.gaps.add(gap)
-                line = user_line() or Line(__file__, 0)
-                message = f"checked() does not see {gap}."
-                warnings.warn_explicit(message, UserWarning, line.file, line.number)
-
     def choose_detail(self) -> None:
         """Only a search for NaN and a comparison need every op."""
         needs_all = self.comparers or any(scope.nans for scope in self.scopes)
@@ -113,7 +74,7 @@ class Recorder:
         if self._busy or self._paused:
             return None
         record = self._announced = record_of(name)
-        if torch.Tag.nondeterministic_seeded in record.op.tags and self._wants_nans():
+        if torch.Tag.nondeterministic_seeded in record.op.tags and self.scopes.wants_nans():
             self._seed = xlac.random_state()
         checks = record.values is not None and record.layer == _C.Layer.ENTRY
         if not (checks or self.comparers):
@@ -143,7 +104,7 @@ class Recorder:
         self, op: str, outputs: list[Tensor], inputs: list[Tensor], repeat: Repeat, size: float = 0
     ) -> Place | None:
         """Adds an op to the trail. Returns its place, if its values can be checked."""
-        scopes = self._open()
+        scopes = self.scopes.open()
         if self._busy or self._paused or not (scopes or self.comparers):
             return None
         if self.trail.tally.length > _MOST_OPS:
@@ -154,7 +115,7 @@ class Recorder:
         for scope in scopes:
             keep = nans.leaf if scope.nans else keep
         if self.trail.add(node, outputs, inputs, size, keep):
-            self.warn_of_gap("the ops in a region of manual sharding")
+            self.scopes.warn_of_gap("the ops in a region of manual sharding")
             return None
         return node.place
 
@@ -182,32 +143,15 @@ class Recorder:
         op = record.name_under(calling_functional())
         tensors = list(filter(xlac.is_xla_tensor, torch.utils._pytree.tree_leaves((outputs, args))))
         if any(map(xlac.is_dynamic, tensors)):
-            return self.warn_of_gap("the values of tensors with dynamic shapes")
+            return self.scopes.warn_of_gap("the values of tensors with dynamic shapes")
         device = tensors[0].device
-        for scope in self._open()[-1:]:
+        for scope in self.scopes.open()[-1:]:
             ledger = scope.ledgers.setdefault(device, Ledger())
             with self._working():
                 for check in record.values(outputs, *args) if record.values else ():
                     ledger.add(op, place, check, device)
-            if xlac.is_eager() and self._is_piling_up():
-                self._read(self._take_ledgers(is_sync=False), [])
-
-    def _is_piling_up(self) -> bool:
-        ledgers = (ledger for scope in self.scopes for ledger in scope.ledgers.values())
-        return any(len(ledger) >= _MOST_UNREAD_CHECKS for ledger in ledgers)
-
-    def _take_ledgers(self, is_sync: bool) -> list[tuple[Scope, Ledger]]:
-        """Outside a sync, a ledger stays if running it would take other ranks, or is forbidden."""
-        taken = []
-        for scope in self.scopes:
-            for device, ledger in list(scope.ledgers.items()):
-                if is_sync or self._may_run(ledger.tensors):
-                    taken.append((scope, scope.ledgers.pop(device)))
-        return taken
-
-    @staticmethod
-    def _may_run(tensors: Sequence[Tensor]) -> bool:
-        return xlac.execution_is_allowed() and not graphs.communicates(tensors)
+            if xlac.is_eager() and self.scopes.is_piling_up():
+                self._read(self.scopes.take_ledgers(is_sync=False), [])
 
     @contextlib.contextmanager
     def running(self, op: str, tensors: Sequence[Tensor] | None) -> Iterator[None]:
@@ -217,7 +161,7 @@ class Recorder:
             return
         is_sync, in_a_fallback = tensors is None, _C.observed_depth() > 1
         self._op_has_read = in_a_fallback
-        if not is_sync and xlac.rank_among_several() and not self._is_piling_up():
+        if not is_sync and xlac.rank_among_several() and not self.scopes.is_piling_up():
             yield  # What we did at one rank's read would set its next graph apart.
             return
         with self._working():
@@ -226,9 +170,9 @@ class Recorder:
             watches = []
             if is_sync and any(scope.nans for scope in self.scopes):
                 watches = [nans.Watch.of_what_is_kept(self.trail, device, donates=True)]
-            elif op == "read" and not in_a_fallback and self._wants_nans():
+            elif op == "read" and not in_a_fallback and self.scopes.wants_nans():
                 watches = [nans.Watch(self.trail, read)]
-            ledgers = self._take_ledgers(is_sync)
+            ledgers = self.scopes.take_ledgers(is_sync)
             roots = self.trail.pending(device) if is_sync else list(read)
             largest, had_ops = self.trail.largest, self.trail.tally.length > 0
             with self._running(op, device, roots, ledgers, watches, is_sync):
@@ -281,7 +225,7 @@ class Recorder:
 
     def _read(self, ledgers: list[tuple[Scope, Ledger]], watches: list[nans.Watch]) -> None:
         """Reads the tests, and raises the first failure of the code that is running."""
-        mine = list(self._mine())
+        mine = list(self.scopes.mine())
         with self._working():
             for scope, ledger in ledgers:
                 scope.failures += filter(None, [ledger.read()])
@@ -302,13 +246,13 @@ class Recorder:
         with self._working():
             kept = self.trail.live() if looks_for_nans and not self._paused else []
             for device in {tensor.device for tensor in kept}:
-                if self._may_run(self.trail.pending(device)):
+                if graphs.may_run_now(self.trail.pending(device)):
                     watches.append(nans.Watch.of_what_is_kept(self.trail, device, donates=False))
                     self._compute([*self.trail.pending(device), *watches[-1].tensors])
                 else:
                     waits = True
-            ledgers = self._take_ledgers(is_sync=False)
-        for scope in self._mine():
+            ledgers = self.scopes.take_ledgers(is_sync=False)
+        for scope in self.scopes.mine():
             scope.nans = scope.nans and (scope.is_open or waits)
         with graphs.naming_the_op("read", self.trail.largest):
             self._read(ledgers, watches)
@@ -331,11 +275,7 @@ class Recorder:
             self.drop_finished()
 
     def drop_finished(self) -> None:
-        def has_work(scope: Scope) -> bool:
-            waits_for_nans = scope.nans and self.trail.tally.length > 0
-            return scope.is_open or bool(scope.ledgers or scope.failures) or waits_for_nans
-
-        self.scopes = list(filter(has_work, self.scopes))
+        self.scopes.drop_finished(has_ops=self.trail.tally.length > 0)
         if not (self.scopes or self.comparers) and current() is self:
             _C.set_observer(None)
             self.trail.clear()
@@ -344,7 +284,7 @@ class Recorder:
         self.places.steps.after_optimizer(optimizer)
         if xlac.is_eager():  # No sync will end the step.
             try:
-                self.settle(self._wants_nans())
+                self.settle(self.scopes.wants_nans())
             finally:
                 self.trail.clear()
 
@@ -358,49 +298,15 @@ class Recorder:
         """Ops on placeholders must never run, so nothing is checked until the next sync."""
         if not (self._paused or self._busy):
             self.settle(looks_for_nans=False)
-            self.warn_of_gap(
+            self.scopes.warn_of_gap(
                 "the ops between a `scan`, or other tracing on placeholders, and a sync"
             )
             self._paused = True
             self.choose_detail()
 
     def note_compiled_graph(self) -> None:
-        self.warn_of_gap("the ops inside `torch.compile`")
+        self.scopes.warn_of_gap("the ops inside `torch.compile`")
 
 
 def current() -> Recorder | None:
     return _C.get_observer()
-
-
-class _Call:
-    def __init__(self, function: Callable[[list[Tensor]], list[Tensor]], like: Sequence[Tensor]):
-        self._function = function
-        self.inputs = [(list(xlac.xla_shape(t, "")["sizes"]), t.dtype) for t in like]
-
-    def __call__(self, inputs: list[Tensor]) -> list[Tensor]:
-        return self._function(inputs)
-
-
-def note(
-    op: str,
-    outputs: Sequence[Tensor],
-    inputs: Sequence[Tensor],
-    function: Callable[[list[Tensor]], list[Tensor]],
-) -> None:
-    """Records a node that did not come through the dispatcher. `function` makes it again."""
-    if (recorder := current()) and _C.observed_depth() == 0:
-        results, operands = list(map(inner, outputs)), list(map(inner, inputs))
-        recorder.trail.tally.connect(abs(hash(op)), results, operands, 0)
-        recorder.note(op, results, operands, _Call(function, inputs))
-
-
-def after_optimizer(optimizer: torch.optim.Optimizer, *_: Any) -> None:
-    if not torch.compiler.is_compiling() and (recorder := current()):
-        recorder.after_optimizer(optimizer)
-
-
-def full_to_shard_shape(tensor: Tensor) -> Tensor:
-    shard = xlac.stock["_spmd_full_to_shard_shape"](tensor)
-    if recorder := current():
-        recorder.trail.mark_shard(shard)
-    return shard

@@ -11,7 +11,7 @@ from torch_xla.experimental.gru import GRU
 from torch_xla.stablehlo import XLAExportInterpreter
 
 from .. import _C
-from .._debug import recorder
+from .._debug import hooks
 from .._debug.recorder import Recorder
 from .._recipes import checkpoints, compiled_outputs, gru, moves, random_state
 from ..ffi._handlers import register_custom_call_target
@@ -24,7 +24,7 @@ _IN_XLAC: dict[str, Callable[..., Any]] = {
     "_xla_register_custom_call_target": register_custom_call_target,
     "_xla_user_computation": user_computation,
     "_unique_id_for_ir_and_data": compiled_outputs.output_id,
-    "_spmd_full_to_shard_shape": recorder.full_to_shard_shape,
+    "_spmd_full_to_shard_shape": hooks.full_to_shard_shape,
     "_get_use_eager_mode": xlac.is_eager,
     "_set_use_eager_mode": xlac.set_eager,
 }
@@ -81,7 +81,7 @@ _BINDINGS = [
 ]
 # These stay for good, since a step may be running its hooks during a switch.
 register_optimizer_step_post_hook(moves.warn_if_stranded)
-register_optimizer_step_post_hook(recorder.after_optimizer)
+register_optimizer_step_post_hook(hooks.after_optimizer)
 
 
 def install() -> None:

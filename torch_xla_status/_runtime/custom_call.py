@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from .. import _C
-from .._debug.recorder import note
+from .._debug.hooks import note
 from ..ffi import _kernel_errors, _plugin
 from . import sync, targets, xlac
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import torch
 
-from .._debug.recorder import note
+from .._debug.hooks import note
 from .._errors import python_error
 from . import xlac
 
