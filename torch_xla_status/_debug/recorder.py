@@ -88,6 +88,8 @@ class Recorder:
         if record.reads and (not inputs or (inputs[0] is outputs[0] and len(inputs) == 1)):
             self.trail.cut(outputs[0])  # It came from the host.
             return None
+        if record.is_plumbing and self.trail.tally.is_brief:
+            return None  # It cannot fail, and a copy's node would keep its source on the host.
         place = self.note(record.name, outputs, inputs, repeat, size)
         if place is None:
             for comparer in self.comparers:

@@ -35,7 +35,7 @@ class Scopes(list[Scope]):
             return self
         frames = {frame for frame, _ in traceback.walk_stack(sys._getframe())}
         # The frame of a scope is unknown once it is closed, or if a helper entered it.
-        return [scope for scope in self if scope.frame in frames or scope.frame is None] or (self)
+        return [scope for scope in self if scope.frame in frames or scope.frame is None] or self
 
     def open(self) -> list[Scope]:
         return [scope for scope in self.mine() if scope.is_open]
