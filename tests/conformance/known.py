@@ -44,9 +44,10 @@ KNOWN = [
         r".*(layer|batch|instance|group)_norm.* nn\.(Layer|Group)Norm",
     ),
     Known(
-        "CPU turns an infinity into NaN in `gelu`, and in the mean of `var_mean` and `std_mean`.",
+        "CPU turns an infinity into NaN in `gelu`, and in the mean that "
+        "`var_mean`, `std_mean` and layer norm return.",
         "torch.var_mean(V([inf, 1.0]))[1]",
-        r"gelu (var|std)_mean.*",
+        r"gelu (var|std)_mean.* native_layer_norm",
         "non-finite",
     ),
     Known(
@@ -62,6 +63,12 @@ KNOWN = [
         "torch.arange(4.0)[:2].to(device).as_strided([4], [1])",
         "as_strided.*",
         faults=("wrong", "refused", "missed"),
+    ),
+    Known(
+        "An `arange` of narrow integers with fractional bounds may be one shorter.",
+        "torch.arange(2.1, -2.9, -1.0, dtype=torch.int32, device=device)",
+        "arange",
+        "dtypes mixed",
     ),
     Known(
         "There is no complex32.",
