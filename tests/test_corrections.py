@@ -160,8 +160,7 @@ def test_a_correction_is_one_graph_in_eager_mode(eager):
     x = data(3, 3).to("xla")
     metrics.clear_all()
     x.logsumexp(0)
-    torch_xla._XLAC._xla_wait_device_ops([])
-    assert metrics.metric_data("EagerOpExecuteTime")[0] == 1
+    assert sum(metrics.counter_value(f"{kind}Compile") or 0 for kind in ("Cached", "Uncached")) == 1
 
 
 @pytest.mark.parametrize(
@@ -192,6 +191,12 @@ def test_a_sparse_embedding_bag():
     bag = "lambda w: F.embedding_bag(V([[1, 2], [1, 0]]), w, sparse=True)"
     expression = f"grad({bag}, T(3, 2))[0].to_dense()"
     assert_same(evaluate(expression, "xla"), evaluate(expression, "cpu"))
+
+
+def test_one_row_of_pivots_serves_a_batch():
+    unpack = "torch.lu_unpack(T(2, 3, 3), V({}, torch.int32))"
+    row = [3, 3, 3]
+    assert_same(evaluate(unpack.format(row), "xla"), evaluate(unpack.format([row] * 2), "cpu"))
 
 
 def test_polygamma_in_place():

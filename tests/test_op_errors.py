@@ -148,9 +148,6 @@ F.batch_norm(T(2, 3), T(3).double(), T(3).double())
 
 # CPU lets these through, to read or write outside a tensor.
 UNSAFE_ON_CPU = table("""
-torch.lu_unpack(T(2, 3, 3), L(3).int() + 1)
-    lu_unpack(): expected `LU_pivots` to hold the pivots of each matrix of `LU_data` f32[2,3,3],
-    got s32[3].
 torch._grouped_mm(T(4, 4), T(2, 4, 4), L(3).int())
     grouped_mm(): expected `offs` to have shape [2], got s32[3].
 torch.multinomial(T(2).abs(), 1, out=T(1))

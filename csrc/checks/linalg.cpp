@@ -22,8 +22,8 @@ Status CheckSquareMatrices(const at::Tensor& matrices) {
 Status lu_unpack(const at::Tensor& factors, const at::Tensor& pivots, bool /*unpack_data*/,
                  bool unpack_pivots) {
   if (!unpack_pivots || factors.dim() < 2 || IsEmpty(factors) || IsEmpty(pivots)) return OkStatus();
-  bool fits = pivots.dim() >= factors.dim() - 1;
-  for (int64_t back = 2; fits && back < factors.dim(); ++back) {
+  bool fits = pivots.dim() > 0;
+  for (int64_t back = 2; fits && back < factors.dim() && back <= pivots.dim(); ++back) {
     fits = pivots.size(-back) <= factors.size(-back - 1) || factors.size(-back - 1) == 1;
   }
   TXS_REQUIRE(fits, "expected `LU_pivots` to hold the pivots of each matrix of `LU_data` ",

@@ -91,6 +91,13 @@ def inv_ex(op: Op, input: Tensor, check_errors: bool) -> Any:
     return op.stock()[0], info
 
 
+def shared_pivots(op: Op, factors: Tensor, pivots: Tensor, data: bool, with_pivots: bool) -> Any:
+    """Repeats pivots that lack a batch dimension, on which CPU's kernel corrupts its memory."""
+    if not with_pivots or pivots.numel() == 0 or not 0 < pivots.dim() < factors.dim() - 1:
+        return None
+    return op(factors, pivots.expand(*factors.shape[:-2], -1), data, with_pivots)
+
+
 def _with_batch(values: Tensor, matrices: Tensor) -> Tensor:
     return with_shape(values, [*matrices.shape[:-2], min(matrices.shape[-2:])])
 
@@ -220,7 +227,9 @@ record(
     corrections=[of_nothing],
 )
 record(aten.triangular_solve.default, checks=[checks.floating, checks.same_dtype])
-record(aten.lu_unpack.default, checks=[checks.lu_unpack], guard=Guard.OFF)
+record(
+    aten.lu_unpack.default, checks=[checks.lu_unpack], guard=Guard.OFF, corrections=[shared_pivots]
+)
 # Stock leaves out the factors, which functionalization would write to hidden `out` tensors.
 record(aten.linalg_slogdet.out, layer=Layer.ENTRY, method=methods.out_overload)
 record(
