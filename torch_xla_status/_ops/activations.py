@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from .._C import Layer, checks
+from .._runtime.devices import is_exporting
 from .degenerate import along_a_scalar, of_nothing
-from .devices import is_exporting
 from .precision import in_f32
 from .records import Op, aten, record
 from .specified import only

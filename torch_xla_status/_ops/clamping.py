@@ -11,7 +11,7 @@ from torch import Tensor
 from .._C import checks
 from .._lowerings import extrema
 from .._lowerings.emit import elementwise
-from .devices import is_for_the_cpu_device
+from .._runtime.devices import is_for_the_cpu_device
 from .precision import common_dtype
 from .records import Op, aten, record
 

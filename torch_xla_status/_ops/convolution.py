@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._C import Guard, Layer, checks
-from .devices import is_for_the_cpu_device
+from .._runtime.devices import is_for_the_cpu_device
 from .precision import in_f32
 from .records import Op, aten, record
 from .specified import wanted_gradients

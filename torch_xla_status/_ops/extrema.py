@@ -10,8 +10,8 @@ from torch import Tensor
 from .._C import Layer, checks
 from .._lowerings import extrema
 from .._lowerings.emit import lower, xla_type
+from .._runtime.devices import is_exporting, is_for_the_cpu_device
 from .degenerate import along_a_scalar, every_dim, of_nothing, over_no_named_dim
-from .devices import is_exporting, is_for_the_cpu_device
 from .records import Op, aten, record
 from .specified import any_of_equal_elements
 

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from .._C import Guard, Layer, checks
 from .._runtime import xlac
+from .._runtime.devices import is_for_the_cpu_device
 from .degenerate import along_a_scalar, lift
-from .devices import is_for_the_cpu_device
 from .precision import in_f32
 from .records import Op, aten, record
 from .specified import only

@@ -11,8 +11,8 @@ from .._C import Guard, Layer, checks, methods
 from .._lowerings import hlo
 from .._lowerings.emit import xla_type
 from .._runtime import xlac
+from .._runtime.devices import is_for_the_cpu_device
 from .degenerate import of_nothing
-from .devices import is_for_the_cpu_device
 from .lazy_shapes import with_shape
 from .precision import half_in_f32
 from .records import Op, aten, record

@@ -8,7 +8,7 @@ from torch import Tensor
 from .._C import Guard, Layer, checks, methods
 from .._lowerings.batch_norm import batch_norm
 from .._lowerings.emit import lower
-from .devices import is_exporting
+from .._runtime.devices import is_exporting
 from .precision import NARROW
 from .records import Op, aten, overwrite, record
 from .specified import statistics_only_in_training, wanted_gradients

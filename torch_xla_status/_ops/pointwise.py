@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._C import Layer, checks
-from .devices import is_exporting
+from .._runtime.devices import is_exporting
 from .precision import in_f32
 from .records import Op, aten, record
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._C import checks
-from .devices import is_for_the_cpu_device
+from .._runtime.devices import is_for_the_cpu_device
 from .records import Op, aten, record
 
 

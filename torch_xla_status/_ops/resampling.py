@@ -7,7 +7,7 @@ from torch import Tensor
 from .._C import checks
 from .._lowerings.emit import lower
 from .._lowerings.resample import Axis, resample
-from .devices import is_for_the_cpu_device
+from .._runtime.devices import is_for_the_cpu_device
 from .precision import in_f32
 from .records import Op, aten, record
 

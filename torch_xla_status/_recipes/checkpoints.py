@@ -13,8 +13,8 @@ import torch_xla.core.xla_model as xm
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from .._ops.devices import is_for_the_cpu_device
 from .._runtime import xlac
+from .._runtime.devices import is_for_the_cpu_device
 
 # For each device, the latest gradient that the running backward pass took to a checkpoint.
 _latest: dict[torch.device, Tensor] = {}

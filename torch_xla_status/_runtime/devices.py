@@ -1,7 +1,7 @@
 """Who will compile the graph, for corrections that only some compilers need."""
 
 from .. import _C
-from .._runtime.targets import on_accelerator
+from .targets import on_accelerator
 
 
 def is_exporting() -> bool:
