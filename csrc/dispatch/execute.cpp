@@ -88,8 +88,8 @@ Status Refuse(Status refusal, std::optional<StatusOr<Stack>> stock) {
   return Status(refusal.builtin(), error.text, Frame::Here()).Verbatim();
 }
 
-StatusOr<std::optional<Stack>> Correct(const Call& call, bool at_entry) {
-  auto corrected = host::Correct(call, at_entry);
+StatusOr<std::optional<Stack>> Correct(const Call& call, const Verdict& verdict, bool at_entry) {
+  auto corrected = host::Correct(call, verdict, at_entry);
   if (!corrected.ok()) TXS_RETURN(Reword(call, std::move(corrected).status()));
   if (*corrected) call.Count();
   return corrected;

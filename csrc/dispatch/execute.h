@@ -9,8 +9,9 @@ namespace txs {
 // The error of a refused call: stock's own if it went first and was clear, or else `refusal`.
 Status Refuse(Status refusal, std::optional<StatusOr<torch::jit::Stack>> stock);
 
-// Runs the op's correction, if it has one for these arguments.
-StatusOr<std::optional<torch::jit::Stack>> Correct(const Call& call, bool at_entry);
+// Runs the op's correction or lowering, if it has one for these arguments.
+StatusOr<std::optional<torch::jit::Stack>> Correct(const Call& call, const Verdict& verdict,
+                                                   bool at_entry);
 
 // Holds what stock made of a call against the verdict. A result of the wrong dtype is computed
 // again from promoted operands. A valid call that stock refuses or misshapes goes to the CPU.

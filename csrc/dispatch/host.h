@@ -14,6 +14,7 @@ namespace txs {
 
 struct CustomCall;
 struct PoolGeometry;
+struct Verdict;
 
 namespace host {
 
@@ -26,9 +27,10 @@ StatusOr<std::vector<at::Tensor>> EmitCustomCall(const CustomCall& call);
 // Runs `copy`, which brings `tensors` to the host, with Python's checks before and after it.
 Status Read(at::TensorList tensors, const std::function<void()>& copy);
 
-// Runs the op's correction in torch_xla_status/_ops, if it has one for these arguments. At the
-// op's entry, autograd sees what the correction does.
-StatusOr<std::optional<torch::jit::Stack>> Correct(const Call& call, bool at_entry);
+// Runs the op's correction or lowering in torch_xla_status/_ops, if it has one for these arguments.
+// At the op's entry, autograd sees what that does.
+StatusOr<std::optional<torch::jit::Stack>> Correct(const Call& call, const Verdict& verdict,
+                                                   bool at_entry);
 
 // Runs `function` where neither Dynamo nor Python's warnings take note of it.
 void RunQuietly(const std::function<void()>& function);

@@ -25,6 +25,8 @@ constexpr size_t kRememberedSignatures = 8192;
 auto& verdicts = *new LruCache<Verdict>(kRememberedSignatures);
 
 thread_local int depth = 0;
+thread_local const Site* outermost = nullptr;
+thread_local int64_t outermost_calls = 0;
 
 class SiteCall final : public Call {
  public:
@@ -137,7 +139,7 @@ StatusOr<Stack> JudgeAndRun(const Record& record, const Call& call) {
   std::optional<Stack> corrected;
   const bool has_fixed_sizes = host::CurrentExport() != host::Exporting::kDynamic;
   if (known ? verdict.is_corrected : record.has_corrections && has_fixed_sizes) {
-    TXS_ASSIGN_OR_RETURN(corrected, Correct(call, record.layer == Layer::kEntry));
+    TXS_ASSIGN_OR_RETURN(corrected, Correct(call, verdict, record.layer == Layer::kEntry));
     verdict.is_corrected = corrected.has_value();
   }
   if (!known) verdicts.Insert(signature->key, verdict);
@@ -187,6 +189,8 @@ StatusOr<Stack> ServeAndObserve(const Site& site, const Call& call) {
   if (at_entry || site.changes_state) {
     TXS_RETURN_IF_ERROR(host::Announce(call));
   }
+  outermost = &site;
+  ++outermost_calls;
   depth += !at_entry;
   const auto leave = c10::make_scope_exit([&] { depth -= !at_entry; });
   StatusOr<Stack> results = Serve(site, call);
@@ -207,6 +211,10 @@ StatusOr<Stack> Run(const Site& site, const Call& call) {
 }  // namespace
 
 int ObservedDepth() { return depth; }
+
+std::pair<std::string, int64_t> ObservedCall() {
+  return {depth > 0 ? outermost->record.name : "", outermost_calls};
+}
 
 void RunKernel(Site& site, c10::DispatchKeySet keys, Stack& stack) {
   const auto args = torch::jit::last(stack, site.schema.arguments().size());

@@ -9,5 +9,7 @@ void RunKernel(Site& site, c10::DispatchKeySet keys, torch::jit::Stack& stack);
 
 // How many observed XLA kernels this thread is inside. Only the outermost is recorded.
 int ObservedDepth();
+// The op of that outermost kernel, and how many such calls this thread has made.
+std::pair<std::string, int64_t> ObservedCall();
 
 }  // namespace txs

@@ -10,6 +10,7 @@
 #include "dispatch/arguments.h"
 #include "dispatch/host.h"
 #include "dispatch/kernel.h"
+#include "guard/verdict.h"
 #include "python/python.h"
 #include "python/repeat.h"
 #include "python/tally.h"
@@ -102,9 +103,8 @@ class AboveFunctionalization {
   const c10::impl::ForceDispatchKeyGuard keys_;
 };
 
-std::string FullName(const Call& call) {
-  const std::string& overload = call.schema().overload_name();
-  return overload.empty() ? call.schema().name() : call.schema().name() + "." + overload;
+std::string FullName(const c10::FunctionSchema& schema) {
+  return c10::toString(schema.operator_name());
 }
 
 // PyTorch's thread-local store, unlike Python's, follows backward() onto autograd's threads.
@@ -148,15 +148,16 @@ std::vector<at::Tensor> XlaTensorsIn(c10::ArrayRef<c10::IValue> values) {
 
 namespace host {
 
-StatusOr<std::optional<Stack>> Correct(const Call& call, bool at_entry) {
+StatusOr<std::optional<Stack>> Correct(const Call& call, const Verdict& verdict, bool at_entry) {
   return Catching([&]() -> std::optional<Stack> {
     const InPython python;
-    const py::object correction = Hook("record_of")(FullName(call)).attr("correct");
+    const py::object correction = Hook("record_of")(FullName(call.schema())).attr("correct");
     const AboveFunctionalization above(at_entry);
     const auto stock = [&](const py::dict& changed) {
       return py::cast(above.RunStock(call, changed));
     };
-    const py::object result = correction(Callback{stock}, *above.Arguments(call));
+    const py::object result = correction(
+        Callback{stock}, verdict.dtype, verdict.kind == Verdict::kOddDtypes, above.Arguments(call));
     if (result.is_none()) return std::nullopt;
     if (!py::isinstance<py::tuple>(result)) return Stack{above.Result(result)};
     Stack results;
@@ -168,10 +169,10 @@ StatusOr<std::optional<Stack>> Correct(const Call& call, bool at_entry) {
 bool IsObserving() { return observers.load(std::memory_order_relaxed) > 0; }
 
 Status Announce(const Call& call) {
-  if (!Observer()) return OkStatus();
+  if (!Observer() || !Current()->tally->is_on) return OkStatus();
   auto announced = Catching([&] {
     const InPython python;
-    ShowArguments(Observer().attr("announce")(FullName(call)), call, {});
+    ShowArguments(Observer().attr("announce")(FullName(call.schema())), call, {});
     return true;
   });
   return std::move(announced).status();
@@ -181,13 +182,18 @@ Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results, bool at_ent
   const std::vector<at::Tensor> outputs = XlaTensorsIn(results);
   if (!Observer() || Current()->tally->is_paused || outputs.empty()) return OkStatus();
   auto observed = Catching([&] {
+    const std::shared_ptr<Tally> tally = Current()->tally;
+    if (tally->trace.is_on && tally->trace.Add(call)) {
+      const InPython python;
+      Observer().attr("note_new_path")();
+    }
+    if (!tally->is_on) return true;
     double bytes = 0;  // It cannot overflow, as an integer could.
     for (const at::Tensor& output : outputs) {
       double size = output.element_size();
       for (const int64_t length : UpperBounds(output)) size *= length;
       bytes = std::max(bytes, size);
     }
-    const std::shared_ptr<Tally> tally = Current()->tally;
     // Some of stock's autograd kernels, such as einsum's, add to the graph with no op below.
     const auto is_seen = [&](const at::Tensor& t) { return tally->PositionOf(t).has_value(); };
     if (at_entry && std::all_of(outputs.begin(), outputs.end(), is_seen)) return true;
@@ -195,7 +201,7 @@ Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results, bool at_ent
     if (!tally->Add(call, outputs, inputs, bytes)) return true;
     const InPython python;
     const py::object show =
-        Observer().attr("observe")(FullName(call), outputs, inputs, Repeat(call), bytes);
+        Observer().attr("observe")(FullName(call.schema()), outputs, inputs, Repeat(call), bytes);
     if (show.is_none()) tally->NoteAsPlain();
     ShowArguments(show, call, outputs);
     return true;
@@ -212,11 +218,33 @@ void BindCallbacks(py::module_& module) {
       });
 
   py::class_<Repeat>(module, "Repeat")
+      .def_property_readonly("name", [](const Repeat& self) { return FullName(self.schema()); })
       .def_property_readonly("inputs", &Repeat::Inputs)
+      .def_property_readonly("options",
+                             [](const Repeat& self) {
+                               py::dict options;
+                               for (auto& [name, value] : self.Options())
+                                 options[py::str(name)] = torch::jit::toPyObject(std::move(value));
+                               return options;
+                             })
       .def("__call__", &Repeat::operator(), py::call_guard<py::gil_scoped_release>());
+
+  py::class_<TracedCall>(module, "TracedCall")
+      .def_readonly("path", &TracedCall::path)
+      .def_readonly("repeat", &TracedCall::repeat);
+  py::class_<Calls>(module, "Calls")
+      .def_readonly("signature", &Calls::signature)
+      .def_readonly("list", &Calls::list);
+  py::class_<Trace>(module, "Trace")
+      .def_readwrite("is_on", &Trace::is_on)
+      .def_readonly("path", &Trace::path)
+      .def("take", &Trace::Take)
+      .def("forget_paths", &Trace::ForgetPaths);
 
   py::class_<Tally, std::shared_ptr<Tally>>(module, "Tally")
       .def(py::init<>())
+      .def_readonly("trace", &Tally::trace)
+      .def_readwrite("is_on", &Tally::is_on)
       .def_readwrite("is_brief", &Tally::is_brief)
       .def_readwrite("is_paused", &Tally::is_paused)
       .def_readonly("wiring", &Tally::wiring)
@@ -229,6 +257,7 @@ void BindCallbacks(py::module_& module) {
       .def("clear", &Tally::Clear);
 
   module.def("observed_depth", ObservedDepth);
+  module.def("observed_call", ObservedCall);
   module.def("get_observer", []() -> py::object {
     return Observer() ? py::reinterpret_borrow<py::object>(Observer()) : py::none();
   });

@@ -15,11 +15,11 @@ const at::Tensor& Gap() {
 
 }  // namespace
 
-Repeat::Repeat(const Call& call) : op_(call.op()) {
+Repeat::Repeat(const Call& call, bool keeps_host_tensors) : op_(call.op()) {
   args_.reserve(call.args().size());
   for (const c10::IValue& arg : call.args()) {
     args_.push_back(MapTensors(arg, [&](const at::Tensor& tensor) {
-      if (!tensor.is_xla()) return tensor;
+      if (!tensor.is_xla() && (keeps_host_tensors || tensor.dim() == 0)) return tensor;
       inputs_.emplace_back(UpperBounds(tensor), tensor.scalar_type());
       return Gap();
     }));
@@ -31,6 +31,16 @@ std::vector<std::pair<std::vector<int64_t>, at::ScalarType>> Repeat::Inputs() co
   for (const auto& [sizes, dtype] : inputs_)
     inputs.emplace_back(at::IntArrayRef(sizes).vec(), dtype);
   return inputs;
+}
+
+std::vector<std::pair<std::string, c10::IValue>> Repeat::Options() const {
+  std::vector<std::pair<std::string, c10::IValue>> options;
+  for (size_t i = 0; i < args_.size(); ++i) {
+    bool has_gap = false;
+    ForEachTensor(args_[i], [&](const at::Tensor& t) { has_gap = has_gap || t.is_same(Gap()); });
+    if (!has_gap) options.emplace_back(schema().arguments()[i].name(), args_[i]);
+  }
+  return options;
 }
 
 std::vector<at::Tensor> Repeat::operator()(const std::vector<at::Tensor>& inputs) const {

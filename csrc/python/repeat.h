@@ -9,7 +9,12 @@ namespace txs {
 
 class Repeat {
  public:
-  explicit Repeat(const Call& call);
+  // Without `keeps_host_tensors`, a CPU tensor that is not 0-d counts as an xla tensor.
+  explicit Repeat(const Call& call, bool keeps_host_tensors = true);
+
+  const c10::FunctionSchema& schema() const { return op_.schema(); }
+  // The arguments that hold no xla tensor, by name.
+  std::vector<std::pair<std::string, c10::IValue>> Options() const;
 
   // The shape and dtype of each xla tensor among the arguments, in order.
   std::vector<std::pair<std::vector<int64_t>, at::ScalarType>> Inputs() const;

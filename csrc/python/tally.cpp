@@ -30,12 +30,16 @@ size_t Hash(size_t hash, const c10::IValue& value) {
 
 }  // namespace
 
+size_t HashOf(const Call& call) {
+  size_t hash = std::hash<const void*>()(&call.schema());
+  for (const c10::IValue& arg : call.args()) hash = Hash(hash, arg);
+  return hash;
+}
+
 bool Tally::Add(const Call& call, const std::vector<at::Tensor>& outputs,
                 const std::vector<at::Tensor>& inputs, double bytes) {
-  const size_t op = std::hash<const void*>()(&call.schema());
-  Connect(op, outputs, inputs, bytes);
-  last_signature_ = op;
-  for (const c10::IValue& arg : call.args()) last_signature_ = Hash(last_signature_, arg);
+  Connect(std::hash<const void*>()(&call.schema()), outputs, inputs, bytes);
+  last_signature_ = HashOf(call);
   const bool is_largest = bytes > largest_;
   largest_ = std::max(largest_, bytes);
   const std::lock_guard lock(mutex);

@@ -6,8 +6,12 @@
 #include <unordered_set>
 
 #include "dispatch/call.h"
+#include "python/trace.h"
 
 namespace txs {
+
+// Of the op, its tensors' shapes and dtypes, and its integers, flags and strings.
+size_t HashOf(const Call& call);
 
 class Tally {
  public:
@@ -28,6 +32,8 @@ class Tally {
   void RestartWiring();
   void Clear();
 
+  Trace trace;
+  bool is_on = false;  // A tool needs more than the trace.
   bool is_brief = false;
   bool is_paused = false;  // The ops are our own.
   size_t wiring = 0;

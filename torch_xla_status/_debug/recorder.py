@@ -65,6 +65,7 @@ class Recorder:
     def choose_detail(self) -> None:
         """Only a search for NaN and a comparison need every op."""
         needs_all = self.comparers or any(scope.nans for scope in self.scopes)
+        self.trail.tally.is_on = True
         self.trail.set_brief(not (needs_all or self._paused))
 
     # The kernel calls these two, and then any function that they return. A call for which there is

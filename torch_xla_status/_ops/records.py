@@ -13,6 +13,7 @@ from torch.utils import _pytree as pytree
 from .. import _C
 from .._C import Guard, Layer
 from .._runtime import xlac
+from .._runtime.targets import on_accelerator
 from .specified import Specified
 from .values import Checks
 
@@ -24,6 +25,9 @@ aten = torch.ops.aten
 # shapes it holds only which are 0-d, empty or the result's. The first line of the docstring goes
 # in the table of ops in the docs.
 Correction = Callable[..., Any]
+# The same, for calls that stock sends to the CPU. It gets only xla tensors that have elements, in
+# dtypes that the meta kernel accepts. The call goes to the CPU where it returns None.
+Lowering = Callable[..., Any]
 # Takes the op's outputs and then its arguments by position, and yields checks for checked().
 ValueRule = Callable[..., Checks]
 
@@ -39,6 +43,8 @@ class Record:
     method: _C.Function | None = None
     guard: Guard = Guard.ON
     corrections: Sequence[Correction] = ()
+    lowering: Lowering | None = None
+    takes_cpu_tensors: bool = False  # Its lowering does, beside xla tensors.
     # For in-place arithmetic: the functional op that serves a plain call, with no rehearsal.
     updates_with: OpOverload | None = None
     autocasts: bool = False  # Autocast lowers its precision on CPU, and stock's list lacks it.
@@ -56,17 +62,37 @@ class Record:
     def is_guarded(self) -> bool:
         return self.guard != Guard.OFF and self.layer != Layer.NONE
 
-    def correct(self, stock: Callable[..., list[torch.Tensor]], *args: Any) -> Any:
-        """Returns the result of the first correction that applies, or None."""
+    def correct(
+        self,
+        stock: Callable[..., list[torch.Tensor]],
+        dtype: torch.dtype | None,
+        has_odd_dtypes: bool,
+        args: tuple[Any, ...],
+    ) -> Any:
+        """Returns the result of the first correction that applies, or the lowering's, or None."""
         if xlac.is_eager():  # It runs one graph for an op, and a correction has several ops.
             with xlac.lazy_mode():
-                result = self.correct(stock, *args)
+                result = self.correct(stock, dtype, has_odd_dtypes, args)
             tensors = filter(xlac.is_xla_tensor, pytree.tree_leaves((result, args)))
             if result is not None and (pending := xlac.pending(list(tensors))):
                 xlac.run_together(pending)
             return result
-        results = (correction(Op(self.op, stock), *args) for correction in self.corrections)
-        return next((result for result in results if result is not None), None)
+        op = Op(self.op, stock, dtype)
+        for correction in self.corrections:
+            if (result := correction(op, *args)) is not None:
+                return result
+        if self.lowering and not has_odd_dtypes and all(map(self._can_be_lowered, args)):
+            return self.lowering(op, *args)
+        return None
+
+    def _can_be_lowered(self, arg: Any) -> bool:
+        if not isinstance(arg, torch.Tensor):
+            return True
+        if not arg.is_xla:
+            return arg.dim() == 0 or self.takes_cpu_tensors
+        # An accelerator has few exact f64 ops, if any.
+        is_double = arg.dtype in (torch.float64, torch.complex128)
+        return arg.numel() > 0 and not (is_double and on_accelerator())
 
     def name_under(self, caller: str) -> str:
         return caller if caller in self.wrappers else self.name
@@ -79,6 +105,7 @@ class Op:
     overload: Any
     # Runs stock's kernel. Keywords, named as in the schema, replace the original arguments.
     stock: Callable[..., list[torch.Tensor]]
+    dtype: torch.dtype | None = None  # Of its only result, if the meta kernel has been asked.
 
     def __call__(self, *args: Any) -> Any:
         """Calls the op afresh, with other arguments."""
@@ -123,7 +150,7 @@ def record(*ops: OpOverload, **fields: Any) -> None:
             new.checks,
             new.method,
             new.guard,
-            bool(new.corrections),
+            bool(new.corrections or new.lowering),
             functional,
             new.autocasts,
         )
