@@ -9,6 +9,7 @@ from torch import Tensor
 from torch_xla.core import xla_builder as xb
 
 from .._runtime import xlac
+from .barrier import has_barriers
 from .hlo import Op, broadcast_to, widened
 
 _Shape = tuple[str, tuple[int, ...]]
@@ -16,7 +17,10 @@ _Shape = tuple[str, tuple[int, ...]]
 
 @functools.lru_cache(maxsize=1024)
 def _computation(
-    build: Callable[..., Any], shapes: tuple[_Shape, ...], options: tuple[tuple[str, Any], ...]
+    build: Callable[..., Any],
+    shapes: tuple[_Shape, ...],
+    options: tuple[tuple[str, Any], ...],
+    _with_barriers: bool,
 ) -> xlac.Computation:
     def root(*operands: Op) -> Op:
         results = build(*operands, **dict(options))
@@ -34,7 +38,7 @@ def lower(
     """Returns `build(*operands, **options)` as tensors of `dtypes`. Options become constants."""
     shapes = (xlac.xla_shape(operand, "") for operand in operands)
     key = tuple((shape["type"], tuple(shape["sizes"])) for shape in shapes)
-    computation = _computation(build, key, tuple(options.items()))
+    computation = _computation(build, key, tuple(options.items()), has_barriers())
     results = xlac.user_computation(f"xla::{build.__name__}", operands, computation)
     # torch_xla reads the dtype off the XLA type, which loses downcast ones.
     return tuple(
@@ -52,16 +56,17 @@ def xla_type(dtype: torch.dtype) -> str:
 @functools.cache
 def _on_common_operands(formula: Callable[..., Op]) -> Callable[..., Op]:
     @functools.wraps(formula)
-    def build(*operands: Op, result: str) -> Op:
+    def build(*operands: Op, result: str, **options: Any) -> Op:
         shape = torch.broadcast_shapes(*(operand.shape().sizes for operand in operands))
-        return formula(*(broadcast_to(op.cast(widened(result)), shape) for op in operands)).cast(
-            result
-        )
+        common = (broadcast_to(operand.cast(widened(result)), shape) for operand in operands)
+        return formula(*common, **options).cast(result)
 
     return build
 
 
-def elementwise(formula: Callable[..., Op], dtype: torch.dtype, *operands: Any) -> Tensor:
+def elementwise(
+    formula: Callable[..., Op], dtype: torch.dtype, *operands: Any, **options: Hashable
+) -> Tensor:
     """Applies `formula` to tensors and numbers, broadcast and in `dtype`, or in f32 if narrower.
 
     The numbers are inputs of the graph, so that a new value compiles nothing.
@@ -75,4 +80,6 @@ def elementwise(formula: Callable[..., Op], dtype: torch.dtype, *operands: Any) 
         return torch.as_tensor(operand, dtype=wide, device="cpu").to(device)
 
     tensors = [on_device(operand) for operand in operands]
-    return lower(_on_common_operands(formula), tensors, [dtype], result=xla_type(dtype))[0]
+    return lower(_on_common_operands(formula), tensors, [dtype], result=xla_type(dtype), **options)[
+        0
+    ]

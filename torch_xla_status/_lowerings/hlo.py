@@ -1,7 +1,9 @@
 """Short forms of the xla_builder calls that the lowerings share."""
 
+import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -51,6 +53,35 @@ def full_like(like: Op, value: float) -> Op:
     return full(like, value, shape_of(like))
 
 
+def absolute(op: Op) -> Op:
+    return xb.mkop("Abs", (op.op,))
+
+
+def negation(op: Op) -> Op:
+    return xb.mkop("Not", (op.op,))
+
+
+def total(terms: Iterable[Op]) -> Op:
+    return functools.reduce(operator.add, terms)
+
+
+def where(condition: Op, chosen: Op | float, other: Op | float) -> Op:
+    """Selects between two arrays, or between an array and a number."""
+    if not isinstance(chosen, xb.Op):
+        chosen = full_like(other, chosen)
+    return condition.select(chosen, other if isinstance(other, xb.Op) else full_like(chosen, other))
+
+
+def stack(ops: Sequence[Op], dim: int) -> Op:
+    shape = shape_of(ops[0])
+    return xb.Op.concat_in_dim([op.reshape([*shape[:dim], 1, *shape[dim:]]) for op in ops], dim)
+
+
+def move_dim(op: Op, source: int, target: int) -> Op:
+    order = [dim for dim in range(len(shape_of(op))) if dim != source]
+    return op.transpose([*order[:target], source, *order[target:]])
+
+
 def iota(like: Op, dim: int, dtype: str) -> Op:
     return xb.Op.iota(like.builder(), xb.mkshape(dtype, shape_of(like)), dim)
 
@@ -85,6 +116,63 @@ def take(op: Op, dim: int, index: Op) -> Op:
         index_vector_dim=rank,
         slice_sizes=[*shape[:dim], 1, *shape[dim + 1 :]],
     )
+
+
+def _row_coordinates(index: Op) -> Op:
+    """With an iota for the row, the SPMD partitioner keeps a sharded batch where it is."""
+    return stack([iota(index, 0, dtype_of(index)), index], len(shape_of(index)))
+
+
+def take_by_row(op: Op, index: Op) -> Op:
+    """Returns `op[row, index[row, ...]]` for each row."""
+    rest, rank = shape_of(op)[2:], len(shape_of(index))
+    return xb.mkop(
+        "Gather",
+        (op.op, _row_coordinates(index).op),
+        offset_dims=list(range(rank, rank + len(rest))),
+        collapsed_slice_dims=[0, 1],
+        start_index_map=[0, 1],
+        index_vector_dim=rank,
+        slice_sizes=[1, 1, *rest],
+    )
+
+
+def scatter_by_row(
+    target: Op, index: Op, values: Op, function: Callable[[Op, Op], Op] = operator.add
+) -> Op:
+    """Combines `values` into `target[row, index[row, ...]]`. An index outside is dropped."""
+    rank = len(shape_of(index))
+    window = len(shape_of(values)) - rank
+    return xb.mkop(
+        "Scatter",
+        (target.op, _row_coordinates(index).op, values.op),
+        computation=combiner(function, values),
+        update_window_dims=list(range(rank, rank + window)),
+        inserted_window_dims=list(range(len(shape_of(target)) - window)),
+        scatter_dims_to_operand_dims=[0, 1],
+        index_vector_dim=rank,
+    )
+
+
+def loop(count: int, body: Callable[..., Sequence[Op]], state: Sequence[Op]) -> list[Op]:
+    """Replaces `state` with `body(turn, *state)`, `count` times. The body may use nothing else."""
+    result = state[0].mkwhile(
+        [constant(state[0], 0, "s32"), *state],
+        lambda turn, *_: turn < constant(turn, count),
+        lambda turn, *state: [turn + constant(turn, 1), *body(turn, *state)],
+    )
+    return [result.get_tuple_element(position + 1) for position in range(len(state))]
+
+
+def row_at(array: Op, position: Op) -> Op:
+    _, *shape = shape_of(array)
+    origin = [constant(position, 0)] * len(shape)
+    return array.dynamic_slice([position, *origin], [1, *shape]).reshape(shape)
+
+
+def with_row(array: Op, position: Op, row: Op) -> Op:
+    origin = [constant(position, 0)] * len(shape_of(row))
+    return array.dynamic_update_slice(row.broadcast([1]), [position, *origin])
 
 
 def combiner(function: Callable[[Op, Op], Op], like: Op) -> Any:

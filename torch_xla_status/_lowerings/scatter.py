@@ -4,10 +4,8 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
-from torch_xla.core import xla_builder as xb
-
 from .._C import PoolGeometry
-from .hlo import Op, combiner, constant, dtype_of, full, index_dtype, iota, shape_of
+from .hlo import Op, constant, dtype_of, full, index_dtype, scatter_by_row, shape_of
 
 
 def max_pool_backward(geometry: PoolGeometry, grad_output: Op, indices: Op) -> Op:
@@ -34,14 +32,5 @@ def _scatter(values: Op, indices: Op, shape: Sequence[int], combine: Callable[[O
     dtype = index_dtype(planes, plane)
     indices = indices.cast("s64")
     inside = indices.clamp(constant(indices, -1), constant(indices, plane))
-    column = inside.cast(dtype).reshape([planes, count, 1])
-    # With an iota for the row, the SPMD partitioner keeps a sharded batch where it is.
-    coordinates = xb.Op.concat_in_dim([iota(column, 0, dtype), column], 2)
-    return xb.mkop(
-        "Scatter",
-        (full(values, 0, shape).op, coordinates.op, values.reshape([planes, count]).op),
-        computation=combiner(combine, values),
-        inserted_window_dims=list(range(len(shape))),
-        scatter_dims_to_operand_dims=[0, 1],
-        index_vector_dim=2,
-    )
+    index = inside.cast(dtype).reshape([planes, count])
+    return scatter_by_row(full(values, 0, shape), index, values.reshape([planes, count]), combine)

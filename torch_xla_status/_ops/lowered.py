@@ -1,0 +1,50 @@
+"""Lowerings that many families share, for ops that stock sends to the CPU."""
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._lowerings import hlo
+from .._lowerings.emit import elementwise
+from .precision import NARROW, in_f32
+from .records import Lowering, Op
+
+FLOATS = (torch.float32, torch.float64, *NARROW)
+
+
+def are_alike(*args: Any, among: tuple[torch.dtype, ...] = FLOATS) -> bool:
+    """Whether the tensors are on xla and have one dtype. CPU judges any other mix."""
+    kinds = {(arg.is_xla, arg.dtype) for arg in args if isinstance(arg, Tensor)}
+    return len(kinds) == 1 and kinds <= {(True, dtype) for dtype in among}
+
+
+def of_floats(lowering: Lowering) -> Lowering:
+    """Limits a lowering to tensors of one floating-point dtype."""
+
+    @functools.wraps(lowering)
+    def limited(op: Op, *args: Any) -> Any:
+        return lowering(op, *args) if are_alike(*args) else None
+
+    return limited
+
+
+@of_floats
+def decomposition(op: Op, *args: Any) -> Any:
+    """PyTorch's decomposition."""
+    result = in_f32(op, *args)
+    return op.decomposed(*args) if result is None else result
+
+
+def formula(function: Callable[..., hlo.Op], **options: Hashable) -> Lowering:
+    """Returns the lowering of a pointwise op whose result is a real float."""
+
+    def lowering(op: Op, *operands: Any) -> Any:
+        """A formula."""
+        if op.dtype not in FLOATS or any(torch.as_tensor(each).is_complex() for each in operands):
+            return None
+        return elementwise(function, op.dtype, *operands, **options)
+
+    return lowering
