@@ -1,91 +1,85 @@
 """Interpolation, one axis at a time. The backward is made from the forward's table of taps."""
 
-import functools
 import operator
 from typing import NamedTuple
 
 import numpy as np
 
-from .hlo import Op, constant, dtype_of, is_integral, pad, reduce, shape_of, take, widened
+from .barrier import stored
+from .hlo import (
+    Op,
+    constant,
+    dtype_of,
+    is_integral,
+    reduce,
+    shape_of,
+    take,
+    total,
+    where,
+    widened,
+)
+from .taps import Axis, Taps, taps_of
 
 # More taps than this are summed by one reduction, which keeps the graph's size bounded.
-_MOST_UNROLLED_TAPS = 8
+_MOST_UNROLLED_TAPS = 32
+# A larger table is an operand, for the same reason.
+_LARGEST_CONSTANT = 8192
 
 
-class Axis(NamedTuple):
-    old: int
-    new: int
-    scale: float | None
-    is_linear: bool
-    align_corners: bool = False
+class Pass(NamedTuple):
+    dim: int
+    axis: Axis
+    is_double: bool
+    backward: bool
+
+    @property
+    def taps(self) -> Taps:
+        return taps_of(self.axis, self.is_double, self.backward)
+
+    @property
+    def operands(self) -> list[np.ndarray]:
+        """The tables that are too large for constants."""
+        positions, weights = self.taps
+        if positions.size <= _LARGEST_CONSTANT:
+            return []
+        return [positions.T.astype("i4"), weights.T.astype("f8" if self.is_double else "f4")]
 
 
-class _Taps(NamedTuple):
-    """For each element of the result, the positions that it reads and their weights."""
+def _blend(op: Op, dim: int, taps: Taps, positions: Op, weights: Op) -> Op:
+    """`positions` and `weights` hold the table, with a row for each tap."""
+    size, (count, width) = shape_of(op)[dim], taps.positions.shape
+    is_inside = taps.positions < size
 
-    positions: np.ndarray
-    weights: np.ndarray
+    def read(positions: Op, weights: Op) -> Op:
+        values = take(op, dim, positions)
 
+        def spread(table: Op) -> Op:
+            dims = range(dim, dim + len(shape_of(table)))
+            return table.broadcast_in_dim(shape_of(values), list(dims))
 
-def _taps(axis: Axis, real: type[np.floating]) -> _Taps:
-    """Rounds as CPU does, since that decides which element a sample on a border reads."""
-    old, new, scale = axis.old, axis.new, axis.scale
-    if not axis.is_linear:
-        step = np.float32(1 / scale if scale and new != 2 * old else old / new)
-        source = np.arange(new, dtype=np.float32) * step
-        return _Taps(np.minimum(source.astype(np.int64), old - 1)[:, None], np.ones((new, 1)))
-    if axis.align_corners:
-        source = np.arange(new, dtype=real) * real((old - 1) / (new - 1) if new > 1 else 0)
-    else:
-        step = real(1 / scale if scale else old / new)
-        source = np.maximum((np.arange(new, dtype=real) + real(0.5)) * step - real(0.5), 0)
-    first = np.minimum(source.astype(np.int64), old - 1)
-    share = np.clip(source - first.astype(real), 0, 1)
-    return _Taps(
-        np.stack([first, np.minimum(first + 1, old - 1)], 1), np.stack([1 - share, share], 1)
-    )
+        if not is_inside.all():
+            values = where(spread(positions < constant(positions, size)), values, 0)
+        return values if (taps.weights[is_inside] == 1).all() else values * spread(weights)
+
+    def row(table: Op, tap: int) -> Op:
+        return table.slice_in_dim(tap, tap + 1, 0).reshape([count])
+
+    if width > _MOST_UNROLLED_TAPS:
+        return reduce(read(positions, weights), operator.add, 0, [dim])
+    return total(read(row(positions, tap), row(weights, tap)) for tap in range(width))
 
 
-def _transposed(taps: _Taps, old: int) -> _Taps:
-    """Lists for each position who reads it. Short rows read one past the end, with no weight."""
-    new, width = taps.positions.shape
-    order = np.argsort(taps.positions, axis=None, kind="stable")
-    rows = taps.positions.ravel()[order]
-    columns = np.arange(len(rows)) - np.searchsorted(rows, rows)
-    shape = (old, columns.max() + 1)
-    result = _Taps(np.full(shape, new), np.zeros(shape))
-    result.positions[rows, columns] = order // width
-    result.weights[rows, columns] = taps.weights.ravel()[order]
-    return result
-
-
-def _blend(op: Op, dim: int, taps: _Taps) -> Op:
-    if taps.positions.max() == shape_of(op)[dim]:
-        op = pad(op, 0, {dim: (0, 1, 0)})
-
-    def read(positions: np.ndarray, weights: np.ndarray) -> Op:
-        values = take(op, dim, constant(op, positions.tolist(), "s32"))
-        if (weights == 1).all():
-            return values
-        dims = list(range(dim, dim + weights.ndim))
-        return values * constant(op, weights.tolist()).broadcast_in_dim(shape_of(values), dims)
-
-    if taps.positions.shape[1] > _MOST_UNROLLED_TAPS:
-        return reduce(read(*taps), operator.add, 0, [dim + 1])
-    return functools.reduce(operator.add, map(read, taps.positions.T, taps.weights.T))
-
-
-def resample(input: Op, axes: tuple[Axis, ...], backward: bool) -> Op:
+def resample(input: Op, *tables: Op, passes: tuple[Pass, ...]) -> Op:
     dtype = dtype_of(input)
-    rounds = is_integral(dtype) and axes[0].is_linear
-    values = input.cast("f32" if rounds else widened(dtype))
-    # The last axis is the slowest to gather along, so it goes while the tensor is small.
-    grows = (axes[-1].new > axes[-1].old) != backward
-    for dim, axis in sorted(enumerate(axes, 2), reverse=grows or rounds):
-        if axis.old == axis.new:
-            continue  # CPU copies, whatever the scale.
-        taps = _taps(axis, np.float64 if dtype == "f64" else np.float32)
-        values = _blend(values, dim, _transposed(taps, axis.old) if backward else taps)
+    rounds = is_integral(dtype) and passes[0].taps.positions.shape[1] > 1
+    values, operands = input.cast("f32" if rounds else widened(dtype)), iter(tables)
+    for each in passes:
+        if each.operands:
+            positions, weights = next(operands), next(operands).cast(dtype_of(values))
+        else:
+            positions = constant(values, each.taps.positions.T.tolist(), "s32")
+            weights = constant(values, each.taps.weights.T.tolist())
+        values = _blend(stored(values), each.dim, each.taps, positions, weights)
         if rounds:
             values = (values + constant(values, 0.5)).floor()
-    return values.cast(dtype)
+    return stored(values.cast(dtype))

@@ -1,39 +1,141 @@
-"""Interpolation."""
+"""Interpolation and sampling on a grid."""
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from .._C import checks
+from .._lowerings import grid_sample, taps
 from .._lowerings.emit import lower
-from .._lowerings.resample import Axis, resample
+from .._lowerings.resample import Pass, resample
+from .._runtime import xlac
 from .._runtime.devices import is_for_the_cpu_device
+from .lowered import FLOATS, of_floats
 from .precision import in_f32
 from .records import Op, aten, record
 
+_SAMPLERS = {
+    "nearest_exact": taps.nearest_exact,
+    "nearest": taps.nearest,
+    "linear2d_aa": taps.linear_antialiased,
+    "cubic2d_aa": taps.cubic_antialiased,
+    "linear": taps.linear,
+    "cubic": taps.cubic,
+}
 
-def _resampled(values: Tensor, old: Any, new: Any, options: Any, backward: bool) -> Any:
-    """Both directions decide alike. Only the linear mode has `align_corners` among its options."""
-    *align_corners, height, width = options
-    axes = tuple(
-        Axis(before, after, scale, bool(align_corners), any(align_corners))
-        for before, after, scale in zip(old[2:], new, (height, width), strict=True)
-    )
-    # An accelerator's own kernel samples by the ratio of the sizes.
-    follows_sizes = any(align_corners) or all(not a.scale or a.scale * a.old == a.new for a in axes)
-    if values.numel() == 0 or (follows_sizes and not is_for_the_cpu_device()):
-        return None
-    return lower(resample, [values], [values.dtype], axes=axes, backward=backward)[0]
+
+def _axes(op: Op, old: list[int], new: list[int], options: tuple[Any, ...]) -> list[taps.Axis]:
+    """`options` are a scale for each axis, after `align_corners` if the mode has it."""
+    sample = next(each for mode, each in _SAMPLERS.items() if mode in op.overload.name())
+    align_corners, scales = any(options[: -len(new)]), options[-len(new) :]
+    return [
+        taps.Axis(sample, *sizes_and_scale, align_corners)
+        for sizes_and_scale in zip(old[2:], new, scales, strict=True)
+    ]
+
+
+def _as_on_cpu(axis: taps.Axis, axes: list[taps.Axis], backward: bool) -> taps.Axis:
+    """Drops a scale that CPU's kernel for this call does not look at."""
+    if axis.sample is taps.nearest:
+        takes_shortcuts = backward or (len(axes) == 2 and sum(a.new for a in axes) <= 128)
+        is_ignored = takes_shortcuts and axis.new in (axis.old, 2 * axis.old)
+    elif axis.sample is taps.linear or (axis.sample is not taps.cubic and not backward):
+        is_ignored = axis.new == axis.old and axis.sample is not taps.nearest_exact
+    else:
+        copies = backward and all(a.new == a.old for a in axes)
+        is_ignored = copies and axis.sample is not taps.nearest_exact
+    return axis._replace(scale=None) if is_ignored else axis
+
+
+def _resampled(values: Tensor, axes: list[taps.Axis], backward: bool) -> Tensor:
+    passes = [
+        Pass(dim, axis, values.dtype == torch.float64, backward)
+        for dim, axis in enumerate((_as_on_cpu(axis, axes, backward) for axis in axes), 2)
+        if axis.old != axis.new or axis.scale not in (None, 1)
+    ]
+    if not passes:
+        return values.clone()
+    # The last axis is the slowest to gather along, so it goes while the tensor is small.
+    if (axes[-1].new > axes[-1].old) != backward or not values.is_floating_point():
+        passes.reverse()
+    tables = [torch.from_numpy(table).to(values.device) for p in passes for table in p.operands]
+    return lower(resample, [values, *tables], [values.dtype], passes=tuple(passes))[0]
+
+
+def _stock_is_right(axes: list[taps.Axis]) -> bool:
+    """An accelerator's own kernel samples by the ratio of the sizes."""
+    follows_sizes = all(a.align_corners or not a.scale or a.scale * a.old == a.new for a in axes)
+    return follows_sizes and not is_for_the_cpu_device()
 
 
 def forward(op: Op, input: Tensor, size: list[int], *options: Any) -> Any:
     """Samples where CPU does, by `scale_factor` too."""
-    return _resampled(input, input.shape, size, options, backward=False)
+    axes = _axes(op, list(input.shape), size, options)
+    if input.numel() == 0 or _stock_is_right(axes):
+        return None
+    return _resampled(input, axes, backward=False)
 
 
 def backward(op: Op, grad: Tensor, size: list[int], input_size: list[int], *options: Any) -> Any:
     """Follows the forward's samples."""
-    return _resampled(grad, input_size, size, options, backward=True)
+    axes = _axes(op, input_size, size, options)
+    has_kernel = ("TPU", "NEURON") if axes[0].sample is taps.nearest else ("TPU",)
+    if grad.numel() == 0 or (_stock_is_right(axes) and xlac.hardware() in has_kernel):
+        return None
+    return _resampled(grad, axes, backward=True)
+
+
+def interpolation(op: Op, input: Tensor, size: list[int], *options: Any) -> Any:
+    """A weighted gather along each axis."""
+    copies_bytes = input.dtype == torch.uint8 and len(options) == len(size)
+    if input.dtype not in FLOATS and not copies_bytes:
+        return None
+    return _resampled(input, _axes(op, list(input.shape), size, options), backward=False)
+
+
+def trilinear(op: Op, input: Tensor, size: list[int], *options: Any) -> Any:
+    """Is one gather along each axis on the CPU device."""
+    is_ours = is_for_the_cpu_device() and input.numel() > 0
+    return interpolation(op, input, size, *options) if is_ours else None
+
+
+@of_floats
+def interpolation_backward(
+    op: Op, grad: Tensor, size: list[int], input_size: list[int], *options: Any
+) -> Any:
+    """The same, with the table turned round."""
+    return _resampled(grad, _axes(op, input_size, size, options), backward=True)
+
+
+def _sampling(input: Tensor, grid: Tensor, mode: int, padding: int, align_corners: bool) -> Any:
+    """Returns None for a call that CPU must judge, since the meta kernels check little."""
+    modes = range(3 if input.dim() == 4 else 2)
+    fits = (grid.dim(), len(grid), grid.shape[-1]) == (input.dim(), len(input), input.dim() - 2)
+    if not (fits and mode in modes and padding in range(3)):
+        return None
+    return grid_sample.Sampling(mode, padding, align_corners)
+
+
+@of_floats
+def on_a_grid(op: Op, input: Tensor, grid: Tensor, *options: Any) -> Any:
+    """A gather for each corner."""
+    if not (sampling := _sampling(input, grid, *options)):
+        return None
+    return lower(grid_sample.grid_sample, [input, grid], [input.dtype], sampling=sampling)[0]
+
+
+@of_floats
+def on_a_grid_backward(op: Op, grad: Tensor, input: Tensor, grid: Tensor, *options: Any) -> Any:
+    """A scatter for each corner."""
+    *options, wanted = options
+    sampling = _sampling(input, grid, *options)
+    if not sampling or grad.shape != (*input.shape[:2], *grid.shape[1:-1]):
+        return None
+    by_input, by_grid = lower(
+        grid_sample.grid_sample_backward, [grad, input, grid], [input.dtype] * 2, sampling=sampling
+    )
+    return by_input if wanted[0] else None, by_grid
 
 
 record(
@@ -48,5 +150,43 @@ record(
     corrections=[forward, in_f32],
     wrappers=["interpolate"],
 )
+record(aten.upsample_trilinear3d.default, corrections=[trilinear], wrappers=["interpolate"])
 record(aten.upsample_nearest2d_backward.default, corrections=[backward])
 record(aten.upsample_bilinear2d_backward.default, corrections=[backward, in_f32])
+record(
+    aten.upsample_nearest1d.default,
+    aten.upsample_nearest3d.default,
+    aten._upsample_nearest_exact1d.default,
+    aten._upsample_nearest_exact2d.default,
+    aten._upsample_nearest_exact3d.default,
+    aten.upsample_linear1d.default,
+    aten.upsample_bicubic2d.default,
+    aten._upsample_bilinear2d_aa.default,
+    aten._upsample_bicubic2d_aa.default,
+    lowering=interpolation,
+    wrappers=["interpolate"],
+)
+record(
+    aten.upsample_nearest1d_backward.default,
+    aten.upsample_nearest3d_backward.default,
+    aten._upsample_nearest_exact1d_backward.default,
+    aten._upsample_nearest_exact2d_backward.default,
+    aten._upsample_nearest_exact3d_backward.default,
+    aten.upsample_linear1d_backward.default,
+    aten.upsample_trilinear3d_backward.default,
+    aten.upsample_bicubic2d_backward.default,
+    aten._upsample_bilinear2d_aa_backward.default,
+    aten._upsample_bicubic2d_aa_backward.default,
+    lowering=interpolation_backward,
+)
+record(
+    aten.grid_sampler_2d.default,
+    aten.grid_sampler_3d.default,
+    lowering=on_a_grid,
+    name="grid_sample",
+)
+record(
+    aten.grid_sampler_2d_backward.default,
+    aten.grid_sampler_3d_backward.default,
+    lowering=on_a_grid_backward,
+)
