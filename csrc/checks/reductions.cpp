@@ -28,12 +28,13 @@ Status kthvalue(const at::Tensor& input, int64_t /*k*/, int64_t dim) {
 
 // CPU counts floats, and checks them itself.
 Status histc(const at::Tensor& input, int64_t bins, at::Scalar min, at::Scalar max) {
-  if (!c10::isIntegralType(input.scalar_type(), /*includeBool=*/false)) return OkStatus();
   TXS_REQUIRE(bins > 0, "expected `bins` to be positive, got ", bins, ".");
+  TXS_RETURN_IF_ERROR(CheckAllocatable("the result", input.scalar_type(), bins));
+  if (!c10::isIntegralType(input.scalar_type(), /*includeBool=*/false)) return OkStatus();
   const double low = min.toDouble(), high = max.toDouble();
   TXS_REQUIRE(std::isfinite(low) && std::isfinite(high) && low <= high,
               "expected `min` and `max` to be finite and in order, got ", low, " and ", high, ".");
-  return CheckAllocatable("the result", input.scalar_type(), bins);
+  return OkStatus();
 }
 
 const Export kFunctions = {Check<dims>("dims"), Check<kthvalue>("kthvalue"), Check<histc>("histc")};

@@ -8,6 +8,7 @@ from torch import Tensor
 from .._C import Layer, checks
 from .._runtime.devices import is_exporting
 from .degenerate import along_a_scalar, of_nothing
+from .lowered import decomposition
 from .precision import in_f32
 from .records import Op, aten, record
 from .specified import only
@@ -131,6 +132,7 @@ record(
 record(aten.hardshrink.default, checks=[checks.numeric])
 record(aten.softshrink.default, checks=[checks.numeric], corrections=[softshrink])
 record(aten.glu.default, checks=[checks.floating], corrections=[of_nothing])
+record(aten.glu_backward.default, lowering=decomposition)
 record(
     aten._softmax.default,
     aten._log_softmax.default,

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .._C import Layer, checks
-from .._lowerings import extrema
+from .._lowerings import extrema, scans
 from .._lowerings.emit import lower, xla_type
 from .._runtime.devices import is_exporting, is_for_the_cpu_device
 from .degenerate import along_a_scalar, every_dim, of_nothing, over_no_named_dim
@@ -71,19 +71,11 @@ def zeros_are_equal(op: Op, input: Tensor, stable: bool | None, dim: int, _: boo
     return input.gather(dim, indices), indices
 
 
-def running_maximum(op: Op, input: Tensor, dim: int) -> Any:
-    """Keeps NaN and the last of equal maxima, at any length."""
-    size = input.shape[dim]
-    values = input.movedim(dim, 0)
-    indices = torch.arange(size, device=input.device).view(-1, *[1] * (input.dim() - 1))
-    indices = indices.expand(values.shape)
-    # Each round doubles how far back an element has looked.
-    for step in (2**power for power in range((size - 1).bit_length())):
-        later, earlier = values[step:], values[:-step]
-        stays = (later >= earlier) | (later != later)
-        values = torch.cat([values[:step], later.where(stays, earlier)])
-        indices = torch.cat([indices[:step], indices[step:].where(stays, indices[:-step])])
-    return values.movedim(0, dim).clone(), indices.movedim(0, dim).clone()
+def running_extreme(op: Op, input: Tensor, dim: int) -> Any:
+    """Keeps NaN and the last of equal values, at any length."""
+    options = {"largest": "max" in op.overload.name(), "index_type": xla_type(torch.int64)}
+    dtypes = [input.dtype, torch.int64]
+    return lower(scans.running_extreme, [input], dtypes, dim=dim % input.dim(), **options)
 
 
 record(
@@ -132,6 +124,12 @@ record(
 record(
     aten.cummax.default,
     checks=[checks.real],
-    corrections=[along_a_scalar, of_nothing, running_maximum],
+    corrections=[along_a_scalar, of_nothing, running_extreme],
+)
+record(
+    aten.cummin.default,
+    checks=[checks.real],
+    corrections=[along_a_scalar],
+    lowering=running_extreme,
 )
 record(aten.aminmax.out, checks=[checks.exact_out], layer=Layer.NONE)

@@ -8,13 +8,14 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from .._C import Guard, Layer, checks, methods
-from .._lowerings import hlo
-from .._lowerings.emit import xla_type
+from .._lowerings import hlo, triangular
+from .._lowerings.emit import lower, xla_type
 from .._runtime import xlac
 from .._runtime.devices import is_for_the_cpu_device
 from .degenerate import of_nothing
 from .lazy_shapes import with_shape
-from .precision import half_in_f32
+from .lowered import decomposition, of_floats
+from .precision import NARROW, half_in_f32
 from .records import Op, aten, record
 from .specified import only
 from .values import Check, Checks
@@ -121,6 +122,42 @@ def batched_linalg_svd(op: Op, input: Tensor, full: bool, with_uv: bool, _: Any)
         return u, _with_batch(s, input), vh.transpose(0, 1).mH if with_uv else vh
 
 
+@of_floats
+def scaled_product(
+    op: Op, input: Tensor, left: Tensor, right: Tensor, beta: Any, alpha: Any
+) -> Any:
+    """A product and a sum."""
+    is_plain = op.overload is aten.addmm.default and beta == alpha == 1
+    if is_plain or isinstance(beta * alpha, complex):
+        return None
+    if left.dim() == 3:  # addbmm() sums over the batch too.
+        left, right = left.transpose(0, 1).flatten(1), right.flatten(0, 1)
+    product = left @ right
+    if torch.broadcast_shapes(input.shape, product.shape) != product.shape:
+        return None
+    product = product * alpha if alpha != 0 else torch.zeros_like(product)
+    return product if beta == 0 else product.add(input, alpha=beta)
+
+
+@of_floats
+def solve_triangular(
+    op: Op, matrix: Tensor, other: Tensor, upper: bool, left: bool, unit: bool
+) -> Any:
+    """XLA's own solver."""
+    if matrix.dtype in NARROW:
+        return None
+    options = {"upper": upper, "left": left, "unit_diagonal": unit}
+    return lower(triangular.solve, [matrix, other], [other.dtype], **options)[0]
+
+
+@of_floats
+def cholesky_solve(op: Op, other: Tensor, factor: Tensor, upper: bool) -> Any:
+    """Two triangular solves."""
+    lower_factor = factor.mT if upper else factor
+    halfway = torch.linalg.solve_triangular(lower_factor, other, upper=False)
+    return torch.linalg.solve_triangular(lower_factor.mT, halfway, upper=True)
+
+
 def _flagged(flags: hlo.Op, numbers: hlo.Op) -> tuple[hlo.Op, hlo.Op]:
     return flags, numbers
 
@@ -159,7 +196,11 @@ record(aten.mm.default, checks=[checks.mm], guard=Guard.AFTER_STOCK)
 record(aten.mv.default, checks=[checks.mm])
 record(aten.bmm.default, checks=[checks.bmm], corrections=[half_sums_in_f32])
 record(aten.baddbmm.default, checks=[checks.baddbmm], corrections=[half_sums_in_f32, ignore_input])
-record(aten.addmm.default, checks=[checks.addmm])
+record(aten.addmm.default, checks=[checks.addmm], lowering=scaled_product)
+record(aten.addmv.default, aten.addbmm.default, lowering=scaled_product)
+record(aten.vdot.default, aten.linalg_cross.default, lowering=decomposition)
+record(aten.linalg_solve_triangular.default, lowering=solve_triangular)
+record(aten._cholesky_solve_helper.default, lowering=cholesky_solve, name="cholesky_solve")
 record(aten.dot.default, checks=[checks.dot])
 record(
     aten.scaled_dot_product_attention.default,

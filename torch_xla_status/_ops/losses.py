@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .._C import Layer, checks
+from .lowered import decomposition, of_floats
 from .precision import half_in_f32
 from .records import Op, aten, record
 from .specified import only
@@ -42,6 +43,12 @@ def convert_weight(op: Op, input: Tensor, target: Tensor, weight: Any, *rest: An
     if weight is None or weight.dtype == input.dtype:
         return None
     return op(input, target, weight.to(input.dtype), *rest)
+
+
+@of_floats
+def huber_loss_backward(op: Op, grad: Tensor, input: Tensor, target: Tensor, *rest: Any) -> Any:
+    """PyTorch's decomposition."""
+    return decomposition(op, grad, input, target, *rest) if input.shape == target.shape else None
 
 
 def labels_exist(
@@ -88,6 +95,8 @@ record(
     checks=[checks.regression_loss, checks.real],
     corrections=[broadcast_input, half_in_f32],
 )
+record(aten.huber_loss.default, lowering=decomposition)
+record(aten.huber_loss_backward.default, lowering=huber_loss_backward)
 record(
     aten.nll_loss_nd.default,
     checks=[checks.batched_labels],

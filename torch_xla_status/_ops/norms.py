@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .._C import checks
 from .degenerate import along_a_scalar, every_dim, of_nothing
+from .lowered import are_alike, decomposition, of_floats
 from .precision import in_f32
 from .records import Op, aten, record
 
@@ -58,6 +59,40 @@ def cdist(op: Op, left: Tensor, right: Tensor, order: float, mode: int | None) -
     return torch.linalg.vector_norm(left.unsqueeze(-2) - right.unsqueeze(-3), order, -1)
 
 
+def _other_dims(tensor: Tensor, dim: int) -> list[int]:
+    return [each for each in every_dim(tensor) if each != dim % tensor.dim()]
+
+
+def _is_by_slice(direction: Tensor, length: Tensor, dim: int) -> bool:
+    shape = [1 if each != dim else size for each, size in enumerate(direction.shape)]
+    return direction.dim() > 1 and list(length.shape) == shape
+
+
+@of_floats
+def weight_norm(op: Op, direction: Tensor, length: Tensor, dim: int) -> Any:
+    """A norm and a product."""
+    if not _is_by_slice(direction, length, dim):
+        return None
+    wide = direction.to(torch.promote_types(direction.dtype, torch.float32))
+    norms = wide.square().sum(_other_dims(direction, dim), True).sqrt()
+    return (wide * (length / norms)).to(direction.dtype), norms
+
+
+def weight_norm_backward(
+    op: Op, grad: Tensor, direction: Tensor, length: Tensor, norms: Tensor, dim: int
+) -> Any:
+    """A projection."""
+    fits = (grad.shape, norms.shape) == (direction.shape, length.shape)
+    if not (fits and are_alike(grad, direction, length) and _is_by_slice(direction, length, dim)):
+        return None
+    unit, wide = direction / norms, grad.to(norms.dtype)
+    along = (wide * unit).sum(_other_dims(direction, dim), True)
+    return ((wide - unit * along) * (length / norms)).to(grad.dtype), along.to(grad.dtype)
+
+
+record(aten._weight_norm_interface.default, lowering=weight_norm, name="weight_norm")
+record(aten._weight_norm_interface_backward.default, lowering=weight_norm_backward)
+record(aten.renorm.default, lowering=decomposition)
 record(
     aten.linalg_vector_norm.default,
     checks=[checks.statistic],

@@ -61,17 +61,11 @@ def on_both_parts(op: Op, input: Tensor, *rest: Any) -> Any:
     return torch.view_as_complex_copy(op(torch.view_as_real_copy(input), *rest))
 
 
-def polygamma_(op: Op, input: Tensor, order: int) -> Any:
-    """Works in place, which functionalization has no rule for."""
-    return input.copy_(input.clone().polygamma(order)) if input.is_floating_point() else None
-
-
 record(aten.where.self, corrections=[where])
 record(aten.xlogy.Tensor, aten.atan2.default, corrections=[mixed_floats])
 record(aten.erf.default, aten.erfc.default, aten.erfinv.default, corrections=[of_integers])
 record(aten.logit.default, checks=[checks.real], corrections=[of_integers, in_f32, logit])
 record(aten.log2.default, aten.log10.default, corrections=[logarithm])
-record(aten.polygamma_.default, layer=Layer.ENTRY, corrections=[polygamma_])
 record(aten.nan_to_num.default, corrections=[on_both_parts])
 record(
     aten.ceil.default,

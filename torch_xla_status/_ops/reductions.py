@@ -9,6 +9,7 @@ from torch import Tensor
 from .._C import Guard, checks
 from .comparisons import imaginary_is_true
 from .degenerate import along_a_scalar, every_dim, of_nothing, over_no_named_dim
+from .lowered import of_floats
 from .precision import in_f32
 from .records import Op, aten, record
 
@@ -58,27 +59,15 @@ def logsumexp(op: Op, input: Tensor, dims: list[int], keepdim: bool) -> Any:
     return total.log() + peak.view(total.shape)
 
 
-def count_integers(op: Op, input: Tensor, bins: int, low: float, high: float) -> Any:
-    """Counts integers, as CUDA does and mixture-of-experts layers expect."""
-    if input.is_floating_point() or input.is_complex() or input.dtype == torch.bool:
-        return None
-    values = input.flatten().long()
-    if input.numel() == 0:
-        return input.new_zeros(bins)
-    if low == high:
-        first, last = values.min(), values.max()
-    else:
-        first, last = (values.new_full((), int(end)) for end in (low, high))
-    margin = (first == last).long()
-    first, last = first - margin, last + margin
-    chosen = ((values - first) * bins // (last - first)).clamp(0, bins - 1)
-    is_inside = (values >= first) & (values <= last)
-    return values.new_zeros(bins).index_add(0, chosen, is_inside.long()).to(input.dtype)
+@of_floats
+def nansum(op: Op, input: Tensor, dims: list[int] | None, keepdim: bool, dtype: Any) -> Any:
+    """A sum of the other values."""
+    return input.masked_fill(input.isnan(), 0).sum(dims or None, keepdim, dtype=dtype)
 
 
 record(aten.all.dim, aten.any.dim, corrections=[along_a_scalar, imaginary_is_true])
 record(aten.all.default, aten.any.default, corrections=[imaginary_is_true])
-record(aten.histc.default, checks=[checks.histc], guard=Guard.OFF, corrections=[count_integers])
+record(aten.nansum.default, lowering=nansum)
 record(aten.all.dims, aten.any.dims, checks=[checks.dims], guard=Guard.OFF)
 record(aten.logsumexp.default, corrections=[along_a_scalar, of_nothing, in_f32, logsumexp])
 record(aten.prod.dim_int, corrections=[along_a_scalar, of_nothing, in_f32])

@@ -6,9 +6,12 @@ import torch
 from torch import Tensor
 
 from .._C import Guard, Layer, checks, methods
+from .._lowerings import windows
+from .._lowerings.emit import lower
 from .._runtime import xlac
 from .degenerate import along_a_scalar, of_nothing
 from .lazy_shapes import with_shape
+from .lowered import decomposition, of_floats
 from .records import Op, aten, record
 
 
@@ -64,6 +67,16 @@ def negative_padding(op: Op, input: Tensor, padding: list[int]) -> Any:
         return None
     padded = op(input, [max(edge, 0) for edge in padding])
     return torch.constant_pad_nd(padded, [min(edge, 0) for edge in padding])
+
+
+@of_floats
+def replication_pad_backward(op: Op, grad: Tensor, input: Tensor, padding: list[int]) -> Any:
+    """Sums of the borders, where padding is negative."""
+    if min(padding) >= 0:
+        return None
+    pairs = zip(padding[::2], padding[1::2], strict=True)
+    edges = tuple((input.dim() - 1 - i, *pair) for i, pair in enumerate(pairs))
+    return lower(windows.replication_pad_backward, [grad], [grad.dtype], edges=edges)[0]
 
 
 def pad_nothing(op: Op, input: Tensor, padding: list[int], value: Any) -> Any:
@@ -168,6 +181,13 @@ record(
     aten.replication_pad3d.default,
     corrections=[negative_padding],
 )
+record(
+    aten.replication_pad1d_backward.default,
+    aten.replication_pad2d_backward.default,
+    aten.replication_pad3d_backward.default,
+    lowering=replication_pad_backward,
+)
+record(aten.channel_shuffle.default, lowering=decomposition)
 record(
     aten.pixel_shuffle.default,
     aten.pixel_unshuffle.default,

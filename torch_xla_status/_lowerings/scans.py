@@ -1,0 +1,73 @@
+"""Running extremes, which keep NaN and the last of equal values."""
+
+import math
+
+from .barrier import stored
+from .hlo import (
+    Op,
+    constant,
+    dtype_of,
+    full,
+    full_like,
+    index_dtype,
+    iota,
+    loop,
+    move_dim,
+    pad,
+    row_at,
+    shape_of,
+    take_by_row,
+    where,
+    widened,
+    with_row,
+)
+
+
+def _stays(old: Op, new: Op, largest: bool) -> Op:
+    return (new >= old if largest else new <= old) | (new != new)
+
+
+def _scan(values: Op, largest: bool) -> list[Op]:
+    """Walks down the first dimension."""
+
+    def advance(turn: Op, best: Op, index: Op, values: Op, bests: Op, indices: Op) -> list[Op]:
+        new = row_at(values, turn)
+        stays = _stays(best, new, largest)
+        best, index = where(stays, new, best), where(stays, turn.broadcast(shape_of(new)), index)
+        return [best, index, values, with_row(bests, turn, best), with_row(indices, turn, index)]
+
+    first = row_at(values, constant(values, 0, "s32"))
+    results = full_like(values, 0), full(values, 0, shape_of(values), "s32")
+    start = [first, full(values, 0, shape_of(first), "s32"), values, *results]
+    return loop(shape_of(values)[0], advance, start)[-2:]
+
+
+def running_extreme(input: Op, dim: int, largest: bool, index_type: str) -> tuple[Op, Op]:
+    """Scans blocks side by side, and then their last elements: two loops of the length's root."""
+    dtype = dtype_of(input)
+    values = move_dim(input.cast("u8" if dtype == "pred" else widened(dtype)), dim, 0)
+    size, *others = shape_of(values)
+    length = math.isqrt(size - 1) + 1
+    count, width = -(-size // length), math.prod(others)
+    rows = pad(values.reshape([size, width]), 0, {0: (0, -size % length, 0)})
+    bests, indices = _scan(rows.reshape([count, length, width]).transpose([1, 0, 2]), largest)
+    indices, block = indices.cast(index_dtype(size)), iota(indices, 1, index_dtype(size))
+    indices += block * constant(block, length)
+
+    last = constant(values, length - 1, "s32")
+    ends, winners = _scan(row_at(bests, last), largest)
+    end_indices = move_dim(
+        take_by_row(move_dim(row_at(indices, last), 0, 1), move_dim(winners, 0, 1)), 0, 1
+    )
+    before = [
+        stored(pad(end, 0, {0: (1, -1, 0)})).broadcast([length]) for end in (ends, end_indices)
+    ]
+    stays = (block == constant(block, 0)) | _stays(before[0], bests, largest)
+
+    def joined(own: Op, earlier: Op) -> Op:
+        rows = stored(where(stays, own, earlier).transpose([1, 0, 2])).reshape(
+            [count * length, width]
+        )
+        return stored(move_dim(rows.slice_in_dim(0, size, 0).reshape([size, *others]), 0, dim))
+
+    return joined(bests, before[0]).cast(dtype), joined(indices, before[1]).cast(index_type)
