@@ -40,13 +40,19 @@ def evaluate(expression, device):
         "L": lambda *shape: torch.zeros(shape, dtype=torch.long).to(device),
         "V": lambda values, dtype=None: torch.tensor(values, dtype=dtype).to(device),
         "grad": gradient,
+        "both": value_and_gradient,
     }
     return eval(expression, names)
 
 
 def gradient(function, x, **options):
+    return value_and_gradient(function, x, **options)[1:]
+
+
+def value_and_gradient(function, x, **options):
     y = function(x.requires_grad_())
-    return torch.autograd.grad(y, x, data(*y.shape, dtype=y.dtype).to(y.device), **options)
+    weights = data(*y.shape, dtype=y.dtype).to(y.device)
+    return y, *torch.autograd.grad(y, x, weights, **options)
 
 
 def assert_same(actual, expected, at_least=0):

@@ -1,0 +1,179 @@
+"""Ops that stock sends to the CPU, and we keep on the device."""
+
+import itertools
+import math
+import random
+
+import pytest
+import stock_fallbacks
+import torch
+import torch.nn.functional as F
+import torch_xla
+from support import assert_matches_cpu, assert_same, lines
+from torch_xla.debug import metrics
+
+
+def assert_stays_and_matches(function, *inputs, tolerance=0):
+    """Compares the result, and the gradient of every input that is a float."""
+
+    def run(device):
+        moved = [t.detach().to(device).requires_grad_(t.is_floating_point()) for t in inputs]
+        result = function(*moved)
+        weights = torch.linspace(0.5, 1.5, result.numel()).view(result.shape).to(result)
+        return result, torch.autograd.grad(result, [t for t in moved if t.requires_grad], weights)
+
+    metrics.clear_counters()
+    assert_same(run("xla"), run("cpu"), tolerance)
+    assert metrics.executed_fallback_ops() == []
+
+
+@pytest.mark.parametrize("expression", stock_fallbacks.ALL)
+def test_matches_cpu(expression):
+    assert_matches_cpu(expression)
+
+
+@pytest.mark.parametrize("expression", stock_fallbacks.ALL[::4])
+def test_matches_cpu_in_eager_mode(expression, eager):
+    assert_matches_cpu(expression)
+
+
+MODES = [
+    *itertools.product(["nearest", "nearest-exact"], [1, 2, 3], [False]),
+    *itertools.product(["bilinear", "bicubic"], [2], [False, True]),
+    ("linear", 1, False),
+    ("trilinear", 3, False),
+]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_interpolation(seed):
+    rng = random.Random(seed)
+    mode, rank, antialias = MODES[seed % len(MODES)]
+    longest = {1: 300, 2: 80, 3: 12}[rank]
+    sizes = [rng.randint(1, longest) for _ in range(rank)]
+    options = {"mode": mode, "antialias": antialias}
+    if "nearest" not in mode:
+        options["align_corners"] = rng.random() < 0.4
+    if rng.random() < 0.5:
+        options["size"] = [rng.choice([size, 2 * size, rng.randint(1, longest)]) for size in sizes]
+    else:
+        scales = ([1.004, 2.004, 1.7, rng.uniform(1.01 / size, 3)] for size in sizes)
+        options["scale_factor"] = list(map(rng.choice, scales))
+    x = torch.randn(1, 2, *sizes, generator=torch.Generator().manual_seed(seed))
+    assert_stays_and_matches(lambda x: F.interpolate(x, **options), x)
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize(
+    ("mode", "rank"), [("bilinear", 2), ("nearest", 2), ("bicubic", 2), ("bilinear", 3)]
+)
+def test_grid_sample(mode, rank, padding):
+    rng = random.Random(mode + padding)
+    torch.manual_seed(rank)
+    x = torch.randn(2, 3, *(rng.randint(1, 6) for _ in range(rank)))
+    grid = torch.randn(2, *[4] * rank, rank) * 1.5
+    grid[0, 0] = (grid[0, 0] * 2).round() / 2  # On the borders, and between two elements.
+
+    def sample(x, grid):
+        return torch.stack(
+            [F.grid_sample(x, grid, mode, padding, align) for align in (False, True)]
+        )
+
+    assert_stays_and_matches(sample, x, grid)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_unfold_and_fold(seed):
+    rng = random.Random(seed)
+    kernel = [rng.choice([1, 2, 3, 10]) for _ in range(2)]
+    dilation, padding = ([rng.randint(low, 2) for _ in range(2)] for low in (1, 0))
+    stride = [rng.choice([1, 3, size]) for size in kernel]
+    sizes = [k * d + rng.randint(0, 9) for k, d in zip(kernel, dilation, strict=True)]
+    window = kernel, dilation, padding, stride
+    x = torch.randn(*[2] * rng.randint(1, 2), *sizes)
+    assert_stays_and_matches(lambda x: F.fold(F.unfold(x, *window).sin(), sizes, *window), x)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_ctc_loss(seed):
+    rng = random.Random(seed)
+    torch.manual_seed(seed)
+    steps, batch, longest = rng.randint(1, 20), rng.randint(1, 5), rng.randint(1, 8)
+    blank = rng.randrange(4)
+    targets = (torch.randint(1, 4, (batch, longest)) + blank) % 4
+    input_lengths = [rng.choice([steps, rng.randint(0, steps)]) for _ in range(batch)]
+    target_lengths = [longest, *(rng.randint(0, longest) for _ in range(batch - 1))]
+    if seed % 2:
+        targets = torch.cat([row[:n] for row, n in zip(targets, target_lengths, strict=True)])
+    options = blank, rng.choice(["none", "mean", "sum"]), rng.random() < 0.5
+
+    def loss(logits, targets):
+        lengths = input_lengths, target_lengths
+        if seed % 3:
+            lengths = [
+                torch.tensor(each).to(logits.device if seed % 3 == 1 else "cpu") for each in lengths
+            ]
+        return F.ctc_loss(logits.log_softmax(2), targets, *lengths, *options)
+
+    assert_stays_and_matches(loss, torch.randn(steps, batch, 4), targets)
+
+
+def spread_of_values(dtype):
+    sizes = torch.cat([torch.logspace(-20, 20, 81), torch.linspace(0.01, 30, 997)])
+    special = torch.tensor([0, 1, 2, 3, 8, 10, 0.5, math.inf, math.nan])
+    return torch.cat([sizes, special, -sizes, -special]).to(dtype)
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [(torch.float32, 2e-5), (torch.float64, 2e-12)])
+@pytest.mark.parametrize(
+    "function",
+    lines("""
+    x.exp2()
+    x.sinc()
+    x.lgamma()
+    x.masked_fill((x > 1.4) & (x < 1.5), 1).digamma()
+    x.masked_fill(x == x.floor(), 0).polygamma(1)
+    x.masked_fill((x % 1 - 0.5).abs() < 0.02, 1).polygamma(2)
+    x.masked_fill((x % 1 - 0.5).abs() < 0.02, 1).polygamma(8)
+    x.i0()
+    torch.special.i0e(x)
+    torch.special.i1(x)
+    torch.special.i1e(x)
+    torch.special.erfcx(x)
+    torch.special.log_ndtr(x)
+    x.hypot(y)
+    x.logaddexp(y)
+    x.logaddexp2(y)
+    x.fmax(y)
+    x.fmin(y)
+    x.copysign(y)
+    """),
+)
+def test_a_formula_keeps_the_digits_of_its_dtype(function, dtype, rtol):
+    x = spread_of_values(dtype)
+    if "polygamma(1)" in function:
+        rtol = max(rtol, 1e-8)  # CPU's has no more digits.
+    x, y = torch.cat([x, x]), torch.cat([x, x.roll(7).flip(0)])
+    metrics.clear_counters()
+    actual = eval(function, {"torch": torch, "x": x.to("xla"), "y": y.to("xla")}).cpu()
+    assert metrics.executed_fallback_ops() == []
+    on_cpu, exact = (
+        eval(function),
+        eval(function, {"torch": torch, "x": x.double(), "y": y.double()}),
+    )
+    tiny = 1e-30
+    is_right = actual.isclose(exact.to(dtype), rtol, tiny, True) | actual.isclose(
+        on_cpu, rtol, tiny, True
+    )
+    assert torch.stack([x, actual, on_cpu], 1)[~is_right].tolist() == []
+
+
+def test_draws_without_replacement_follow_the_weights():
+    torch_xla.manual_seed(0)
+    metrics.clear_counters()
+    first, second = torch.tensor([1.0, 2, 0, 5]).expand(20_000, 4).to("xla").multinomial(2).cpu().T
+    assert metrics.executed_fallback_ops() == []
+    assert (first != second).all()
+    shares = torch.stack([first.bincount(), second[first == 3].bincount(minlength=4)]).float()
+    expected = torch.tensor([[1 / 8, 2 / 8, 0, 5 / 8], [1 / 3, 2 / 3, 0, 0]])
+    torch.testing.assert_close(F.normalize(shares, 1), expected, atol=0.015, rtol=0)
