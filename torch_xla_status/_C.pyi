@@ -59,7 +59,31 @@ def as_builtin(
     name: str, ours: Callable[..., Any], stock: Callable[..., Any], /
 ) -> Callable[..., Any]: ...
 
+class Repeat:
+    name: str
+    is_random: bool
+    inputs: list[tuple[list[int], torch.dtype]]
+    options: dict[str, Any]
+    def __call__(self, inputs: list[torch.Tensor], /) -> list[torch.Tensor]: ...
+
+class TracedCall:
+    path: int
+    repeat: Repeat
+
+class Calls:
+    signature: int
+    list: list[TracedCall]
+    def __len__(self) -> int: ...
+
+class Trace:
+    is_on: bool
+    path: int
+    def take(self, origin: int, /) -> Calls: ...
+    def forget_paths(self) -> None: ...
+
 class Tally:
+    trace: Trace
+    is_on: bool
     is_brief: bool
     is_paused: bool
     wiring: int
@@ -75,6 +99,7 @@ class Tally:
 
 def watch_other_ops() -> None: ...
 def observed_depth() -> int: ...
+def observed_call() -> tuple[str, int]: ...
 def get_observer() -> Any: ...
 def set_observer(observer: object, /) -> None: ...
 def current_export() -> Exporting: ...

@@ -9,6 +9,7 @@ from . import ffi  # noqa: E402
 from ._cli.notebook import load_ipython_extension  # noqa: E402, F401
 from ._debug.checking import checked  # noqa: E402
 from ._debug.comparing import compare  # noqa: E402
+from ._debug.explaining import explain  # noqa: E402
 from ._errors import StatusCode, StatusError  # noqa: E402
 from ._runtime.switch import disable, disabled, enable, is_enabled  # noqa: E402
 
@@ -20,6 +21,7 @@ __all__ = [
     "disable",
     "disabled",
     "enable",
+    "explain",
     "ffi",
     "is_enabled",
 ]

@@ -17,6 +17,7 @@ def main() -> int:
     runner.add_argument("--nans", action="store_true", help="run it under checked(nans=True)")
     runner.add_argument("--compare", action="store_true", help="compare its first steps with CPU")
     runner.add_argument("--steps", type=int, default=2, help="how many to compare (default: 2)")
+    runner.add_argument("--explain", action="store_true", help="report what made it slow")
     runner.add_argument("script")
     runner.add_argument("args", nargs=argparse.REMAINDER, help="the script's own arguments")
     options = parser.parse_args()
@@ -27,7 +28,8 @@ def main() -> int:
     # argparse drops a leading "--", which is the script's to see.
     args = sys.argv[sys.argv.index(options.script, 2) + 1 :]
     steps = options.steps if options.compare else 0
-    return run(options.script, args, Tools(options.checked or options.nans, options.nans, steps))
+    tools = Tools(options.checked or options.nans, options.nans, steps, options.explain)
+    return run(options.script, args, tools)
 
 
 if __name__ == "__main__":

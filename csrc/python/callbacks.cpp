@@ -219,6 +219,7 @@ void BindCallbacks(py::module_& module) {
 
   py::class_<Repeat>(module, "Repeat")
       .def_property_readonly("name", [](const Repeat& self) { return FullName(self.schema()); })
+      .def_property_readonly("is_random", &Repeat::IsRandom)
       .def_property_readonly("inputs", &Repeat::Inputs)
       .def_property_readonly("options",
                              [](const Repeat& self) {
@@ -234,7 +235,8 @@ void BindCallbacks(py::module_& module) {
       .def_readonly("repeat", &TracedCall::repeat);
   py::class_<Calls>(module, "Calls")
       .def_readonly("signature", &Calls::signature)
-      .def_readonly("list", &Calls::list);
+      .def_readonly("list", &Calls::list)
+      .def("__len__", [](const Calls& self) { return self.list.size(); });
   py::class_<Trace>(module, "Trace")
       .def_readwrite("is_on", &Trace::is_on)
       .def_readonly("path", &Trace::path)

@@ -13,6 +13,7 @@ class Repeat {
   explicit Repeat(const Call& call, bool keeps_host_tensors = true);
 
   const c10::FunctionSchema& schema() const { return op_.schema(); }
+  bool IsRandom() const { return op_.hasTag(at::Tag::nondeterministic_seeded); }
   // The arguments that hold no xla tensor, by name.
   std::vector<std::pair<std::string, c10::IValue>> Options() const;
 

@@ -16,6 +16,7 @@ from torch_xla._internal import pjrt
 
 from .._debug.checking import checked
 from .._debug.comparing import Comparer
+from .._debug.explaining import explain
 from .._debug.places import Steps
 from .progress import Progress
 
@@ -28,6 +29,7 @@ class Tools:
     checked: bool = False
     nans: bool = False
     compared_steps: int = 0
+    explain: bool = False
 
 
 @functools.cache
@@ -69,11 +71,25 @@ def _comparing_first(steps: int) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def _explaining() -> Iterator[None]:
+    """Reports on a run that is interrupted too. A process that only launches others is silent."""
+    report = None
+    try:
+        with explain() as report:
+            yield
+    finally:
+        if report and (report._runs or report._eager_compiles or report.findings):
+            print(report, file=sys.stderr, flush=True)
+
+
 def _call(tools: Tools, function: Callable[..., Any], *args: Any) -> Any:
     with contextlib.ExitStack() as stack:
         if tools.checked:
             _check_new_threads(tools.nans)
             stack.enter_context(checked(nans=tools.nans))
+        if tools.explain:
+            stack.enter_context(_explaining())
         if tools.compared_steps:
             stack.enter_context(_comparing_first(tools.compared_steps))
         return function(*args)

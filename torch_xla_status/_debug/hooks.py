@@ -28,7 +28,7 @@ def note(
     function: Callable[[list[Tensor]], list[Tensor]],
 ) -> None:
     """Records a node that did not come through the dispatcher. `function` makes it again."""
-    if (recorder := current()) and _C.observed_depth() == 0:
+    if (recorder := current()) and recorder.keeps_a_trail and _C.observed_depth() == 0:
         results, operands = list(map(inner, outputs)), list(map(inner, inputs))
         recorder.trail.tally.connect(abs(hash(op)), results, operands, 0)
         recorder.note(op, results, operands, _Call(function, inputs))
@@ -41,6 +41,6 @@ def after_optimizer(optimizer: torch.optim.Optimizer, *_: Any) -> None:
 
 def full_to_shard_shape(tensor: Tensor) -> Tensor:
     shard = xlac.stock["_spmd_full_to_shard_shape"](tensor)
-    if recorder := current():
+    if (recorder := current()) and recorder.keeps_a_trail:
         recorder.trail.mark_shard(shard)
     return shard

@@ -36,13 +36,21 @@ class Comparer(Protocol):
     def skip(self, record: Record, reason: str) -> None: ...
 
 
+class Explainer(Protocol):
+    def note_new_path(self) -> None: ...
+    def after_optimizer(self, optimizer: torch.optim.Optimizer) -> None: ...
+    def running(
+        self, op: str, tensors: Sequence[Tensor] | None
+    ) -> contextlib.AbstractContextManager[None]: ...
+
+
 class Recorder:
     def __init__(self, steps: Steps) -> None:
         self.scopes = Scopes()
         self.comparers: list[Comparer] = []
+        self.explainer: Explainer | None = None
         self.trail = Trail()
         self.places = Places(steps)
-        self._busy = False  # Our own ops are not observed.
         self._paused = False
         self._announced: Record | None = None
         self._seed: int | None = None
@@ -54,19 +62,40 @@ class Recorder:
         return recorder
 
     @contextlib.contextmanager
-    def _working(self) -> Iterator[None]:
-        was_busy = self._busy
-        self._busy = self.trail.tally.is_paused = True
+    def working(self) -> Iterator[None]:
+        """Our own ops are not observed."""
+        was_busy, self.trail.tally.is_paused = self._busy, True
         try:
             yield
         finally:
-            self._busy = self.trail.tally.is_paused = was_busy
+            self.trail.tally.is_paused = was_busy
+
+    @property
+    def _busy(self) -> bool:
+        return self.trail.tally.is_paused
+
+    @property
+    def keeps_a_trail(self) -> bool:
+        """explain() alone needs none, and must change no graph."""
+        return self.trail.tally.is_on
+
+    def set_explainer(self, explainer: Explainer | None) -> None:
+        self.explainer = explainer
+        trace = self.trail.tally.trace
+        trace.is_on = explainer is not None
+        trace.take(0)
+        trace.forget_paths()
+        self.drop_finished()
 
     def choose_detail(self) -> None:
         """Only a search for NaN and a comparison need every op."""
         needs_all = self.comparers or any(scope.nans for scope in self.scopes)
         self.trail.tally.is_on = True
         self.trail.set_brief(not (needs_all or self._paused))
+
+    def note_new_path(self) -> None:
+        if self.explainer:
+            self.explainer.note_new_path()
 
     # The kernel calls these two, and then any function that they return. A call for which there is
     # none may be left out from then on.
@@ -127,7 +156,7 @@ class Recorder:
             return
         if checks:
             self._check(record, place, [], args)
-        with self._working():
+        with self.working():
             for comparer in self.comparers:
                 comparer.before(record, args)
 
@@ -138,7 +167,7 @@ class Recorder:
             return
         if checks:
             self._check(record, place, outputs, args)
-        with self._working():
+        with self.working():
             for comparer in self.comparers:
                 comparer.after(record, place, outputs, args)
 
@@ -150,7 +179,7 @@ class Recorder:
         device = tensors[0].device
         for scope in self.scopes.open()[-1:]:
             ledger = scope.ledgers.setdefault(device, Ledger())
-            with self._working():
+            with self.working():
                 for check in record.values(outputs, *args) if record.values else ():
                     ledger.add(op, place, check, device)
             if xlac.is_eager() and self.scopes.is_piling_up():
@@ -167,7 +196,7 @@ class Recorder:
         if not is_sync and xlac.rank_among_several() and not self.scopes.is_piling_up():
             yield  # What we did at one rank's read would set its next graph apart.
             return
-        with self._working():
+        with self.working():
             read = list(map(inner, tensors or ()))
             device = read[0].device if read else torch.device(xlac.default_device())
             watches = []
@@ -229,7 +258,7 @@ class Recorder:
     def _read(self, ledgers: list[tuple[Scope, Ledger]], watches: list[nans.Watch]) -> None:
         """Reads the tests, and raises the first failure of the code that is running."""
         mine = list(self.scopes.mine())
-        with self._working():
+        with self.working():
             for scope, ledger in ledgers:
                 scope.failures += filter(None, [ledger.read()])
             failures = [failure for scope in mine for failure in scope.failures]
@@ -246,7 +275,7 @@ class Recorder:
     def settle(self, looks_for_nans: bool) -> None:
         """Runs and reads the tests so far, without a sync."""
         watches, waits = [], False
-        with self._working():
+        with self.working():
             kept = self.trail.live() if looks_for_nans and not self._paused else []
             for device in {tensor.device for tensor in kept}:
                 if graphs.may_run_now(self.trail.pending(device)):
@@ -280,12 +309,16 @@ class Recorder:
     def drop_finished(self) -> None:
         self.scopes.drop_finished(has_ops=self.trail.tally.length > 0)
         if not (self.scopes or self.comparers) and current() is self:
-            _C.set_observer(None)
+            self.trail.tally.is_on = self._paused = False
             self.trail.clear()
+            if not self.explainer:
+                _C.set_observer(None)
 
     def after_optimizer(self, optimizer: torch.optim.Optimizer) -> None:
         self.places.steps.after_optimizer(optimizer)
-        if xlac.is_eager():  # No sync will end the step.
+        if self.explainer:
+            self.explainer.after_optimizer(optimizer)
+        if self.keeps_a_trail and xlac.is_eager():  # No sync will end the step.
             try:
                 self.settle(self.scopes.wants_nans())
             finally:
@@ -299,7 +332,7 @@ class Recorder:
 
     def pause(self) -> None:
         """Ops on placeholders must never run, so nothing is checked until the next sync."""
-        if not (self._paused or self._busy):
+        if self.keeps_a_trail and not (self._paused or self._busy):
             self.settle(looks_for_nans=False)
             self.scopes.warn_of_gap(
                 "the ops between a `scan`, or other tracing on placeholders, and a sync"

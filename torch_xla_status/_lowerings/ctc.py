@@ -41,7 +41,7 @@ class _Lattice(NamedTuple):
 
 
 def _lattice(
-    log_probs: Op, targets: Op, input_lengths: Op, target_lengths: Op, blank: int, states: int
+    log_probs: Op, targets: Op, input_lengths: Op, target_lengths: Op, *, blank: int, states: int
 ) -> _Lattice:
     like = full(log_probs, 0, [shape_of(log_probs)[1], states], "s32")
     state, two = iota(like, 1, "s32"), constant(like, 2)

@@ -32,9 +32,9 @@ def _fits(log_probs: Tensor, targets: Tensor, lengths: list[Tensor], blank: int)
 
 
 def _known_lengths_fit(log_probs: Tensor, targets: Tensor, inputs: Tensor, labels: Tensor) -> bool:
-    if not inputs.is_xla and not 0 <= inputs.min() <= inputs.max() <= len(log_probs):
+    if inputs.is_cpu and not 0 <= inputs.min() <= inputs.max() <= len(log_probs):
         return False
-    if labels.is_xla:
+    if not labels.is_cpu:
         return True
     fits = labels.sum() == len(targets) if targets.dim() == 1 else labels.max() <= targets.shape[1]
     return bool(fits and labels.min() >= 0)

@@ -17,8 +17,8 @@ FLOATS = (torch.float32, torch.float64, *NARROW)
 
 def are_alike(*args: Any, among: tuple[torch.dtype, ...] = FLOATS) -> bool:
     """Whether the tensors are on xla and have one dtype. CPU judges any other mix."""
-    kinds = {(arg.is_xla, arg.dtype) for arg in args if isinstance(arg, Tensor)}
-    return len(kinds) == 1 and kinds <= {(True, dtype) for dtype in among}
+    kinds = {(arg.device.type, arg.dtype) for arg in args if isinstance(arg, Tensor)}
+    return len(kinds) == 1 and kinds <= {("xla", dtype) for dtype in among}
 
 
 def of_floats(lowering: Lowering) -> Lowering:

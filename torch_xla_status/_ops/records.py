@@ -88,7 +88,7 @@ class Record:
     def _can_be_lowered(self, arg: Any) -> bool:
         if not isinstance(arg, torch.Tensor):
             return True
-        if not arg.is_xla:
+        if not xlac.is_xla_tensor(arg):
             return arg.dim() == 0 or self.takes_cpu_tensors
         # An accelerator has few exact f64 ops, if any.
         is_double = arg.dtype in (torch.float64, torch.complex128)

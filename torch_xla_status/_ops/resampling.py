@@ -128,8 +128,8 @@ def on_a_grid(op: Op, input: Tensor, grid: Tensor, *options: Any) -> Any:
 @of_floats
 def on_a_grid_backward(op: Op, grad: Tensor, input: Tensor, grid: Tensor, *options: Any) -> Any:
     """A scatter for each corner."""
-    *options, wanted = options
-    sampling = _sampling(input, grid, *options)
+    *modes, wanted = options
+    sampling = _sampling(input, grid, *modes)
     if not sampling or grad.shape != (*input.shape[:2], *grid.shape[1:-1]):
         return None
     by_input, by_grid = lower(

@@ -9,6 +9,7 @@ from torch import Tensor
 from .._C import Guard, checks
 from .._lowerings import searching
 from .._lowerings.emit import lower, xla_type
+from .._runtime import xlac
 from .lowered import FLOATS, of_floats
 from .records import Op, aten, record
 from .values import Check, Checks, in_range, not_between
@@ -21,7 +22,7 @@ _MOST_COMPARED = 32
 def _promoted(left: Any, right: Any) -> list[Tensor]:
     """Returns both on the device in one dtype, or nothing if that has no order."""
     dtype = torch.result_type(left, right)
-    device = next(each.device for each in (left, right) if torch.is_tensor(each) and each.is_xla)
+    device = next(each.device for each in (left, right) if xlac.is_xla_tensor(each))
     if dtype not in _ORDERED:
         return []
     return [torch.as_tensor(each, dtype=dtype).to(device) for each in (left, right)]

@@ -24,12 +24,17 @@ def run(op: str, tensors: Sequence[torch.Tensor] | None, action: Callable[[], Re
 
 
 def _run(op: str, tensors: Sequence[torch.Tensor] | None, action: Callable[[], Result]) -> Result:
-    recorder = current() if op in ("sync", "read") else None
     try:
-        if recorder:
-            recorder.trail.tally.live()  # It lets go of what the program has dropped.
-        targets.check_runnable(tensors)
-        with recorder.running(op, tensors) if recorder else contextlib.nullcontext():
+        with contextlib.ExitStack() as stack:
+            recorder = current()
+            keeps_a_trail = recorder and recorder.keeps_a_trail and op in ("sync", "read")
+            if recorder and keeps_a_trail:
+                recorder.trail.tally.live()  # It lets go of what the program has dropped.
+            targets.check_runnable(tensors)
+            if recorder and recorder.explainer:
+                stack.enter_context(recorder.explainer.running(op, tensors))
+            if recorder and keeps_a_trail:
+                stack.enter_context(recorder.running(op, tensors))
             return action()
     except XLA_ERRORS as failure:
         if isinstance(failure, StatusError) or is_interruption(failure):
@@ -52,7 +57,7 @@ def ending_the_step(step_marker: Callable[..., Any]) -> Callable[..., Any]:
     """An error in the marker cuts `torch_xla.sync()` short, which puts ranks out of step."""
 
     def stand_in(*args: Any, **kwargs: Any) -> Any:
-        is_checked = current() is not None
+        is_checked = (recorder := current()) and recorder.keeps_a_trail
         try:
             return step_marker(*args, **kwargs)
         except StatusError:

@@ -138,6 +138,16 @@ def pending(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     return [tensor for tensor, flag in zip(tensors, flags, strict=True) if flag]
 
 
+def graph_counts() -> tuple[int, int]:
+    """Returns how many graphs the process has compiled, and how many it found compiled."""
+    count = _XLAC._xla_counter_value
+    return count("UncachedCompile") or 0, count("CachedCompile") or 0
+
+
+def eager_compiles() -> int:
+    return (_XLAC._xla_metric_data("EagerOpCompileTime") or [0])[0]
+
+
 def alias_id(tensor: torch.Tensor) -> int:
     """Returns the id of the tensor that this one has updated in place, or else its own."""
     return int(_XLAC._get_xla_tensor_debug_info(tensor).partition("AliasID: ")[2].split()[0])
