@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -11,7 +12,12 @@ from torch import nn
 Step = Callable[[], list[torch.Tensor]]
 
 
-def training_step(model: nn.Module, x: torch.Tensor, labels: torch.Tensor) -> Step:
+def training_step(
+    model: nn.Module,
+    x: torch.Tensor,
+    labels: torch.Tensor,
+    loss: Callable[[Any, torch.Tensor], torch.Tensor] = F.cross_entropy,
+) -> Step:
     """Returns a function that traces one step, with its optimizer and its schedule."""
     model, x, labels = model.to("xla"), x.to("xla"), labels.to("xla")
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4)
@@ -19,7 +25,7 @@ def training_step(model: nn.Module, x: torch.Tensor, labels: torch.Tensor) -> St
 
     def step() -> list[torch.Tensor]:
         optimizer.zero_grad()
-        F.cross_entropy(model(x), labels).backward()
+        loss(model(x), labels).backward()
         optimizer.step()
         schedule.step()
         return list(model.parameters())

@@ -10,25 +10,31 @@ import numpy as np
 import torch
 from matplotlib import pyplot
 from timing import finish, medians, print_header, print_row, timed
-from workloads import MAIN, OTHER_WINDOWS, Workload
+from workloads import IN_A_NETWORK, MAIN, OTHER_WINDOWS, Workload
 
 PEERS = ["stock", "CPU kernels", "JAX"]
 
 
 def jax_step(workload: Workload) -> Callable[[], Any]:
-    op = workload.jax_op
-    assert op is not None
-    x = jax.numpy.asarray(np.random.standard_normal(workload.shape), "float32")
-    grad = op(x)
+    assert workload.jax_op is not None
+    inputs = [
+        jax.numpy.asarray(np.random.standard_normal(shape), "float32")
+        for shape in workload.operand_shapes
+    ]
+
+    def conv(x: Any, weight: Any) -> Any:
+        return jax.lax.conv(x, weight, [1] * (x.ndim - 2), "VALID")
+
+    function = workload.function(workload.jax_op, conv, jax.nn.relu)
 
     @jax.jit
-    def step(x: Any, grad: Any) -> Any:
+    def step(*inputs: Any) -> Any:
         if not workload.train:
-            return op(x)
-        y, pullback = jax.vjp(op, x)
-        return y, pullback(grad)
+            return function(*inputs)
+        y, pullback = jax.vjp(function, *inputs)
+        return y, pullback(y)
 
-    return lambda: jax.block_until_ready(step(x, grad))
+    return lambda: jax.block_until_ready(step(*inputs))
 
 
 def measure(workload: Workload, rounds: int) -> dict[str, float]:
@@ -44,17 +50,19 @@ def measure(workload: Workload, rounds: int) -> dict[str, float]:
     return {name: 1e3 * seconds for name, seconds in medians(contenders, rounds).items()}
 
 
+def speedups(row: dict[str, float]) -> tuple[float, float]:
+    fastest = min(row[peer] for peer in PEERS if peer in row)
+    return row["stock"] / row["ours"], fastest / row["ours"]
+
+
 def report(workloads: list[Workload], rounds: int) -> list[dict[str, float]]:
     columns = ["ours", *PEERS, "copy"]
-    print_header(["Workload (ms)", *columns, "stock / ours"])
+    print_header(["Workload (ms)", *columns, "stock / ours", "fastest peer / ours"])
     rows = []
     for workload in workloads:
         rows.append(row := measure(workload, rounds))
-        print_row(workload.name, *(row.get(c, "") for c in columns), row["stock"] / row["ours"])
-    stock = statistics.geometric_mean(row["stock"] / row["ours"] for row in rows)
-    best = statistics.geometric_mean(
-        min(row[peer] for peer in PEERS if peer in row) / row["ours"] for row in rows
-    )
+        print_row(workload.name, *(row.get(c, "") for c in columns), *speedups(row))
+    stock, best = map(statistics.geometric_mean, zip(*map(speedups, rows), strict=True))
     print(f"\nGeometric mean: {stock:.2f}x stock, {best:.2f}x the fastest peer")
     return rows
 
@@ -78,5 +86,6 @@ if __name__ == "__main__":
     args = parser.parse_args()
     main_rows = report(MAIN, args.rounds)
     report(OTHER_WINDOWS, args.rounds)
+    report(IN_A_NETWORK, args.rounds)
     if args.chart:
         draw(main_rows, args.chart)

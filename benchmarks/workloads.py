@@ -7,6 +7,8 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+THIN = 8
+
 
 @dataclasses.dataclass(frozen=True)
 class Workload:
@@ -15,16 +17,31 @@ class Workload:
     torch_op: Callable[[torch.Tensor], Any]
     jax_op: Callable[[Any], Any] | None = None
     train: bool = False
+    in_a_network: bool = False
+
+    @property
+    def operand_shapes(self) -> list[tuple[int, ...]]:
+        """In a network: a thin input, and the weights of a pointwise convolution on each side."""
+        if not self.in_a_network:
+            return [self.shape]
+        batch, channels, *size = self.shape
+        ones = [1] * len(size)
+        return [(batch, THIN, *size), (channels, THIN, *ones), (THIN, channels, *ones)]
+
+    def function(self, op: Callable[[Any], Any], conv: Any, relu: Any) -> Callable[..., Any]:
+        if not self.in_a_network:
+            return op
+        return lambda x, first, last: conv(op(relu(conv(x, first))), last)
 
     def step(self, device: str, batch_factor: int = 1) -> Callable[[], list[torch.Tensor]]:
-        """Returns a function that runs the op, and its backward on a dense gradient."""
-        shape = (self.shape[0] * batch_factor, *self.shape[1:])
-        x = torch.randn(shape).to(device).requires_grad_(self.train)
+        """Returns a function that runs the op, and its backward with its output as gradient."""
+        (batch, *rest), *weights = self.operand_shapes
+        shapes = [(batch * batch_factor, *rest), *weights]
+        inputs = [torch.randn(shape).to(device).requires_grad_(self.train) for shape in shapes]
+        function = self.function(self.torch_op, getattr(F, f"conv{len(rest) - 1}d"), F.relu)
         if not self.train:
-            return lambda: list(y) if isinstance(y := self.torch_op(x), tuple) else [y]
-        pooled = self.torch_op(torch.zeros(1, *shape[1:])).shape[1:]
-        grad = torch.randn(shape[0], *pooled).to(device)
-        return lambda: [y := self.torch_op(x), *torch.autograd.grad(y, x, grad)]
+            return lambda: list(y) if isinstance(y := function(*inputs), tuple) else [y]
+        return lambda: [y := function(*inputs), *torch.autograd.grad(y, inputs, y)]
 
 
 def pool(kind: str, shape: tuple[int, ...], k: int, s: int, p: int, train: bool) -> Workload:
@@ -41,6 +58,12 @@ def pool(kind: str, shape: tuple[int, ...], k: int, s: int, p: int, train: bool)
     op = f"{kind}_pool{rank}d"
     name = f"{op} {list(shape)} k{k} s{s} p{p}" + ", train" * train
     return Workload(name, shape, lambda x: getattr(F, op)(x, k, s, p), jax_op, train)
+
+
+def adaptive(kind: str, shape: tuple[int, ...], size: int) -> Workload:
+    op = f"adaptive_{kind}_pool{len(shape) - 2}d"
+    name = f"{op} {list(shape)} to {size}, train"
+    return Workload(name, shape, lambda x: getattr(F, op)(x, size), train=True)
 
 
 def jax_roll(x: Any) -> Any:
@@ -72,12 +95,7 @@ MAIN = [
     pool("max", CLIPS, 2, 2, 0, train=True),
     pool("avg", CLIPS, 2, 2, 0, train=True),
     pool("avg", (8, 192, 35, 35), 3, 1, 1, train=True),
-    Workload(
-        "adaptive_avg_pool2d [32, 512, 10, 10] to 7, train",
-        (32, 512, 10, 10),
-        lambda x: F.adaptive_avg_pool2d(x, 7),
-        train=True,
-    ),
+    adaptive("avg", (32, 512, 10, 10), 7),
 ]
 
 OTHER_WINDOWS = [
@@ -89,4 +107,12 @@ OTHER_WINDOWS = [
     pool("max", (8, 128, 20, 20), 13, 1, 6, train=True),
     pool("avg", (8, 128, 20, 20), 13, 1, 6, train=True),
     pool("avg", (8, 64, 111, 111), 3, 2, 1, train=True),
+    adaptive("avg", (8, 128, 60, 60), 7),
+    adaptive("max", (8, 128, 60, 60), 7),
+]
+
+IN_A_NETWORK = [
+    dataclasses.replace(workload, in_a_network=True)
+    for workload in (*MAIN, *OTHER_WINDOWS)
+    if workload.train
 ]
