@@ -11,7 +11,8 @@ from typing import Any
 from .._C import PoolGeometry
 from .avg import divide_by_counts, spread, sum_windows, widen
 from .axes import AdaptiveWindows, Axis, adaptive_axes
-from .hlo import Op, combiner, constant, dtype_of, full, index_dtype, iota, shape_of, take
+from .hlo import Op, combiner, constant, dtype_of, full, index_dtype, iota, shape_of
+from .indexed import take
 from .tables import along, clamp, table
 
 # Longer windows are summed by one reduction, which keeps the graph's size bounded.

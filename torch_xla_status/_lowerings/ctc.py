@@ -23,13 +23,11 @@ from .hlo import (
     reduce,
     reduce_window,
     row_at,
-    scatter_by_row,
     shape_of,
-    take,
-    take_by_row,
     where,
     with_row,
 )
+from .indexed import scatter_by_row, take, take_by_row
 
 
 class _Lattice(NamedTuple):

@@ -19,15 +19,14 @@ from .hlo import (
     move_dim,
     reduce,
     row_at,
-    scatter_by_row,
     shape_of,
     stack,
-    take_by_row,
     total,
     where,
     widened,
     with_row,
 )
+from .indexed import scatter_by_row, take_by_row
 
 BILINEAR, NEAREST, BICUBIC = range(3)
 ZEROS, BORDER, REFLECTION = range(3)

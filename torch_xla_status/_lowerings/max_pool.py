@@ -23,8 +23,8 @@ from .hlo import (
     pad,
     reduce_window,
     shape_of,
-    take,
 )
+from .indexed import take
 from .tables import along, table
 
 # A window up to this size is one pass over its taps. A larger one is a pass for each dimension,

@@ -6,18 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .barrier import stored
-from .hlo import (
-    Op,
-    constant,
-    dtype_of,
-    is_integral,
-    reduce,
-    shape_of,
-    take,
-    total,
-    where,
-    widened,
-)
+from .hlo import Op, constant, dtype_of, is_integral, reduce, shape_of, total, where, widened
+from .indexed import take
 from .taps import Axis, Taps, taps_of
 
 # More taps than this are summed by one reduction, which keeps the graph's size bounded.

@@ -16,11 +16,11 @@ from .hlo import (
     pad,
     row_at,
     shape_of,
-    take_by_row,
     where,
     widened,
     with_row,
 )
+from .indexed import take_by_row
 
 
 def _stays(old: Op, new: Op, largest: bool) -> Op:

@@ -5,7 +5,8 @@ import operator
 from collections.abc import Callable, Sequence
 
 from .._C import PoolGeometry
-from .hlo import Op, constant, dtype_of, full, index_dtype, scatter_by_row, shape_of
+from .hlo import Op, constant, dtype_of, full, index_dtype, shape_of
+from .indexed import scatter_by_row
 
 
 def max_pool_backward(geometry: PoolGeometry, grad_output: Op, indices: Op) -> Op:

@@ -20,10 +20,10 @@ from .hlo import (
     reduce,
     shape_of,
     stack,
-    take,
     total,
     widened,
 )
+from .indexed import take
 
 # Larger windows go through a gather or a scatter, which keeps the graph's size bounded.
 _MOST_UNROLLED_TAPS = 8
