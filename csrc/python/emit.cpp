@@ -57,6 +57,7 @@ StatusOr<std::vector<at::Tensor>> EmitLowering(std::string_view name, const Pool
   key.Add(name).Add(geometry.spatial_rank).Add(geometry.input_shape).Add(geometry.output_shape);
   key.Add(geometry.kernel).Add(geometry.stride).Add(geometry.padding).Add(geometry.dilation);
   key.Add(geometry.count_include_pad).Add(geometry.divisor_override);
+  key.Add(exporting == Exporting::kNo);
   return Catching([&] {
     const InPython python;
     static const py::handle emit = Hook("user_computation").release();

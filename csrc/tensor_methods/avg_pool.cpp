@@ -61,10 +61,8 @@ StatusOr<at::Tensor> avg_pool_nd_backward(const Call& call, int64_t spatial_rank
     TXS_RETURN(ScaledStockAverage(call, geometry, args.ceil_mode));
   }
   const bool stock_falls_back = args.ceil_mode && args.count_include_pad;
-  const bool stock_is_fastest =
-      HasSmallWindow(geometry) && geometry.stride == at::DimVector(spatial_rank, 1);
   if (StockIsRight(geometry) && !stock_falls_back &&
-      PrefersStock(input.scalar_type(), stock_is_fastest)) {
+      PrefersStock(input.scalar_type(), /*is_fastest_on_cpu=*/false)) {
     TXS_RETURN(StockAverage(call, call.args().vec()));
   }
   TXS_RETURN(Lower(call, "avg_pool_backward", geometry, grad_output));

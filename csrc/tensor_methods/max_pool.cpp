@@ -30,12 +30,15 @@ bool StockHasWindow(const PoolGeometry& geometry) {
 // Whether _lowerings/tiled.py applies: the strides divide the input, few windows reach each tile,
 // f32 holds the indices, and they are the forward's own, which only autograd vouches for.
 bool IsTiledBackward(const PoolGeometry& geometry) {
-  constexpr int64_t kMostWindows = 9, kLargestPlane = 1 << 24;
+  constexpr int64_t kLargestPlane = 1 << 24;
+  // On the CPU device, a scatter is faster once strided windows overlap.
+  const bool is_strided = geometry.stride != at::DimVector(geometry.spatial_rank, 1);
+  const int64_t most_windows = is_strided && !IsForAnotherCompiler() ? 1 : 9;
   int64_t windows = 1;
   for (int64_t i = 0; i < geometry.spatial_rank; ++i) {
     const int64_t stride = geometry.stride[i], padding = geometry.padding[i];
     windows *= (padding + stride - 1) / stride + (geometry.kernel[i] - 1 - padding) / stride + 1;
-    if (windows > kMostWindows || geometry.input_size()[i] % stride != 0) return false;
+    if (windows > most_windows || geometry.input_size()[i] % stride != 0) return false;
   }
   const auto node = torch::autograd::get_current_node();
   return !geometry.dilated() && c10::multiply_integers(geometry.input_size()) <= kLargestPlane &&

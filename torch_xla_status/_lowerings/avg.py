@@ -6,9 +6,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._C import PoolGeometry
-from .axes import Axis, spatial_dims, window_axes
+from .._runtime.devices import is_for_one_cpu_device
+from .axes import Axis, Holders, spatial_dims, window_axes
+from .barrier import stored
 from .hlo import Op, constant, dtype_of, is_integral, pad, reduce_window, shape_of
 from .tables import Formula, along, clamp
+from .uneven import sum_uneven
+
+_ONE_PASS_TAPS = 16
 
 
 def forward(geometry: PoolGeometry, input: Op) -> Op:
@@ -38,6 +43,16 @@ def sum_windows(op: Op, axis: Axis) -> Op:
 
 def spread(op: Op, axes: Sequence[Axis]) -> Op:
     """Gives each input element the sum of the windows that hold it."""
+    if all(axis.stride == 1 for axis in axes) and math.prod(a.taps for a in axes) <= _ONE_PASS_TAPS:
+        margins = {a.dim: (a.taps - 1 - a.before, a.taps - 1 - a.after, 0) for a in axes}
+        return reduce_window(
+            pad(op, 0, margins), operator.add, 0, {a.dim: (a.taps, 1) for a in axes}
+        )
+    if is_for_one_cpu_device() and any(axis.overlaps and axis.stride > 1 for axis in axes):
+        # It is slow to sum an array that has been padded between its elements.
+        for axis in reversed(axes):
+            op = sum_uneven(stored(op), axis.dim, Holders(axis.windows, axis.size, axis))
+        return stored(op)
     repeats, edges = {}, {}
     for axis in reversed(axes):
         # Runs of this many elements lie in the same windows: each is computed once, then repeated.

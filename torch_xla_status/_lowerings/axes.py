@@ -1,10 +1,12 @@
 """A pooling geometry, one dimension at a time."""
 
+import abc
 import dataclasses
 import math
 from typing import Any
 
 from .._C import PoolGeometry
+from .tables import clamp
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,20 +78,51 @@ def adaptive_axes(geometry: PoolGeometry) -> list[Axis]:
 
 
 @dataclasses.dataclass(frozen=True)
-class AdaptiveWindows:
-    """`count` windows that cover `size` elements. The methods are formulas of a window's number."""
+class UnevenWindows(abc.ABC):
+    """`count` windows over `size` elements. The methods are formulas of a window's number."""
 
     size: int
     count: int
 
+    @abc.abstractmethod
+    def start(self, window: Any) -> Any: ...
+
+    @abc.abstractmethod
+    def stop(self, window: Any) -> Any: ...
+
+    @property
+    @abc.abstractmethod
+    def longest(self) -> int: ...
+
+    def length(self, window: Any) -> Any:
+        return self.stop(window) - self.start(window)
+
+
+@dataclasses.dataclass(frozen=True)
+class Holders(UnevenWindows):
+    """For each input element of `axis`, the windows that hold it."""
+
+    axis: Axis
+
+    def start(self, element: Any) -> Any:
+        reach = element + (self.axis.before - self.axis.taps + self.axis.stride)
+        return clamp(reach, 0, self.size * self.axis.stride) // self.axis.stride
+
+    def stop(self, element: Any) -> Any:
+        reach = element + (self.axis.before + self.axis.stride)
+        return clamp(reach, 0, self.size * self.axis.stride) // self.axis.stride
+
+    @property
+    def longest(self) -> int:
+        return min(ceil_div(self.axis.taps, self.axis.stride), self.size)
+
+
+class AdaptiveWindows(UnevenWindows):
     def start(self, window: Any) -> Any:
         return window * self.size // self.count
 
     def stop(self, window: Any) -> Any:
         return ((window + 1) * self.size + self.count - 1) // self.count
-
-    def length(self, window: Any) -> Any:
-        return self.stop(window) - self.start(window)
 
     @property
     def longest(self) -> int:

@@ -2,26 +2,19 @@
 
 import math
 
-import torch_xla
-
-from .._runtime.devices import is_for_the_cpu_device
+from .._runtime.devices import is_for_one_cpu_device
 from .hlo import Op, constant, shape_of
 
 # Below this many elements, repeated work costs less than a barrier.
 _SMALLEST = 1 << 14
 
 
-def has_barriers() -> bool:
-    """Under SPMD, the look at one element would be a collective."""
-    return is_for_the_cpu_device() and not torch_xla.runtime.is_spmd()
-
-
-def stored(op: Op) -> Op:
+def stored(op: Op, smallest: int = _SMALLEST) -> Op:
     """Returns `op`, written to memory before anything reads it.
 
     That compiler drops an optimization barrier before it fuses, so this is a loop that never turns.
     """
-    if math.prod(shape_of(op)) < _SMALLEST or not has_barriers():
+    if math.prod(shape_of(op)) < smallest or not is_for_one_cpu_device():
         return op
     rank = len(shape_of(op))
 

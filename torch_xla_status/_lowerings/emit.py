@@ -9,7 +9,7 @@ from torch import Tensor
 from torch_xla.core import xla_builder as xb
 
 from .._runtime import xlac
-from .barrier import has_barriers
+from .._runtime.devices import is_for_one_cpu_device
 from .hlo import Op, broadcast_to, widened
 
 _Shape = tuple[str, tuple[int, ...]]
@@ -20,7 +20,7 @@ def _computation(
     build: Callable[..., Any],
     shapes: tuple[_Shape, ...],
     options: tuple[tuple[str, Any], ...],
-    _with_barriers: bool,
+    _is_for_one_cpu_device: bool,
 ) -> xlac.Computation:
     def root(*operands: Op) -> Op:
         results = build(*operands, **dict(options))
@@ -38,7 +38,7 @@ def lower(
     """Returns `build(*operands, **options)` as tensors of `dtypes`. Options become constants."""
     shapes = (xlac.xla_shape(operand, "") for operand in operands)
     key = tuple((shape["type"], tuple(shape["sizes"])) for shape in shapes)
-    computation = _computation(build, key, tuple(options.items()), has_barriers())
+    computation = _computation(build, key, tuple(options.items()), is_for_one_cpu_device())
     results = xlac.user_computation(f"xla::{build.__name__}", operands, computation)
     # torch_xla reads the dtype off the XLA type, which loses downcast ones.
     return tuple(

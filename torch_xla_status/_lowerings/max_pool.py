@@ -1,8 +1,9 @@
 """Max pooling with CPU's choices: the first of equal maxima, and the last NaN.
 
-XLA's `max` drops NaN on CPU, so everything here compares and selects.
+XLA's `max` drops NaN on CPU, so the values are compared and selected.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -12,24 +13,29 @@ from torch_xla.core import xla_builder as xb
 
 from .._C import PoolGeometry
 from .axes import AdaptiveWindows, Axis, adaptive_axes, ceil_div, plane_stride, window_axes
+from .barrier import stored
 from .hlo import (
     Op,
+    absolute,
     constant,
     dtype_of,
     full,
+    full_like,
     index_dtype,
     iota,
+    is_integral,
     lowest,
     pad,
     reduce_window,
     shape_of,
+    where,
 )
 from .indexed import take
-from .tables import along, table
+from .tables import along
 
 # A window up to this size is one pass over its taps. A larger one is a pass for each dimension,
 # in rounds of at most _ROUND_TAPS, so the graph grows with the logarithm of the kernel.
-_ONE_PASS_TAPS = 9
+_ONE_PASS_TAPS = 27
 _ROUND_TAPS = 8
 # From this many elements on, a padded copy costs more than searching the borders apart.
 _LARGE_INPUT = 1 << 21
@@ -41,19 +47,24 @@ class _Best(NamedTuple):
     value: Op
     offset: Op
 
+    def stored(self) -> "_Best":
+        return _Best(stored(self.value), stored(self.offset))
+
 
 def values(geometry: PoolGeometry, input: Op) -> Op:
     axes = window_axes(geometry)
     best = _comparable(input)
-    if any(axis.dilation > 1 for axis in axes):
-        return _search(geometry, best, axes).value.cast(dtype_of(input))
+    is_large = math.prod(shape_of(input)) >= _LARGE_INPUT
+    if any(axis.dilation > 1 for axis in axes) or (is_large and _is_one_pass(axes)):
+        return stored(_search(geometry, best, axes).value).cast(dtype_of(input))
     # Overlapping windows share the work of the earlier dimensions.
-    passes = [[axis] for axis in axes] if any(axis.overlaps for axis in axes) else [axes]
+    is_shared = any(axis.overlaps for axis in axes) and not _is_one_pass(axes)
+    passes = [[axis] for axis in axes] if is_shared else [axes]
     floor = lowest(dtype_of(best))
     for group in passes:
         best = reduce_window(
             _pad(best, group),
-            lambda old, new: (new != new).select(new, (new > old).select(new, old)),
+            _larger,
             floor,
             {axis.dim: (axis.taps, axis.stride) for axis in group},
         )
@@ -62,7 +73,7 @@ def values(geometry: PoolGeometry, input: Op) -> Op:
 
 def with_indices(geometry: PoolGeometry, input: Op) -> Op:
     axes = window_axes(geometry)
-    value, offset = _search(geometry, _comparable(input), axes)
+    value, offset = _search(geometry, _comparable(input), axes).stored()
     start = first_inside = full(offset, 0, shape_of(offset))
     for axis, padding, spacing in zip(axes, geometry.padding, geometry.dilation, strict=True):
         step = constant(offset, plane_stride(geometry, axis.dim))
@@ -83,11 +94,11 @@ def with_indices(geometry: PoolGeometry, input: Op) -> Op:
 def adaptive(geometry: PoolGeometry, input: Op) -> Op:
     axes = adaptive_axes(geometry)
     if all(axis.size % axis.windows == 0 for axis in axes):
-        best = _search(geometry, _comparable(input), axes)
+        best = _search(geometry, _comparable(input), axes).stored()
     else:
-        best = _start(geometry, _comparable(input))
-        for axis in reversed(axes):
-            best = _search_uneven(best, axis, plane_stride(geometry, axis.dim))
+        best = _start(geometry, _comparable(input), axes)
+        for axis in axes:
+            best = _search_uneven(best, axis, plane_stride(geometry, axis.dim)).stored()
     indices = best.offset
     for axis in axes:
         starts = along(indices, axis.dim, AdaptiveWindows(axis.size, axis.windows).start)
@@ -105,8 +116,13 @@ def _comparable(op: Op) -> Op:
     return op.cast("u8" if dtype == "pred" else "f32" if dtype.startswith("f8") else dtype)
 
 
-def _wins(new: Op, old: Op) -> Op:
-    return (new > old) | (new != new)
+def _is_one_pass(axes: Sequence[Axis]) -> bool:
+    return math.prod(axis.taps for axis in axes) <= _ONE_PASS_TAPS
+
+
+def _larger(old: Op, new: Op) -> Op:
+    """The CPU device vectorizes one select, and makes branches of two."""
+    return ((new > old) | (new != new)).select(new, old)
 
 
 def _pad(op: Op, axes: Iterable[Axis]) -> Op:
@@ -114,20 +130,26 @@ def _pad(op: Op, axes: Iterable[Axis]) -> Op:
     return pad(op, lowest(dtype_of(op)), edges)
 
 
-def _start(geometry: PoolGeometry, value: Op) -> _Best:
+def _start(geometry: PoolGeometry, value: Op, axes: Sequence[Axis]) -> _Best:
     plane = math.prod(geometry.input_shape[-geometry.spatial_rank :])
-    return _Best(
-        value,
-        full(value, 0, shape_of(value), index_dtype(plane, *geometry.padding, *geometry.dilation)),
-    )
+    reach = sum((a.taps - 1) * a.dilation * plane_stride(geometry, a.dim) for a in axes)
+    dtype = index_dtype(plane, reach, *geometry.padding, *geometry.dilation)
+    return _Best(value, full(value, 0, shape_of(value), dtype))
 
 
-def _choose(candidates: Iterable[_Best]) -> _Best:
-    best, *rest = candidates
-    for new in rest:
-        wins = _wins(new.value, best.value)
-        best = _Best(wins.select(new.value, best.value), wins.select(new.offset, best.offset))
-    return best
+def _choose(candidates: Sequence[_Best]) -> _Best:
+    """The candidates may come in any order: the one with the highest rank wins.
+
+    A maximum ranks below `middle` by its offset, and a NaN above it.
+    """
+    values, like = [value for value, _ in candidates], candidates[0].offset
+    middle = full_like(like, 2 ** (int(dtype_of(like)[1:]) - 2))
+    largest = functools.reduce(xb.Op.max, values)
+    ranks = [where(value == largest, middle - offset, 0) for value, offset in candidates]
+    if not is_integral(dtype_of(largest)):
+        ranks += [where(value != value, middle + offset, 0) for value, offset in candidates]
+    rank = functools.reduce(xb.Op.max, ranks)
+    return _Best(functools.reduce(_larger, values), absolute(rank - middle))
 
 
 def _candidate(best: _Best, read: Callable[..., Op], where: Sequence[object], shift: int) -> _Best:
@@ -154,15 +176,19 @@ def _search(geometry: PoolGeometry, input: Op, axes: Sequence[Axis]) -> _Best:
         if start < stop:
             begin, part = axis.part(start, stop)
             piece = input.slice_in_dim(begin, begin + part.size, axis.dim)
-            parts.append(search(geometry, piece, [part if a is axis else a for a in axes]))
+            best = search(geometry, piece, [part if a is axis else a for a in axes])
+            # A loop that held the borders' searches too, or a 3-D one, would not be vectorized.
+            is_inlined = search is _search and (len(padded) > 1 or len(axes) < 3)
+            parts.append(best if is_inlined else _Best(*(stored(op, 1) for op in best)))
     return _Best(*(xb.Op.concat_in_dim(list(ops), axis.dim) for ops in zip(*parts, strict=True)))
 
 
 def _search_padded(geometry: PoolGeometry, input: Op, axes: Sequence[Axis]) -> _Best:
-    best = _start(geometry, _pad(input, axes))
-    if math.prod(axis.taps for axis in axes) > _ONE_PASS_TAPS:
-        # The innermost dimension goes first, so ties fall as in a row-major scan.
-        for axis in reversed(axes):
+    best = _start(geometry, _pad(input, axes), axes)
+    if not _is_one_pass(axes):
+        # The innermost dimension is the slowest to stride along, so it goes last.
+        for axis in axes:
+            best = best if axis is axes[0] else best.stored()
             best = _search_axis(best, axis, plane_stride(geometry, axis.dim))
         return best
 
@@ -174,8 +200,10 @@ def _search_padded(geometry: PoolGeometry, input: Op, axes: Sequence[Axis]) -> _
     steps = [plane_stride(geometry, axis.dim) for axis in axes]
     window = itertools.product(*(range(0, a.taps * a.dilation, a.dilation) for a in axes))
     return _choose(
-        _candidate(best, read, taps, sum(map(math.prod, zip(taps, steps, strict=True))))
-        for taps in window
+        [
+            _candidate(best, read, taps, sum(map(math.prod, zip(taps, steps, strict=True))))
+            for taps in window
+        ]
     )
 
 
@@ -199,6 +227,7 @@ def _search_axis(best: _Best, axis: Axis, step: int) -> _Best:
         wider_spacing = math.gcd(axis.stride, *itertools.chain(*later))
         reach = (axis.windows - 1) * axis.stride + sum(rest[-1] for rest in later)
         count, stride = reach // wider_spacing + 1, wider_spacing // spacing
+        best = best.stored() if number else best
         best = _choose(
             [
                 _candidate(best, _strided, (axis.dim, at // spacing, count, stride), at * step)
@@ -210,13 +239,24 @@ def _search_axis(best: _Best, axis: Axis, step: int) -> _Best:
 
 
 def _search_uneven(best: _Best, axis: Axis, step: int) -> _Best:
-    """An adaptive window has `axis.taps` elements or one more, so two that long cover it."""
-    sliding = Axis(axis.dim, axis.size, axis.size - axis.taps + 1, axis.taps, stride=1, before=0)
-    best = _search_axis(best, sliding, step)
-    windows, dtype = AdaptiveWindows(axis.size, axis.windows), index_dtype(axis.size)
-    head, tail = (
-        _candidate(best, take, (axis.dim, table(best.value, axis.windows, start, dtype)), 0)
-        for start in (windows.start, lambda window: windows.stop(window) - axis.taps)
-    )
-    extra = along(tail.offset, axis.dim, lambda window: (windows.length(window) - axis.taps) * step)
-    return _choose([head, _Best(tail.value, tail.offset + extra)])
+    """Covers each adaptive window with a few runs of one length, which may overlap."""
+    windows = AdaptiveWindows(axis.size, axis.windows)
+    run = ceil_div(windows.longest, _ONE_PASS_TAPS)
+    if run > 1:
+        sliding = Axis(axis.dim, axis.size, axis.size - run + 1, run, stride=1, before=0)
+        best = _search_axis(best, sliding, step).stored()
+
+    taps, dtype = ceil_div(windows.longest, run), dtype_of(best.offset)
+    grid = full(best.offset, 0, [taps, axis.windows])
+    last = along(grid, 1, lambda window: windows.length(window) - run)
+    insets = (iota(grid, 0, dtype) * constant(grid, run)).min(last)
+    value, offset = (take(op, axis.dim, along(grid, 1, windows.start) + insets) for op in best)
+    shifts = insets * constant(grid, step)
+    offset += shifts.broadcast_in_dim(shape_of(offset), [axis.dim, axis.dim + 1])
+    shape = [size for dim, size in enumerate(shape_of(value)) if dim != axis.dim]
+
+    def read(op: Op, tap: int) -> Op:
+        return op.slice_in_dim(tap, tap + 1, axis.dim).reshape(shape)
+
+    value = stored(value)
+    return _choose([_Best(read(value, tap), read(offset, tap)) for tap in range(taps)])

@@ -11,7 +11,8 @@ import operator
 
 from .._C import PoolGeometry
 from .axes import ceil_div, spatial_dims
-from .hlo import Op, constant, full, iota, pad
+from .barrier import stored
+from .hlo import Op, full, iota, pad
 
 
 def max_pool_backward(geometry: PoolGeometry, grad_output: Op, indices: Op) -> Op:
@@ -27,10 +28,7 @@ def max_pool_backward(geometry: PoolGeometry, grad_output: Op, indices: Op) -> O
         edges[dim] = (-first, tiles[dim] + last - geometry.output_shape[dim], 0)
         shifts.append(range(last - first + 1))
 
-    # XLA would fuse the forward's search in here, and repeat it for every element of a tile.
-    # It does not fuse a division that way, so the indices are divided by 1.
     indices = indices.cast("f32")
-    indices /= (indices >= constant(indices, 0)).cast("f32")
     indices, grad_output = pad(indices, -1, edges), pad(grad_output, 0, edges)
     plane = full(indices, 0, [math.prod(split[dims.start :])])
     positions = iota(plane, 0, "f32").reshape(split[dims.start :]).broadcast(split[: dims.start])
@@ -45,4 +43,4 @@ def max_pool_backward(geometry: PoolGeometry, grad_output: Op, indices: Op) -> O
         (over_tiles(indices, shift) == positions).select(over_tiles(grad_output, shift), zeros)
         for shift in itertools.product(*shifts)
     )
-    return functools.reduce(operator.add, terms).reshape(geometry.input_shape)
+    return stored(functools.reduce(operator.add, terms)).reshape(geometry.input_shape)

@@ -1,5 +1,7 @@
 """Who will compile the graph, for corrections that only some compilers need."""
 
+import torch_xla
+
 from .. import _C
 from .targets import on_accelerator
 
@@ -11,3 +13,8 @@ def is_exporting() -> bool:
 
 def is_for_the_cpu_device() -> bool:
     return not (is_exporting() or on_accelerator())
+
+
+def is_for_one_cpu_device() -> bool:
+    """SPMD would answer a flat index, or a look at one element, with a collective."""
+    return is_for_the_cpu_device() and not torch_xla.runtime.is_spmd()
