@@ -8,6 +8,8 @@ import torchvision
 import transformers
 from models import Step, training_step
 from torch import Tensor, nn
+from torchvision.models._utils import IntermediateLayerGetter
+from torchvision.models.segmentation.deeplabv3 import DeepLabHead, DeepLabV3
 
 
 class UNet(nn.Module):
@@ -73,9 +75,9 @@ def unet_step() -> Step:
 
 
 def deeplab_step() -> Step:
-    model = torchvision.models.segmentation.deeplabv3_mobilenet_v3_large(
-        weights_backbone=None, num_classes=8
-    )
+    """torchvision's DeepLabV3, on the first two stages of a ResNet-18."""
+    backbone = IntermediateLayerGetter(torchvision.models.resnet18(), {"layer2": "out"})
+    model = DeepLabV3(backbone, DeepLabHead(128, 8, atrous_rates=(2, 4, 6)))
     images, labels = torch.randn(2, 3, 128, 128), torch.randint(8, (2, 128, 128))
     return training_step(model, images, labels, lambda y, to: F.cross_entropy(y["out"], to))
 

@@ -80,7 +80,7 @@ CASES: list[tuple[Any, ...]] = [
     ("renorm", lambda x: x.renorm(2, 0, 1), MATRIX),
     ("channel_shuffle", lambda x: F.channel_shuffle(x, 4), FEATURES),
     ("rfft", lambda x: torch.view_as_real(torch.fft.rfft(x)), MATRIX),
-    ("irfft2 of rfft2", lambda x: torch.fft.irfft2(torch.fft.rfft2(x)), [8, 32, 64, 64]),
+    ("irfft2", lambda x: torch.fft.irfft2(torch.view_as_complex(x)), [8, 32, 64, 33, 2]),
     ("polar", lambda x, y: torch.polar(x, y).angle(), MATRIX, MATRIX),
     ("round, decimals", lambda x: x.round(decimals=2), MATRIX),
     ("polygamma", lambda x: x.polygamma(2), MATRIX),

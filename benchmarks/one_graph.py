@@ -16,8 +16,9 @@ from torch_xla_status import disabled
 
 
 def fallbacks() -> str:
+    """Stock counts a read as a fallback too."""
     names = (name.removeprefix("aten::") for name in metrics.executed_fallback_ops())
-    return ", ".join(f"`{name}`" for name in names) or "none"
+    return ", ".join(f"`{name}`" for name in names if name != "_local_scalar_dense") or "none"
 
 
 def as_one_graph(step: Step) -> Step:

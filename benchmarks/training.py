@@ -49,8 +49,9 @@ if __name__ == "__main__":
     compare("SegNet, against stock", segnet_step, plain, disabled)
     # Other shapes, so that neither side finds its graphs compiled.
     for name, batch, block in [
+        ("explain()", 32, explain),
         ("checked()", 16, checked),
         ("checked(nans=True)", 4, lambda: checked(nans=True)),
     ]:
         make = functools.partial(transformer_step, batch, 1024 // batch)
-        compare(f"Transformer, `{name}` against unchecked", make, block, plain)
+        compare(f"Transformer, `{name}` against plain", make, block, plain)

@@ -76,5 +76,12 @@ torch.fft.fft(T(5, 3), dim=0), torch.fft.ifftn(T(2, 3, 2, 5) * 1j), torch.fft.rf
 torch.stft(T(2, 40), 8, window=T(8), return_complex=True)
 """)
 
-ON_EVERY_DEVICE = RESAMPLING + WINDOWS + SEQUENCES + SEARCHING + ALGEBRA + ELEMENTS + COMPLEX
+EMPTY = lines("""
+both(torch.lgamma, T(2, 0)), T(0, 1).hypot(T(3)), both(lambda x: F.unfold(x, 2), T(0, 1, 3, 3))
+torch.linalg.solve_triangular(T(3, 3), T(3, 0), upper=True), T(0, 2).cummin(1)
+""")
+
+ON_EVERY_DEVICE = (
+    RESAMPLING + WINDOWS + SEQUENCES + SEARCHING + ALGEBRA + ELEMENTS + COMPLEX + EMPTY
+)
 ALL = ON_EVERY_DEVICE + FOURIER

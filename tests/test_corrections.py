@@ -200,7 +200,7 @@ def test_one_row_of_pivots_serves_a_batch():
 
 
 def test_polygamma_in_place():
-    assert_matches_cpu("(T(2, 3).abs() + 1)[0].polygamma_(1)", fallbacks=["aten::polygamma"])
+    assert_matches_cpu("(T(2, 3).abs() + 1)[0].polygamma_(1)")
 
 
 def test_a_valid_call_that_stock_refuses_goes_to_the_cpu():

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from torch_xla.core import xla_builder as xb
 
 from .._runtime.devices import is_for_one_cpu_device
-from .hlo import Op, combiner, constant, dtype_of, index_dtype, iota, shape_of, stack, where
+from .hlo import Op, combiner, constant, dtype_of, index_dtype, iota, shape_of, where
 
 
 def _gather(op: Op, dim: int, index: Op) -> Op:
@@ -39,7 +39,8 @@ def take(op: Op, dim: int, index: Op) -> Op:
 
 def _row_coordinates(index: Op) -> Op:
     """With an iota for the row, the SPMD partitioner keeps a sharded batch where it is."""
-    return stack([iota(index, 0, dtype_of(index)), index], len(shape_of(index)))
+    column = index.reshape([*shape_of(index), 1])
+    return xb.Op.concat_in_dim([iota(column, 0, dtype_of(index)), column], len(shape_of(index)))
 
 
 def _joined_rows(op: Op, rank: int) -> Op:

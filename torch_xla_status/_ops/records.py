@@ -81,9 +81,11 @@ class Record:
         for correction in self.corrections:
             if (result := correction(op, *args)) is not None:
                 return result
-        if self.lowering and not has_odd_dtypes and all(map(self._can_be_lowered, args)):
+        if not self.lowering or has_odd_dtypes:
+            return None
+        if all(map(self._can_be_lowered, args)):
             return self.lowering(op, *args)
-        return None
+        return _empty_result(op, args)
 
     def _can_be_lowered(self, arg: Any) -> bool:
         if not isinstance(arg, torch.Tensor):
@@ -121,6 +123,25 @@ class Op:
             *(arg for parameter, arg in pairs if not parameter.kwarg_only),
             **{parameter.name: arg for parameter, arg in pairs if parameter.kwarg_only},
         )
+
+
+def _empty_result(op: Op, args: tuple[Any, ...]) -> Any:
+    """Returns CPU's result for an empty tensor if that is empty too, and so needs no values."""
+    tensors = list(filter(xlac.is_xla_tensor, args))
+    if all(tensor.numel() for tensor in tensors) or op.overload._schema.is_mutable:
+        return None
+
+    def blank(arg: Any) -> Any:
+        is_xla = xlac.is_xla_tensor(arg)
+        return torch.zeros((), dtype=arg.dtype, device="cpu").expand(arg.shape) if is_xla else arg
+
+    try:
+        result = op(*map(blank, args))
+    except (RuntimeError, IndexError, ValueError):  # The fallback raises it, for the real values.
+        return None
+    if any(tensor.numel() for tensor in pytree.tree_leaves(result) if tensor is not None):
+        return None
+    return pytree.tree_map_only(torch.Tensor, lambda t: t.to(tensors[0].device), result)
 
 
 def overwrite(argument: torch.Tensor, value: torch.Tensor) -> torch.Tensor:

@@ -12,7 +12,7 @@ from .._lowerings.resample import Pass, resample
 from .._runtime import xlac
 from .._runtime.devices import is_for_the_cpu_device
 from .lowered import FLOATS, of_floats
-from .precision import in_f32
+from .precision import NARROW, in_f32
 from .records import Op, aten, record
 
 _SAMPLERS = {
@@ -113,6 +113,8 @@ def _sampling(input: Tensor, grid: Tensor, mode: int, padding: int, align_corner
     modes = range(3 if input.dim() == 4 else 2)
     fits = (grid.dim(), len(grid), grid.shape[-1]) == (input.dim(), len(input), input.dim() - 2)
     if not (fits and mode in modes and padding in range(3)):
+        return None
+    if input.dtype in NARROW:  # CPU rounds each step of a position, and so reads other pixels.
         return None
     return grid_sample.Sampling(mode, padding, align_corners)
 
