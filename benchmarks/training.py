@@ -9,7 +9,7 @@ from models import Step, resnet_step, segnet_step, transformer_step
 from timing import Timed, finish, medians, print_header, print_row, timed
 from torch_xla.debug import metrics
 
-from torch_xla_status import checked, disabled
+from torch_xla_status import checked, disabled, explain
 
 Block = Callable[[], contextlib.AbstractContextManager[Any]]
 

@@ -3,6 +3,7 @@
 import random
 
 import pytest
+import stock_fallbacks
 import stock_faults
 import test_modes
 import test_op_errors
@@ -10,7 +11,15 @@ import test_pool_values
 import torch
 import torch.nn.functional as F
 import torch_xla
-from support import assert_fails_like_cpu, assert_same, data, error_of, evaluate, lines
+from support import (
+    assert_fails_like_cpu,
+    assert_matches_cpu,
+    assert_same,
+    data,
+    error_of,
+    evaluate,
+    lines,
+)
 from torch_xla.debug import metrics
 from torch_xla.experimental.stablehlo_custom_call import stablehlo_custom_call
 
@@ -49,6 +58,11 @@ def test_pooling_is_right(seed):
 @pytest.mark.parametrize("expression", stock_faults.ON_EVERY_DEVICE)
 def test_corrections_are_right(expression):
     assert_same(evaluate(expression, "xla"), evaluate(expression, "cpu"), at_least=1e-4)
+
+
+@pytest.mark.parametrize("expression", stock_fallbacks.ON_EVERY_DEVICE)
+def test_lowerings_stay_on_the_device(expression):
+    assert_matches_cpu(expression)
 
 
 @pytest.mark.parametrize(("expression", "message"), test_op_errors.CHECKED + test_op_errors.GUARDED)

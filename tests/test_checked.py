@@ -47,6 +47,12 @@ F.one_hot(V([-1, 1]))
     one_hot(): expected no negative class, got -1
 F.max_unpool3d(T(1, 1, 1, 1), L(1, 1, 1, 1) + 8, 2)
     max_unpool3d(): expected `indices` to be in range [0, 7], got 8
+torch.searchsorted(T(2), 1.0, sorter=V([0, 2]))
+    searchsorted(): expected `sorter` to be in range [0, 1], got 2
+V([1, inf]).histc(2)
+    histc(): expected finite values when `min` equals `max`, got inf
+F.ctc_loss(T(3, 1, 2), V([[1]]), V([4]), V([1]))
+    ctc_loss(): expected `input_lengths` to be in range [0, 3], got 4
 V([4]).fmod(V([0]))
     fmod(): expected a non-zero integer divisor, got 0 (ZeroDivisionError)
 V([4]).div(V([0]), rounding_mode="trunc")

@@ -24,6 +24,7 @@ grad(lambda x: F.layer_norm(x + 100, [300]).tanh(), T(4, 300) / 7)
 grad(lambda x: F.gelu(x @ x).softmax(1), T(30, 30).bfloat16() / 200)
 (T(9).double() / 7).exp().erf(), (T(9).half() / 7).sigmoid(), (T(9) * 1j).cdouble().exp()
 V([nan, inf, 0, 1e-30]) * V([1, 1, inf, 1e-10]), T(0, 2).sum(0), T(4).nonzero(), T().item()
+grad(lambda x: F.ctc_loss(x, V([[1, 1], [2, 0]]), [5, 3], [2, 1]), T(5, 2, 3).log_softmax(2))
 """)
 
 

@@ -1,6 +1,5 @@
 """Valid calls that stock gets wrong."""
 
-import random
 
 import pytest
 import stock_faults
@@ -43,21 +42,6 @@ def test_stock_is_wrong():
         """
     )
     assert output == "[]\n"
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_interpolation_matches_cpu(seed):
-    rng = random.Random(seed)
-    shape = (1, 2, rng.randint(1, 40), rng.randint(2, 40))
-    options = rng.choice(
-        [{"mode": "nearest"}, {"mode": "bilinear", "align_corners": seed % 3 == 0}]
-    )
-    if seed % 2:
-        options["size"] = (rng.randint(1, 90), rng.randint(1, 90))
-    else:
-        options["scale_factor"] = (rng.uniform(1, 3), rng.uniform(0.5, 3))
-    resize = f"lambda x: F.interpolate(x, **{options})"
-    assert_matches_cpu(f"({resize})(T{shape} / 400), grad({resize}, T{shape})[0] / 400")
 
 
 @pytest.mark.parametrize("dtype", [torch.int64, torch.int32, torch.int8, torch.uint8])

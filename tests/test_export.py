@@ -57,6 +57,17 @@ def test_what_stock_gets_wrong_is_ours(function):
     torch.testing.assert_close(export(function, x)(x).cpu(), function(x))
 
 
+def test_an_op_that_falls_back_on_stock_is_exported():
+    def warp(x):
+        grid = F.interpolate(x, 3, mode="bicubic").permute(0, 2, 3, 1) / 99
+        return F.unfold(F.grid_sample(x, grid, align_corners=False), 2)
+
+    x = data(1, 2, 16, 16)
+    program = export(warp, x)
+    torch.testing.assert_close(program(x).cpu(), warp(x), rtol=1e-4, atol=1e-3)
+    torch.testing.assert_close(program(-x).cpu(), warp(-x), rtol=1e-4, atol=1e-3)
+
+
 def test_a_dynamic_batch():
     run_script(
         """

@@ -9,7 +9,8 @@ import stock_fallbacks
 import torch
 import torch.nn.functional as F
 import torch_xla
-from support import assert_matches_cpu, assert_same, lines
+from support import assert_matches_cpu, assert_same, evaluate, lines
+from torch.utils import _pytree as pytree
 from torch_xla.debug import metrics
 
 
@@ -116,6 +117,48 @@ def test_ctc_loss(seed):
         return F.ctc_loss(logits.log_softmax(2), targets, *lengths, *options)
 
     assert_stays_and_matches(loss, torch.randn(steps, batch, 4), targets)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    lines("""
+    both(lambda x: F.interpolate(x, (2 * n, 13), mode="bicubic"), T(n, 2, n, 9).double())
+    both(lambda x: F.grid_sample(x, x.view(2, -1, 2, 2).sin(), "nearest"), T(2, 4, n, n).double())
+    both(lambda x: F.grid_sample(x, x.view(2, -1, 2, 2).sin()), T(2, 4, n, n).double())
+    both(lambda x: F.unfold(x, (2, 9), stride=2), T(n, 2, n, 12) / n**2)
+    both(lambda x: F.ctc_loss(x, L(n, 9) + 1, [n] * n, [9] * n), T(n, n, 4).sin().log_softmax(2))
+    T(n * n, 5).cummin(0), torch.searchsorted(T(n * n).sort().values, T(n, n) * 2)
+    """),
+)
+@pytest.mark.filterwarnings("ignore:Default grid_sample")
+def test_a_large_call_is_right_and_its_graph_is_no_larger(expression):
+    def lines_of_hlo(n):
+        results = pytree.tree_leaves(evaluate(f"(lambda n: ({expression}))({n})", "xla"))
+        return len(torch_xla._XLAC._get_xla_tensors_hlo(results).splitlines())
+
+    large = f"(lambda n: ({expression}))(96)"
+    assert_same(evaluate(large, "xla"), evaluate(large, "cpu"), 2e-3)
+    assert lines_of_hlo(600) < 1.5 * lines_of_hlo(96)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    lines("""
+    F.ctc_loss(T(3, 1, 2), V([[1]]), [4], [1])
+    F.ctc_loss(T(3, 1, 2), V([[1]]), [3], [1], blank=2)
+    F.grid_sample(T(1, 1, 2, 2), T(2, 2, 2, 2), align_corners=True)
+    F.fold(T(1, 4, 5), 3, 2)
+    T(3).unfold(0, 4, 1)
+    torch.searchsorted(T(2, 3), T(3, 3))
+    torch.linalg.solve_triangular(T(2, 2), T(3, 1), upper=True)
+    F.glu(T(3))
+    """),
+)
+def test_a_bad_call_is_refused_at_once_with_cpus_type(expression):
+    with pytest.raises(Exception) as on_cpu:
+        evaluate(expression, "cpu")
+    with pytest.raises(on_cpu.type):
+        evaluate(expression, "xla")
 
 
 def spread_of_values(dtype):

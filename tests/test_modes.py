@@ -110,12 +110,14 @@ def test_spmd_keeps_a_sharded_batch_where_it_is(tmp_path):
 def test_without_functionalization():
     run_script(
         """
-        import test_modes, test_pool_errors, test_pool_values
+        import stock_fallbacks, test_modes, test_pool_errors, test_pool_values
         from support import assert_fails_like_cpu, assert_matches_cpu
         test_modes.check()
         for case in test_pool_errors.CASES:
             assert_fails_like_cpu(*case.values)
         for expression in test_pool_values.KNOWN_FAULTS:
+            assert_matches_cpu(expression)
+        for expression in stock_fallbacks.RESAMPLING + stock_fallbacks.SEQUENCES:
             assert_matches_cpu(expression)
         """,
         XLA_DISABLE_FUNCTIONALIZATION="1",

@@ -121,6 +121,20 @@ def test_a_large_input_whose_borders_are_searched_apart(window):
     )
 
 
+@pytest.mark.parametrize(
+    "pool",
+    lines("""
+    F.max_pool3d(x.view(2, 16, 256, -1), 3, 2, 1, return_indices=True)
+    F.max_pool2d(x, 9, 2, return_indices=True)
+    F.adaptive_max_pool2d(x, (7, 90), return_indices=True)
+    """),
+)
+def test_ties_and_nan_in_a_large_input(pool):
+    x = (torch.randint(40, (2, 1024, 1040)) - 1).float().log().floor()
+    x[:, 9::2] = x[:, 9::2].nan_to_num(0, neginf=-math.inf)
+    assert_same(*(eval(pool, {"F": F, "x": t}) for t in (x.to("xla"), x)))
+
+
 def test_the_graph_stays_small_for_a_huge_kernel():
     outputs = F.max_pool2d(data(1, 600, 600).to("xla"), 501, 1, 250, return_indices=True)
     assert len(torch_xla._XLAC._get_xla_tensors_hlo(list(outputs)).splitlines()) < 1600

@@ -61,6 +61,16 @@ TRIALS: dict[str, Trial] = {
         F.interpolate(x, scale_factor=1.7, mode="bilinear"),
         F.interpolate(x, scale_factor=0.6),
     ),
+    "resampling": lambda x: (
+        F.interpolate(x, 4, mode="bicubic", antialias=True),
+        F.grid_sample(x, x[..., :2] / 2, align_corners=False),
+        F.fold(F.unfold(x, 3), 9, 3),
+    ),
+    "sequences": lambda x: (
+        F.ctc_loss(x[0].log_softmax(2), torch.ones(9, 2, device=x.device).long(), [4] * 9, [2] * 9),
+        x.cummin(2).values,
+        torch.searchsorted(x.detach().sort().values, x.detach() * 2),
+    ),
     "activations": lambda x: [
         f(x * 3)
         for f in (F.elu, F.selu, F.celu, F.relu6, F.hardswish, F.hardsigmoid, F.logsigmoid, F.gelu)
