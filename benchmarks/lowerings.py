@@ -81,7 +81,6 @@ CASES: list[tuple[Any, ...]] = [
     ("channel_shuffle", lambda x: F.channel_shuffle(x, 4), FEATURES),
     ("rfft", lambda x: torch.view_as_real(torch.fft.rfft(x)), MATRIX),
     ("irfft2", lambda x: torch.fft.irfft2(torch.view_as_complex(x)), [8, 32, 64, 33, 2]),
-    ("polar", lambda x, y: torch.polar(x, y).angle(), MATRIX, MATRIX),
     ("round, decimals", lambda x: x.round(decimals=2), MATRIX),
     ("polygamma", lambda x: x.polygamma(2), MATRIX),
     *map(each_element, [torch.nansum, torch.logit, torch.exp2, torch.sinc, torch.lgamma, torch.i0]),

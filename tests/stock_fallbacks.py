@@ -59,14 +59,14 @@ both(F.glu, T(3, 4)), both(lambda x: F.huber_loss(x, T(2, 3) / 3, delta=0.3), T(
 both(lambda x: x.logit(0.1), V([0.05, 0.5, 0.7])), both(torch.nansum, V([1, nan, 2]))
 V([[1, nan], [nan, nan]]).nansum(1, True), F.channel_shuffle(T(1, 6, 2), 3)
 T(9).div(7).round(decimals=2), T(9).mul(77).round(decimals=-1), V([0.0, -0.0, -2]).signbit()
-V([0.0, -1, 2]).heaviside(V([0.5])), V([inf, -inf]).isposinf(), V([-1, 0, nan]).angle()
+V([0.0, -1, 2]).heaviside(V([0.5])), V([inf, -inf]).isposinf()
 torch.special.entr(V([-1, 0, 0.3])), torch.special.xlog1py(V([0.0, 2]), V([-1.0, 3]))
 both(torch.lgamma, T(9) + 0.1), L(2).exp2(), V([1.0]).copysign(-0.0), V([1, 2]).fmax(V(1.5))
 F.rrelu(T(5), 0.2, 0.2, True, inplace=True)
 """)
 
 COMPLEX = lines("""
-torch.complex(T(2, 1), T(3)), torch.polar(T(3), T(3)), V([1j, -2]).angle(), V([1j]).conj_physical()
+torch.complex(T(2, 1), T(3)), V([1j]).conj_physical()
 """)
 
 FOURIER = lines("""

@@ -1,6 +1,5 @@
 """Valid calls that stock gets wrong."""
 
-
 import pytest
 import stock_faults
 import torch

@@ -1,6 +1,5 @@
 """Elementary and special functions that stock sends to the CPU."""
 
-import math
 from typing import Any
 
 import torch
@@ -44,28 +43,11 @@ def signbit(op: Op, input: Tensor) -> Any:
     return elementwise(special.copysign, input.dtype, 1, input) < 0
 
 
-def angle(op: Op, input: Tensor) -> Any:
-    """An arctangent."""
-    if input.is_complex():
-        real, imaginary = torch.view_as_real_copy(input).unbind(-1)
-        return imaginary.atan2(real)
-    if input.dtype not in FLOATS:
-        return None
-    return input.masked_fill(input >= 0, 0).masked_fill(input < 0, math.pi)
-
-
 def complex_(op: Op, real: Tensor, imaginary: Tensor) -> Any:
     """A view of the stacked parts."""
     if not are_alike(real, imaginary, among=(torch.float32, torch.float64)):
         return None
     return torch.view_as_complex_copy(torch.stack(torch.broadcast_tensors(real, imaginary), -1))
-
-
-def polar(op: Op, length: Tensor, angle: Tensor) -> Any:
-    """A view of the stacked parts."""
-    if not are_alike(length, angle, among=(torch.float32, torch.float64)):
-        return None
-    return complex_(op, length * angle.cos(), length * angle.sin())
 
 
 def conjugate(op: Op, input: Tensor) -> Any:
@@ -96,9 +78,7 @@ record(aten.special_i1.default, lowering=formula(special.bessel_i, order=1, is_s
 record(aten.special_i1e.default, lowering=formula(special.bessel_i, order=1, is_scaled=True))
 record(aten.round.decimals, lowering=round_decimals)
 record(aten.signbit.default, lowering=signbit)
-record(aten.angle.default, lowering=angle)
 record(aten.complex.default, lowering=complex_)
-record(aten.polar.default, lowering=polar)
 record(aten._conj_physical.default, lowering=conjugate)
 record(
     aten.heaviside.default,
