@@ -251,12 +251,14 @@ def _search_uneven(best: _Best, axis: Axis, step: int) -> _Best:
     last = along(grid, 1, lambda window: windows.length(window) - run)
     insets = (iota(grid, 0, dtype) * constant(grid, run)).min(last)
     value, offset = (take(op, axis.dim, along(grid, 1, windows.start) + insets) for op in best)
-    shifts = insets * constant(grid, step)
-    offset += shifts.broadcast_in_dim(shape_of(offset), [axis.dim, axis.dim + 1])
+    value, shifts = stored(value), insets * constant(grid, step)
     shape = [size for dim, size in enumerate(shape_of(value)) if dim != axis.dim]
 
-    def read(op: Op, tap: int) -> Op:
-        return op.slice_in_dim(tap, tap + 1, axis.dim).reshape(shape)
+    def candidate(tap: int) -> _Best:
+        found = _Best(
+            *(op.slice_in_dim(tap, tap + 1, axis.dim).reshape(shape) for op in (value, offset))
+        )
+        shift = shifts.slice_in_dim(tap, tap + 1, 0).reshape([axis.windows])
+        return _Best(found.value, found.offset + shift.broadcast_in_dim(shape, [axis.dim]))
 
-    value = stored(value)
-    return _choose([_Best(read(value, tap), read(offset, tap)) for tap in range(taps)])
+    return _choose(list(map(candidate, range(taps))))
