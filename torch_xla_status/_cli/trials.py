@@ -22,6 +22,12 @@ def _integers(x: Tensor) -> Tensor:
     return (x.detach() * 1000).int().long() * 2**18 + 1
 
 
+def _ctc_loss(log_probs: Tensor) -> Tensor:
+    steps, batch, _ = log_probs.shape
+    targets = torch.ones(batch, 2, dtype=torch.int64, device=log_probs.device)
+    return F.ctc_loss(log_probs, targets, torch.full([batch], steps), torch.full([batch], 2))
+
+
 def _unpool(x: Tensor, rank: int) -> Tensor:
     pooled = getattr(F, f"max_pool{rank}d")(x, 2, return_indices=True)
     return getattr(F, f"max_unpool{rank}d")(*pooled, 2)
@@ -67,7 +73,7 @@ TRIALS: dict[str, Trial] = {
         F.fold(F.unfold(x, 3), 9, 3),
     ),
     "sequences": lambda x: (
-        F.ctc_loss(x[0].log_softmax(2), torch.ones(9, 2, device=x.device).long(), [4] * 9, [2] * 9),
+        _ctc_loss(x[0].log_softmax(2)),
         x.cummin(2).values,
         torch.searchsorted(x.detach().sort().values, x.detach() * 2),
     ),
