@@ -30,7 +30,7 @@ lint: $(VENV)/.installed
 
 bench: $(VENV)/.built
 	$(VENV)/bin/pip install -q -e ".[bench]"
-	for script in overhead pooling scaling training debugging ffi_kernel; do $(VENV)/bin/python benchmarks/$$script.py || exit; done
+	for script in overhead pooling scaling training one_graph lowerings debugging ffi_kernel; do $(VENV)/bin/python benchmarks/$$script.py || exit; done
 
 # torch goes in first, so that the build finds it and fetches no second copy.
 $(VENV)/.installed: pyproject.toml
