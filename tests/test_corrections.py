@@ -1,5 +1,7 @@
 """Valid calls that stock gets wrong."""
 
+import os
+
 import pytest
 import stock_faults
 import torch
@@ -9,6 +11,7 @@ from support import assert_matches_cpu, assert_same, data, error_of, evaluate, l
 from torch_xla.debug import metrics
 
 import torch_xla_status
+from torch_xla_status._runtime import flags
 
 RIGHT_ON_STOCK = lines("""
 L(2, 3).amax(1) + T(2, 3).mean() + T(2, 3).norm(2, 1) + T(4).bfloat16().sum()
@@ -147,9 +150,21 @@ def test_a_correction_is_one_graph_in_eager_mode(eager):
 
 
 @pytest.mark.parametrize(
-    ("flags", "output"), [("", "True\n"), ("--xla_cpu_use_xnnpack=true", "False\n")]
+    ("before", "after"),
+    [
+        ("", "--xla_cpu_use_xnnpack=false"),
+        ("--other", "--other --xla_cpu_use_xnnpack=false"),
+        ("--xla_cpu_use_xnnpack=true", "--xla_cpu_use_xnnpack=true"),
+    ],
 )
-def test_a_matmul_sees_weights_that_were_updated_in_place(flags, output):
+def test_xnnpack_is_off_unless_the_user_chose(before, after, monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", before)
+    flags.avoid_stale_weights()
+    assert os.environ["XLA_FLAGS"] == after
+
+
+def test_a_matmul_sees_weights_that_were_updated_in_place():
+    """XLA hands this product to XNNPACK, and so gets it wrong, on some processors only."""
     script = """
         import torch, torch_xla, torch_xla_status
         x, weights = torch.ones(64, 768).to("xla"), torch.zeros(768, 768).to("xla")
@@ -161,7 +176,7 @@ def test_a_matmul_sees_weights_that_were_updated_in_place(flags, output):
             torch_xla.sync()
         print([each[0, 0].item() for each in results] == [0, 768, 1536, 2304])
         """
-    assert run_script(script, XLA_FLAGS=flags) == output
+    assert run_script(script, XLA_FLAGS="") == "True\n"
 
 
 def test_empty_tensors_can_be_resized_and_strided():
