@@ -161,6 +161,14 @@ def test_a_bad_call_is_refused_at_once_with_cpus_type(expression):
         evaluate(expression, "xla")
 
 
+def test_multinomial_has_cpus_limit():
+    with pytest.raises(RuntimeError) as caught:
+        torch.ones(2**24 + 1, device="xla").multinomial(2)
+    assert str(caught.value) == (
+        "multinomial(): number of categories cannot exceed 2^24. Got `input` f32[16777217]."
+    )
+
+
 def spread_of_values(dtype):
     sizes = torch.cat([torch.logspace(-20, 20, 81), torch.linspace(0.01, 30, 997)])
     special = torch.tensor([0, 1, 2, 3, 8, 10, 0.5, math.inf, math.nan])

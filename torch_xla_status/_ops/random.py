@@ -15,6 +15,8 @@ from .precision import NARROW
 from .records import Op, aten, overwrite, record
 from .values import Check, Checks, is_zero, not_between, probability
 
+_MOST_CATEGORIES = 2**24  # CPU refuses more.
+
 
 def broadcast_mean(op: Op, mean: Tensor, std: Tensor, generator: Any) -> Any:
     """Broadcasts `mean` against `std`."""
@@ -93,7 +95,7 @@ def without_replacement(
     """The largest of the weights, each divided by an exponential draw."""
     if replacement or generator is not None or not 1 < count <= weights.shape[-1]:
         return None
-    if weights.numel() >= 2**31:
+    if weights.numel() >= 2**31 or weights.shape[-1] > _MOST_CATEGORIES:
         return None
     seeds = torch.randint(2**31 - 1, [2], dtype=torch.int32, device=weights.device)
     return lower(sampling.race, [weights, seeds], [torch.float32])[0].topk(count).indices
