@@ -9,7 +9,7 @@ import stock_fallbacks
 import torch
 import torch.nn.functional as F
 import torch_xla
-from support import assert_matches_cpu, assert_same, evaluate, lines
+from support import assert_fails_like_cpu, assert_matches_cpu, assert_same, evaluate, lines
 from torch.utils import _pytree as pytree
 from torch_xla.debug import metrics
 
@@ -162,10 +162,9 @@ def test_a_bad_call_is_refused_at_once_with_cpus_type(expression):
 
 
 def test_multinomial_has_cpus_limit():
-    with pytest.raises(RuntimeError) as caught:
-        torch.ones(2**24 + 1, device="xla").multinomial(2)
-    assert str(caught.value) == (
-        "multinomial(): number of categories cannot exceed 2^24. Got `input` f32[16777217]."
+    assert_fails_like_cpu(
+        "torch.ones(2**24 + 1, device=device).multinomial(2)",
+        "multinomial(): number of categories cannot exceed 2^24. Got `input` f32[16777217].",
     )
 
 
