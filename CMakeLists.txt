@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.20)
 project(torch_xla_status LANGUAGES CXX)
 
 option(TXS_WERROR "Treat warnings as errors" OFF)
@@ -26,17 +26,29 @@ endif()
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 
-# Ops register themselves, so their objects must be linked in directly, not through an archive.
-file(GLOB sources CONFIGURE_DEPENDS
-     csrc/checks/*.cpp csrc/tensor_methods/*.cpp csrc/guard/*.cpp csrc/dispatch/*.cpp
-     csrc/python/*.cpp)
-Python_add_library(_C MODULE WITH_SOABI ${sources})
-
 # find_package(Torch) needs a CUDA toolkit with PyPI's wheel. pybind11 comes from torch's own
 # headers: another version would have other internals and reject torch's types.
-target_include_directories(_C SYSTEM PRIVATE "${TORCH_ROOT}/include")
+include_directories(SYSTEM "${TORCH_ROOT}/include")
+
+# Ops register themselves, so their objects must be linked in directly, not through an archive.
+# They include nothing of Python, so one build of them serves the wheel of every version.
+file(GLOB core_sources CONFIGURE_DEPENDS
+     csrc/checks/*.cpp csrc/tensor_methods/*.cpp csrc/guard/*.cpp csrc/dispatch/*.cpp)
+add_library(core OBJECT ${core_sources})
+# torch's headers cost more than our code, so files are compiled in batches: large enough for a quick
+# build, and small enough for a quick rebuild. Each file's `kFunctions` gets a name of its own.
+set_target_properties(core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8
+                                      UNITY_BUILD_UNIQUE_ID kFunctions)
+target_precompile_headers(core PRIVATE <ATen/core/dispatch/Dispatcher.h> <torch/library.h>)
+
+file(GLOB python_sources CONFIGURE_DEPENDS csrc/python/*.cpp)
+Python_add_library(_C MODULE WITH_SOABI ${python_sources})
+target_precompile_headers(_C PRIVATE <torch/csrc/utils/pybind.h> <ATen/core/dispatch/Dispatcher.h>)
+set_target_properties(_C PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 3)
+set_source_files_properties(csrc/python/callbacks.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Most of this code is pybind11's, which is slow to optimize.
+target_compile_options(_C PRIVATE -O1)
 target_link_directories(_C PRIVATE "${TORCH_ROOT}/lib")
-target_link_libraries(_C PRIVATE status c10 torch_cpu torch_python)
-target_precompile_headers(_C PRIVATE <ATen/core/Tensor.h> <ATen/core/function_schema.h>)
+target_link_libraries(_C PRIVATE status core c10 torch_cpu torch_python)
 # torch is imported first and has loaded its libraries by then.
 set_target_properties(_C PROPERTIES SKIP_BUILD_RPATH ON)

@@ -11,6 +11,8 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 TORCH_SERIES = "2.9"
+# Not pip's temporary folder, so that the next build compiles only what has changed.
+BUILD = Path("build", "cmake")
 
 
 def find_torch() -> Path | None:
@@ -18,6 +20,8 @@ def find_torch() -> Path | None:
 
     Listing torch as a build requirement would unpack a second copy of several gigabytes.
     """
+    if given := os.environ.get("TORCH_ROOT"):
+        return Path(given).resolve()
     outside = [sysconfig.get_path("platlib"), site.getusersitepackages(), *site.getsitepackages()]
     for folder in [*sys.path, *outside]:
         if any(Path(folder).glob(f"torch-{TORCH_SERIES}.*-info")):
@@ -39,9 +43,10 @@ class CMakeBuild(build_ext):
             "TXS_WERROR": os.environ.get("TXS_WERROR", "OFF"),
         }
         defines = [f"-D{name}={value}" for name, value in options.items()]
-        # pip's build tools move between runs, so a cached configuration would be stale.
-        subprocess.check_call(["cmake", "--fresh", "-GNinja", "-B", self.build_temp, *defines])
-        subprocess.check_call(["cmake", "--build", self.build_temp])
+        # pip's build tools move between runs, and `cmake --fresh` would delete the objects too.
+        (BUILD / "CMakeCache.txt").unlink(missing_ok=True)
+        subprocess.check_call(["cmake", "-GNinja", "-B", BUILD, *defines])
+        subprocess.check_call(["cmake", "--build", BUILD])
 
 
 setup(
