@@ -119,8 +119,8 @@ def test_a_target_can_be_registered_after_its_call_failed(library):
 
 def test_a_handler_built_with_newer_headers(library):
     assert str(error_of(ffi.register, "newer", library, "from_the_future")) == (
-        "ffi.register(): could not register `newer`: expected a handler built for FFI 0.2, got one "
-        "for 0.99. Compile it with the headers in ffi.include_dir()."
+        "ffi.register(): could not register `newer`: expected a handler built for FFI 0.1 to 0.6, "
+        "got one for 0.99. Compile it with the headers of jaxlib 0.6.2 to 0.12.2."
     )
     ffi.register("newer", library, "scale")
     assert_same(ffi.call("newer", data(2))(data(2).to("xla"), by=2.0), 2 * data(2))

@@ -110,12 +110,20 @@ def lines(text):
     return textwrap.dedent(text).strip().splitlines()
 
 
-def python(*args, **env):
+def fake_distribution(folder, name, version):
+    info = folder / f"{name}-{version}.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
+
+
+def python(*args, cwd=None, **env):
     """Runs a fresh interpreter that can import this module."""
     path = os.pathsep.join([os.path.dirname(__file__), *filter(None, [env.pop("path", "")])])
     environment = {**os.environ, "PYTHONPATH": path, **env}
     command = [sys.executable, *map(str, args)]
-    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
+    return subprocess.run(
+        command, env=environment, cwd=cwd, capture_output=True, text=True, timeout=600
+    )
 
 
 def run_script(code, **env):

@@ -5,12 +5,16 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import data, error_of, python, run_script
+from support import data, error_of, fake_distribution, python, run_script
 
 from torch_xla_status import ffi
 
 ROOT = Path(__file__).parents[1]
-INSTALL = 'In a checkout of torch_xla_status, run: pip install ".[ffi]"'
+INSTALL = "Run: pip install xla-cpu-pjrt==0.0.1 jaxlib"
+CHOOSE_THE_PLUGIN = """
+import support, torch_xla_status
+print(support.error_of(torch_xla_status.ffi.use_cpu_plugin))
+"""
 
 
 def test_on_the_ffi_device():
@@ -46,26 +50,30 @@ def test_registering_without_the_plugin():
     )
 
 
-def test_a_missing_or_unknown_package(tmp_path, monkeypatch):
-    (tmp_path / "jaxlib-9.dist-info").mkdir()
-    (tmp_path / "jaxlib-9.dist-info/METADATA").write_text("Name: jaxlib\nVersion: 9\n")
+def test_a_missing_package(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("sys.path", [str(tmp_path)])
-        unknown = error_of(ffi.include_dir)
         patch.setattr("sys.path", [])
-        missing = error_of(ffi.include_dir)
-    assert str(unknown) == f"ffi.include_dir(): expected jaxlib 0.7.1, got 9. {INSTALL}"
-    assert str(missing) == (
-        f"ffi.include_dir(): expected the package jaxlib to be installed. {INSTALL}"
+        error = error_of(ffi.include_dir)
+    assert (
+        str(error) == f"ffi.include_dir(): expected the package jaxlib to be installed. {INSTALL}"
+    )
+
+
+def test_any_jaxlib_serves(tmp_path, monkeypatch):
+    fake_distribution(tmp_path, "jaxlib", "9")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert ffi.include_dir() == str(tmp_path / "jaxlib/include")
+
+
+def test_another_plugin(tmp_path):
+    fake_distribution(tmp_path, "xla_cpu_pjrt", "9")
+    assert run_script(CHOOSE_THE_PLUGIN, path=str(tmp_path)) == (
+        f"ffi.use_cpu_plugin(): expected xla-cpu-pjrt 0.0.1, got 9. {INSTALL}\n"
     )
 
 
 def test_a_missing_compiler(tmp_path):
-    output = run_script(
-        "import support, torch_xla_status as t; print(support.error_of(t.ffi.use_cpu_plugin))",
-        CXX="no-such-compiler",
-        XDG_CACHE_HOME=str(tmp_path),
-    )
+    output = run_script(CHOOSE_THE_PLUGIN, CXX="no-such-compiler", XDG_CACHE_HOME=str(tmp_path))
     assert output == (
         f"ffi.use_cpu_plugin(): could not build the plugin's adapter in {tmp_path}/"
         "torch_xla_status with `no-such-compiler`. Set CXX to a C++17 compiler, and XDG_CACHE_HOME "

@@ -19,8 +19,9 @@ from .._runtime.targets import FFI_DEVICE
 
 API_VERSION = 4  # Of a custom call to a typed FFI handler.
 
-_PINNED = {"xla-cpu-pjrt": "0.0.1", "jaxlib": "0.7.1"}
-_INSTALL = 'In a checkout of torch_xla_status, run: pip install ".[ffi]"'
+_PLUGIN, _PLUGIN_VERSION = "xla-cpu-pjrt", "0.0.1"
+# Only jaxlib's headers are used, so the user's own version serves.
+_INSTALL = f"Run: pip install {_PLUGIN}=={_PLUGIN_VERSION} jaxlib"
 
 _adapter: ctypes.CDLL | None = None
 _handlers: dict[str, int] = {}
@@ -45,14 +46,19 @@ def _locate(op: str, package: str, path: str) -> Path:
     except importlib.metadata.PackageNotFoundError:
         detail = f"expected the package {package} to be installed. {_INSTALL}"
         raise python_error(op, detail, StatusCode.FAILED_PRECONDITION) from None
-    if distribution.version != _PINNED[package]:
-        detail = f"expected {package} {_PINNED[package]}, got {distribution.version}. {_INSTALL}"
+    if package == _PLUGIN and distribution.version != _PLUGIN_VERSION:
+        detail = f"expected {package} {_PLUGIN_VERSION}, got {distribution.version}. {_INSTALL}"
         raise python_error(op, detail, StatusCode.FAILED_PRECONDITION)
     return Path(str(distribution.locate_file(path)))
 
 
 def include_dir() -> str:
-    """Returns the folder to pass as `-I` when compiling a handler: it has xla/ffi/api/ffi.h."""
+    """Returns the folder to pass as `-I` when compiling a handler: it has xla/ffi/api/ffi.h.
+
+    Example:
+        flags = ["-std=c++17", "-shared", "-fPIC", "-isystem", ffi.include_dir()]
+        subprocess.run(["c++", *flags, "rms_norm.cc", "-o", "rms_norm.so"], check=True)
+    """
     return str(_locate("ffi.include_dir", "jaxlib", "jaxlib/include"))
 
 
@@ -60,6 +66,10 @@ def use_cpu_plugin() -> None:
     """Makes `xla` a CPU device that can run FFI handlers. Call it before any use of the device.
 
     The first call on a machine compiles a small adapter with $CXX, or `c++`.
+
+    Example:
+        ffi.use_cpu_plugin()
+        x = torch.randn(8, 64).to("xla")
     """
     global _adapter
     op = "ffi.use_cpu_plugin"
@@ -71,7 +81,7 @@ def use_cpu_plugin() -> None:
             f"{xlac.hardware()}. Move the call above the first use of the xla device."
         )
         raise python_error(op, detail, StatusCode.FAILED_PRECONDITION)
-    folder = _locate(op, "xla-cpu-pjrt", "xla_plugins/xla_cpu_pjrt")
+    folder = _locate(op, _PLUGIN, "xla_plugins/xla_cpu_pjrt")
     path = _build_adapter(op, [folder / "include", _locate(op, "jaxlib", "jaxlib/include")])
     adapter = ctypes.CDLL(str(path))
     for function in (adapter.LoadPlugin, adapter.RegisterHandler, adapter.TakeKernelError):
@@ -93,7 +103,8 @@ def is_loaded() -> bool:
 def _build_adapter(op: str, include_dirs: list[Path]) -> Path:
     """Compiles at first use, because an extra's headers are not there when the wheel is built."""
     source = Path(__file__).with_name("adapter.cpp")
-    digest = hashlib.sha256(source.read_bytes() + repr(_PINNED).encode()).hexdigest()[:16]
+    versions = f"{_PLUGIN_VERSION} {importlib.metadata.version('jaxlib')}"
+    digest = hashlib.sha256(source.read_bytes() + versions.encode()).hexdigest()[:16]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "torch_xla_status")
     library = cache / f"adapter-{digest}.so"
     if library.exists():

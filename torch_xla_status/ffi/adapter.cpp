@@ -18,6 +18,8 @@ namespace {
 
 constexpr int kPluginMinorVersion = 81;
 constexpr size_t kMostHandlers = 1024;
+// The plugin speaks FFI 0.2. These versions' headers call a handler's execute stage the same way.
+constexpr std::pair<int, int> kOldestFfi{0, 1}, kNewestFfi{0, 6};
 
 // The plugin ships no header for its FFI extension. This is its layout in the pinned version.
 struct RegisterHandlerArgs {
@@ -99,7 +101,8 @@ XLA_FFI_Error* CreateErrorNotingCode(XLA_FFI_Error_Create_Args* args) {
 
 const XLA_FFI_Api* NotingApi(const XLA_FFI_Api* api) {
   static const XLA_FFI_Api noting = [&] {
-    XLA_FFI_Api copy = *api;
+    XLA_FFI_Api copy{};  // Newer headers list more functions than the plugin has.
+    std::memcpy(&copy, api, std::min(api->struct_size, sizeof(copy)));
     create_error = std::exchange(copy.XLA_FFI_Error_Create, CreateErrorNotingCode);
     return copy;
   }();
@@ -151,24 +154,42 @@ void FillWithNan(const XLA_FFI_Buffer& buffer) {
 thread_local std::string version_problem;
 
 XLA_FFI_Error* AskMetadata(const Handler& handler, XLA_FFI_CallFrame* frame) {
-  const auto numbers = [](const XLA_FFI_Api_Version& version) {
-    return std::pair(version.major_version, version.minor_version);
-  };
+  if (frame->extension_start->type != XLA_FFI_Extension_Metadata) return handler.function(frame);
+  auto* const extension = reinterpret_cast<XLA_FFI_Metadata_Extension*>(frame->extension_start);
+
+  // Newer headers write more fields than the plugin has room for.
+  std::array<XLA_FFI_Metadata, 2> answer{};
+  answer[0].struct_size = extension->metadata->struct_size;
+  XLA_FFI_Metadata* const asked = std::exchange(extension->metadata, answer.data());
+  XLA_FFI_Error* const error = handler.function(frame);
+  extension->metadata = asked;
+  asked->traits = answer[0].traits;
+  asked->api_version = answer[0].api_version;
+
+  const std::pair built(asked->api_version.major_version, asked->api_version.minor_version);
+  if (error == nullptr && kOldestFfi <= built && built <= kNewestFfi) {
+    asked->api_version = frame->api->api_version;
+    return nullptr;
+  }
   const auto shown = [](std::pair<int, int> version) {
     return std::to_string(version.first) + "." + std::to_string(version.second);
   };
-  XLA_FFI_Error* const error = handler.function(frame);
-  if (frame->extension_start->type != XLA_FFI_Extension_Metadata) return error;
-  const auto* extension = reinterpret_cast<XLA_FFI_Metadata_Extension*>(frame->extension_start);
-  const auto built = numbers(extension->metadata->api_version);
-  const auto newest = numbers(frame->api->api_version);
-  if (error != nullptr || built > newest ||
-      built < std::pair(XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR)) {
-    version_problem = "expected a handler built for FFI " + shown(newest) + ", got " +
-                      (error != nullptr ? "one that rejects it" : "one for " + shown(built)) +
-                      ". Compile it with the headers in ffi.include_dir()";
-  }
+  version_problem = "expected a handler built for FFI " + shown(kOldestFfi) + " to " +
+                    shown(kNewestFfi) + ", got " +
+                    (error != nullptr ? "one that rejects the plugin" : "one for " + shown(built)) +
+                    ". Compile it with the headers of jaxlib 0.6.2 to 0.12.2";
   return error;
+}
+
+const char* MessageOf(const XLA_FFI_Api* api, XLA_FFI_Error* error) {
+#if XLA_FFI_API_MINOR < 4  // Then the function was renamed.
+  XLA_FFI_Error_GetMessage_Args args{sizeof(args), nullptr, error, nullptr};
+  api->XLA_FFI_Error_GetMessage(&args);
+#else
+  XLA_FFI_Error_GetDetails_Args args{sizeof(args), nullptr, error, nullptr, {}};
+  api->XLA_FFI_Error_GetDetails(&args);
+#endif
+  return args.message;
 }
 
 [[gnu::noinline]] XLA_FFI_Error* Run(const Handler& handler, XLA_FFI_CallFrame* frame) {
@@ -181,9 +202,7 @@ XLA_FFI_Error* AskMetadata(const Handler& handler, XLA_FFI_CallFrame* frame) {
     XLA_FFI_Error* const error = handler.function(frame);
     frame->api = api;
     if (error == nullptr) return nullptr;
-    XLA_FFI_Error_GetMessage_Args message{sizeof(message), nullptr, error, nullptr};
-    api->XLA_FFI_Error_GetMessage(&message);
-    failure.text = message.message;
+    failure.text = MessageOf(api, error);
     if (0 < last_code && last_code <= XLA_FFI_Error_Code_UNAUTHENTICATED) failure.code = last_code;
     XLA_FFI_Error_Destroy_Args destroy{sizeof(destroy), nullptr, error};
     api->XLA_FFI_Error_Destroy(&destroy);
