@@ -1,14 +1,19 @@
+import importlib.metadata
+import shutil
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 import torch.nn.functional as F
-from support import data, python, run_script
+from support import data, fake_distribution, python, run_script
 
 import torch_xla_status
 from torch_xla_status._runtime import compat
 
-INSTALL = 'Run: pip install "torch==2.9.*" torch_xla==2.9.0'
+PACKAGE = Path(torch_xla_status.__file__).parent
+INSTALL = 'Run: pip install "torch==2.9.*" "torchvision==0.24.*" "torch_xla==2.9.0"'
 
 
 def test_the_import_is_silent_and_starts_nothing():
@@ -56,6 +61,20 @@ def test_an_unsupported_version(monkeypatch):
     )
 
 
+def test_an_older_torch_xla_on_a_tpu_host(tmp_path, monkeypatch):
+    for name, version in {"torch_xla": "2.8.1", "libtpu": "0.0.17", "torchaudio": "2.8.0"}.items():
+        fake_distribution(tmp_path, name, version)
+    (tmp_path / "torch_xla.py").write_text("raise ImportError('undefined symbol')")
+    with monkeypatch.context() as patch, pytest.raises(ImportError) as caught:
+        patch.setattr("sys.path", [str(tmp_path)])
+        patch.delitem(sys.modules, "torch_xla")
+        compat.import_supported_wheels()
+    assert str(caught.value) == (
+        "torch_xla_status needs torch_xla 2.9.0, found 2.8.1. "
+        'Run: pip install "torch==2.9.*" "torchaudio==2.9.*" "torch_xla[tpu]==2.9.0"'
+    )
+
+
 @pytest.mark.parametrize(
     ("reason", "advice"),
     [
@@ -73,3 +92,37 @@ def test_a_wheel_that_does_not_load(reason, advice, tmp_path, monkeypatch):
     with pytest.raises(ImportError) as caught:
         compat.import_supported_wheels()
     assert str(caught.value) == advice
+
+
+@pytest.fixture
+def unbuilt_checkout(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / PACKAGE.name, ignore=shutil.ignore_patterns("*.so"))
+    return tmp_path
+
+
+def test_an_unbuilt_checkout_gives_way_to_the_installed_package(unbuilt_checkout):
+    code = """
+        import sys
+        from torch_xla_status import is_enabled
+        ours = [sys.modules[name] for name in sys.modules if name.startswith("torch_xla_status")]
+        print(is_enabled(), {each.__file__.rpartition("/torch_xla_status/")[0] for each in ours})
+        """
+    output = run_script(code, path=str(PACKAGE.parent), cwd=unbuilt_checkout)
+    assert output == f"True {{'{PACKAGE.parent}'}}\n"
+
+
+def test_an_unbuilt_checkout_alone(unbuilt_checkout):
+    result = python("-S", "-m", "torch_xla_status", "doctor", cwd=unbuilt_checkout)
+    assert result.returncode == 1
+    assert result.stderr.endswith(
+        f"ImportError: torch_xla_status was found in {unbuilt_checkout}, but its C++ part is not "
+        f"built for Python 3.{sys.version_info.minor}. Install a wheel, or run `pip install .` in "
+        "the checkout (`pip install -e .` to work on the code).\n"
+    )
+
+
+def test_the_command_gives_the_version(tmp_path):
+    command = [Path(sys.executable).with_name("torch-xla-status"), "--version"]
+    output = subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert output == f"{torch_xla_status.__version__}\n"
+    assert importlib.metadata.version("torch_xla_status") == torch_xla_status.__version__

@@ -1,17 +1,8 @@
 """After this import, an op on `xla` gives CPU PyTorch's answer or a clear error at its line."""
 
-from ._runtime import compat, flags
+from ._runtime import checkout
 
-compat.import_supported_wheels()
-flags.avoid_stale_weights()
-
-from . import ffi  # noqa: E402
-from ._cli.notebook import load_ipython_extension  # noqa: E402, F401
-from ._debug.checking import checked  # noqa: E402
-from ._debug.comparing import compare  # noqa: E402
-from ._debug.explaining import explain  # noqa: E402
-from ._errors import StatusCode, StatusError  # noqa: E402
-from ._runtime.switch import disable, disabled, enable, is_enabled  # noqa: E402
+__version__ = "0.2.0"
 
 __all__ = [
     "StatusCode",
@@ -26,4 +17,20 @@ __all__ = [
     "is_enabled",
 ]
 
-enable()
+if not checkout.is_built(__path__):
+    checkout.import_installed_copy()
+else:
+    from ._runtime import compat, flags
+
+    compat.import_supported_wheels()
+    flags.avoid_stale_weights()
+
+    from . import ffi
+    from ._cli.notebook import load_ipython_extension  # noqa: F401
+    from ._debug.checking import checked
+    from ._debug.comparing import compare
+    from ._debug.explaining import explain
+    from ._errors import StatusCode, StatusError
+    from ._runtime.switch import disable, disabled, enable, is_enabled
+
+    enable()

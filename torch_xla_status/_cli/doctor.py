@@ -1,6 +1,5 @@
 """A report on the installation, fit for pasting into a bug report."""
 
-import importlib.metadata
 import os
 import platform
 import traceback
@@ -11,16 +10,10 @@ import torch_xla
 from .._errors import StatusError
 from .._ops.records import table
 from .._runtime import xlac
+from .._runtime.compat import installed_version
 from .trials import try_ops
 
 _PACKAGES = ("torch_xla_status", "torch", "torch_xla", "xla-cpu-pjrt", "jaxlib")
-
-
-def _version(package: str) -> str:
-    try:
-        return importlib.metadata.version(package)
-    except importlib.metadata.PackageNotFoundError:
-        return "not installed"
 
 
 def _try_calls() -> None:
@@ -40,19 +33,18 @@ def _try_calls() -> None:
 def doctor(tries_ops: bool) -> int:
     print(f"python: {platform.python_version()} on {platform.platform()}")
     for package in _PACKAGES:
-        print(f"{package}: {_version(package)}")
+        print(f"{package}: {installed_version(package) or 'not installed'}")
     for name, value in sorted(os.environ.items()):
         if name.startswith(("PJRT_", "XLA_", "CPU_NUM_")):
             print(f"{name}={value}")
     records = table()
     counts = {
-        "methods": sum(bool(record.method) for record in records),
-        "checks": sum(bool(record.checks) for record in records),
-        "guards": sum(record.is_guarded for record in records),
-        "corrections": sum(bool(record.corrections) for record in records),
-        "value checks": sum(bool(record.values) for record in records),
+        "checked": sum(bool(r.checks or r.method or r.is_guarded) for r in records),
+        "checked by value": sum(bool(record.values) for record in records),
+        "corrected": sum(bool(record.corrections) for record in records),
+        "lowered": sum(bool(record.lowering) for record in records),
     }
-    print("registered:", ", ".join(f"{count} {kind}" for kind, count in counts.items()))
+    print("op overloads:", ", ".join(f"{count} {kind}" for kind, count in counts.items()))
     try:
         _try_calls()
     except Exception:
