@@ -1,6 +1,6 @@
 """Compiles a C++ RMS-norm kernel, trains a model through it on xla, and compares with CPU.
 
-Needs `pip install ".[ffi]"` and a C++ compiler. Exits non-zero on any mismatch.
+Needs the `ffi` extra and a C++ compiler. Exits non-zero on any mismatch.
 """
 
 import copy

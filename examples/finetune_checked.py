@@ -1,7 +1,7 @@
 """Fine-tunes DistilBERT on a few batches, one with a bad label and one with a bad token id.
 
-Stock trains on without a word. Under checked(), each is reported with its line.
-Needs `pip install transformers`. Exits non-zero unless exactly those two are reported.
+torch_xla alone trains on with no error. Under checked(), each is reported with its line.
+Needs the `models` extra. Exits non-zero unless exactly those two are reported.
 """
 
 import contextlib
@@ -54,7 +54,7 @@ def train(context: Any) -> list[int]:
 
 
 if __name__ == "__main__":
-    print("Stock:")
+    print("Without the extension:")
     with torch_xla_status.disabled():
         on_stock = train(contextlib.nullcontext)
     print("Under checked():")

@@ -1,6 +1,6 @@
-"""Checks that two pretrained models run as on stock: outputs, compiles and fallbacks.
+"""Checks that two pretrained models run as they do without the extension.
 
-Needs `pip install transformers timm`. Exits non-zero if one of those differs.
+Needs the `models` extra. Exits non-zero if outputs, compiles or fallbacks differ.
 """
 
 import contextlib
@@ -42,7 +42,7 @@ def compare(name: str, model: torch.nn.Module, forward: Callable[[], torch.Tenso
     print(
         f"{name}: outputs and gradients differ by at most {worst:.1e}; "
         f"graphs run and fallbacks {costs} on both; "
-        f"{stock_compiles} compiles on stock, then {compiles} with us"
+        f"{stock_compiles} compiles without the extension, then {compiles} with it"
     )
 
 

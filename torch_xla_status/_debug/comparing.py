@@ -184,7 +184,7 @@ def compare(*, rtol: float | None = None, atol: float | None = None) -> Iterator
     """Repeats each xla op of this thread on CPU, forward and backward, and reports what differs.
 
     Each op starts from the device's own inputs, so errors do not add up. It works under
-    `disabled()` too, where it shows the faults of stock torch_xla.
+    `disabled()` too, where it shows the faults of torch_xla itself.
 
     Args:
         rtol, atol: A value may be off by `atol + rtol * abs(CPU's)`. By default they follow the

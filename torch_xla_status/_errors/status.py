@@ -12,7 +12,16 @@ _INSTALL_ROOT = str(Path(__file__).parents[2]) + os.sep
 
 
 class StatusCode(enum.IntEnum):
-    """Why a call failed. The names and numbers are those of Abseil and XLA."""
+    """Why a call failed. The names and numbers are those of Abseil and XLA.
+
+    Example:
+        try:
+            torch_xla.sync()
+        except StatusError as error:
+            if error.code != StatusCode.RESOURCE_EXHAUSTED:
+                raise
+            print("Out of memory: try a smaller batch.")
+    """
 
     CANCELLED = 1
     UNKNOWN = 2
@@ -54,6 +63,12 @@ class StatusError(RuntimeError):
         op: The op's name as the message has it, such as "avg_pool3d".
         message: The whole message.
         trace: The functions that the error passed through, its origin first.
+
+    Example:
+        try:
+            x.roll(1, dims=5)
+        except StatusError as error:
+            print(error.op, error.code.name, *error.trace, sep="\\n")
     """
 
     __module__ = "torch_xla_status"

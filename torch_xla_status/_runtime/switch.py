@@ -15,7 +15,12 @@ _watchers_lock = threading.Lock()
 
 
 def enable() -> None:
-    """Puts the extension's kernels in front of stock's. The import has done so already."""
+    """Switches the extension on, for the whole process. The import has done so already.
+
+    Example:
+        torch_xla_status.disable()
+        torch_xla_status.enable()
+    """
     global _enabled
     _C.interpose(host)
     bindings.install()
@@ -23,7 +28,14 @@ def enable() -> None:
 
 
 def disable() -> None:
-    """Restores stock torch_xla. No other thread may be running xla ops meanwhile."""
+    """Switches the extension off, so that torch_xla behaves as it does without the import.
+
+    No other thread may be running xla ops meanwhile.
+
+    Example:
+        torch_xla_status.disable()
+        train()
+    """
     global _enabled
     # The FFI plugin takes a kernel's error aside, and only our syncs and reads would raise it.
     sees_runs = _plugin.is_loaded() or _watchers > 0
@@ -60,12 +72,23 @@ def watching() -> Iterator[None]:
 
 
 def is_enabled() -> bool:
+    """Returns whether the extension is on.
+
+    Example:
+        with torch_xla_status.disabled():
+            assert not torch_xla_status.is_enabled()
+    """
     return _enabled
 
 
 @contextlib.contextmanager
 def disabled() -> Iterator[None]:
-    """Runs a block on stock torch_xla, then restores the previous state."""
+    """Runs a block with the extension off, then restores the previous state.
+
+    Example:
+        with torch_xla_status.disabled():
+            print(F.elu(x))  # As torch_xla computes it by itself.
+    """
     restore = enable if _enabled else disable
     disable()
     try:

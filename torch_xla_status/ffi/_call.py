@@ -13,7 +13,11 @@ from ._plugin import API_VERSION
 
 
 class Output(NamedTuple):
-    """The shape and dtype of one result. A tensor, which has both, serves as well."""
+    """The shape and dtype of one result. A tensor, which has both, serves as well.
+
+    Example:
+        ffi.Output([8, 64], torch.float32)
+    """
 
     shape: Sequence[int]
     dtype: torch.dtype
@@ -26,6 +30,10 @@ def call(target: str, outputs: Any, *, has_side_effect: bool = False) -> Callabl
         target: The name that the handler was registered under.
         outputs: An `Output` or a tensor, for one result; a list or tuple of them, for a tuple.
         has_side_effect: Keeps XLA from merging equal calls in one graph.
+
+    Example:
+        rms_norm = ffi.call("rms_norm", ffi.Output(x.shape, x.dtype))
+        y = rms_norm(x, weight, eps=1e-5)
     """
     op = f"custom_call({target})"
     single = hasattr(outputs, "dtype") or not isinstance(outputs, list | tuple)

@@ -23,6 +23,10 @@ def register(target: str, handler: Any, symbol: str | None = None) -> None:
         target: The name that `call` uses.
         handler: The path of a shared library, a ctypes function from one, or a capsule.
         symbol: The handler's name in the library, if `handler` is a path. Defaults to `target`.
+
+    Example:
+        ffi.use_cpu_plugin()
+        ffi.register("rms_norm", "rms_norm.so")
     """
     _register("ffi.register", target, handler, symbol)
 
