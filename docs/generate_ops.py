@@ -1,6 +1,7 @@
 """Writes ops.md, the table of what is done for each op, from the ops' records."""
 
 import collections
+import dataclasses
 import re
 import textwrap
 from pathlib import Path
@@ -13,30 +14,33 @@ from torch_xla_status._ops.records import Record, table
 HEADER = """\
 # Ops
 
-`python docs/generate_ops.py` writes this page from the [records](architecture.md#records).
-Overloads share a row.
+What the extension does for each op on `xla`. "Stock" is torch_xla without the extension. Ops have
+PyTorch's own (ATen) names. Overloads share a row, and an in-place op gets what its plain form gets.
+Most functions that are missing here, such as `linear`, are built from listed ops, such as `addmm`.
 
-- **method**: C++ validates the call and produces the result.
-- **check**: an explicit C++ rule, before the [guard](architecture.md#the-guard) or stock.
-- **guard**: judged by PyTorch's meta kernel.
-- **lowering**: stays on the device, where stock [falls back to the CPU](architecture.md#lowerings).
-- **autocast**: runs in autocast's lower precision, as on CPU.
-- **values**: checked under [`checked()`](checked.md).
+- **Checks** *arguments*: a bad shape, dtype or argument is an [error at the call](errors.md).
+- **Checks** *values*: a bad value in a tensor is an error under [`checked()`](checked.md).
+- **Corrects**: how the result differs from stock's, so that it is CPU's.
+- **Lowers**: how it is computed on the device, where stock sends it to the CPU.
 
-| Op | Handled by | Corrections and lowerings |
-|---|---|---|
+`python docs/generate_ops.py` writes this page from the [ops' records](architecture.md#records).
+
+| Op | Checks | Corrects | Lowers |
+|---|---|---|---|
 """
 FOOTER = """
-## Guard only
+## Ops that are only checked
 
-{guarded}
+Their arguments are checked. They have no correction or lowering of their own:
+
+{checked}
 
 Every `out=` overload is refused a result that `out` cannot hold, and every view works under
 `inference_mode` on tensors from outside it.
 
 ## Ops that fall back
 
-These have a kernel on CPU and none on xla, so a call cuts the step in two:
+These have no kernel on xla. A call runs the graph so far, copies to the host and computes there:
 
 {on_cpu}
 
@@ -49,27 +53,71 @@ NEVER_REACHED = re.compile(
     "sparse|nested|jagged|_coo|spdiags|sspaddmm|quant|^q_|int[48]|dyn_|mkl|nnpack|slow_conv|thnn"
     "|for_cpu|_test_|foobar|assert|_helper|dep_token|_choice|_alias|is_set_to|from_file|^native_"
 )
+# Ops that have a record, and that PyTorch then computes with another.
+BUILT_FROM = {
+    "adaptive_avg_pool1d": "_adaptive_avg_pool2d",
+    "adaptive_avg_pool2d": "_adaptive_avg_pool2d",
+    "adaptive_avg_pool3d": "_adaptive_avg_pool3d",
+    "adaptive_max_pool1d": "adaptive_max_pool2d",
+    "avg_pool1d": "avg_pool2d",
+    "linalg_inv": "linalg_inv_ex",
+    "max_pool1d_with_indices": "max_pool2d_with_indices",
+    "nll_loss_nd": "nll_loss_forward",
+}
+# What each C++ method corrects, as a Python correction's docstring says it.
+POOLING = "Uses [our pooling](architecture.md#pooling) where stock's is wrong or slow."
+READING = "Keeps the imaginary parts of complex128 on the way to the host."
+METHODS = {
+    "as_strided_copy": "Gives an empty result, where stock divides by its size.",
+    "copy_": READING,
+    "copy_from": READING,
+    "item": READING,
+    "out_overload": "",
+    "roll": "Copies an empty tensor, where stock divides by its size.",
+    "threshold_backward": "Lets the gradient through at a NaN, on the CPU device.",
+    "to_copy": f"{READING} Converts int64 where the device holds it in 32 bits.",
+    "to_cpu": READING,
+    "unwritten_out": "Writes to `out`, which stock leaves as it was.",
+}
+META_KEYS = (
+    "Meta",
+    "CompositeImplicitAutograd",
+    "CompositeExplicitAutograd",
+    "CompositeExplicitAutogradNonFunctional",
+)
+VALIDATING_METHODS = re.compile("pool|roll|out_overload")
+
+has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 
 
-def handling(record: Record) -> dict[str, object]:
-    return {
-        "method": record.method,
-        "check": record.checks,
-        "guard": record.is_guarded,
-        "lowering": record.lowering,
-        "autocast": record.autocasts,
-        "values": record.values,
-    }
+@dataclasses.dataclass
+class Row:
+    checks: set[str] = dataclasses.field(default_factory=set)
+    corrects: set[str] = dataclasses.field(default_factory=set)
+    lowers: set[str] = dataclasses.field(default_factory=set)
+
+    def add(self, record: Record) -> None:
+        method = record.method.name if record.method else ""
+        is_guarded = record.is_guarded and any(has_kernel(record.op.name(), k) for k in META_KEYS)
+        if record.checks or is_guarded or VALIDATING_METHODS.search(method):
+            self.checks.add("arguments")
+        if record.values:
+            self.checks.add("values")
+        self.corrects.update(map(summary, record.corrections))
+        if note := method and (POOLING if "pool" in method else METHODS[method]):
+            self.corrects.add(note)
+        if record.autocasts:
+            self.corrects.add("Runs in autocast's lower precision.")
+        if record.lowering:
+            self.lowers.add(summary(record.lowering))
 
 
-def notes_of(record: Record) -> list[str]:
-    functions = filter(None, [*record.corrections, record.lowering])
-    return [(function.__doc__ or "").splitlines()[0] for function in functions]
+def summary(function: object) -> str:
+    return (function.__doc__ or "").splitlines()[0]
 
 
 def falling_back() -> list[str]:
     """An op counts if none of its overloads is served on the device, by stock or by us."""
-    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
     keys = ("XLA", "AutogradXLA", "CompositeImplicitAutograd", "CompositeExplicitAutograd")
     served = {name_of(record.op.name()) for record in table() if record.method or record.lowering}
     on_cpu = set()
@@ -94,20 +142,23 @@ def listed(names: list[str]) -> str:
 
 
 def render() -> str:
-    by_name = collections.defaultdict(list)
+    by_name = collections.defaultdict(Row)
     for record in table():
-        by_name[name_of(record.op.name())].append(record)
+        by_name[name_of(record.op.name())].add(record)
+    for op, inner in BUILT_FROM.items():
+        by_name[op].checks |= by_name[inner].checks
+        by_name[op].corrects.add(f"Runs as `{inner}`, with its corrections.")
 
-    rows, guarded = [], []
-    for op, records in sorted(by_name.items()):
-        kinds = [kind for kind in handling(records[0]) if any(handling(r)[kind] for r in records)]
-        notes = sorted({note for record in records for note in notes_of(record)})
-        if kinds == ["guard"] and not notes:
-            guarded.append(op)
-        elif kinds or notes:
-            rows.append(f"| `{op}` | {', '.join(kinds)} | {' '.join(notes)} |\n")
-    footer = FOOTER.format(guarded=listed(guarded), on_cpu=listed(falling_back()))
-    return HEADER + "".join(rows) + footer
+    lines, checked = [], []
+    for op, row in sorted(by_name.items()):
+        if row == Row(checks={"arguments"}):
+            is_in_place = op.endswith("_") and op[:-1] in by_name
+            checked += [] if is_in_place else [op]
+        elif row != Row():
+            notes = (" ".join(sorted(column)) for column in (row.corrects, row.lowers))
+            lines.append(f"| `{op}` | {', '.join(sorted(row.checks))} | {' | '.join(notes)} |\n")
+    footer = FOOTER.format(checked=listed(checked), on_cpu=listed(falling_back()))
+    return HEADER + "".join(lines) + footer
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
+import runpy
 from pathlib import Path
 
 import pytest
 import torch
-from support import run_script
+from support import evaluate, run_script
 
 from torch_xla_status._C import Layer, checks, methods
 from torch_xla_status._ops.records import record, record_of, table
@@ -14,6 +15,25 @@ aten = torch.ops.aten
 def test_the_table_of_ops_is_current():
     page = run_script("import generate_ops; print(end=generate_ops.render())", path=str(DOCS))
     assert page == (DOCS / "ops.md").read_text()
+
+
+COMPOSITE_CALLS = {
+    "adaptive_avg_pool1d": "aten.adaptive_avg_pool1d(T(1, 5), [2])",
+    "adaptive_avg_pool2d": "aten.adaptive_avg_pool2d(T(1, 5, 5), [2, 2])",
+    "adaptive_avg_pool3d": "aten.adaptive_avg_pool3d(T(1, 5, 5, 5), [2, 2, 2])",
+    "adaptive_max_pool1d": "aten.adaptive_max_pool1d(T(1, 5), [2])",
+    "avg_pool1d": "aten.avg_pool1d(T(1, 5), [2])",
+    "linalg_inv": "aten.linalg_inv(T(2, 2))",
+    "max_pool1d_with_indices": "aten.max_pool1d_with_indices(T(1, 5), [2])",
+    "nll_loss_nd": "aten.nll_loss_nd(T(2, 3), L(2))",
+}
+
+
+def test_the_table_names_what_a_composite_op_runs_as():
+    for op, inner in runpy.run_path(DOCS / "generate_ops.py")["BUILT_FROM"].items():
+        with torch.autograd.profiler.profile() as profile:
+            evaluate(COMPOSITE_CALLS[op], "xla")
+        assert f"aten::{inner}" in {event.name for event in profile.function_events}
 
 
 def test_every_exported_function_has_a_record():
