@@ -1,13 +1,15 @@
 # Each target does its own set-up, in $(VENV).
 PYTHON ?= python3
 VENV ?= .venv
+TORCH ?= 2.9.*
 SEED ?= 0
+PYTHONS ?= python3.10 python3.11 python3.12 python3.13
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PJRT_DEVICE ?= CPU
 
 CXX_FILES := $(shell find csrc tests examples torch_xla_status -name '*.cpp' -o -name '*.cc' -o -name '*.h')
 
-.PHONY: demo test conformance lint bench clean
+.PHONY: demo test conformance lint bench wheels clean
 
 demo: $(VENV)/.built
 	$(VENV)/bin/python examples/demo.py
@@ -32,11 +34,29 @@ bench: $(VENV)/.built
 	$(VENV)/bin/pip install -q -e ".[bench]"
 	for script in overhead pooling scaling training one_graph lowerings debugging ffi_kernel; do $(VENV)/bin/python benchmarks/$$script.py || exit; done
 
+# Every wheel is built against one copy of the oldest torch that we support: its C++ side is the same
+# for each Python. The import finds torch's libraries loaded. torch_xla itself needs glibc 2.35.
+TOOLS := build/wheel-tools
+wheels: $(TOOLS)/.installed
+	rm -rf build/lib.* build/wheels
+	for python in $(PYTHONS); do \
+	  TORCH_ROOT=$(TOOLS)/site/torch $(TOOLS)/bin/pip --python "$$(command -v $$python || echo $$python)" \
+	    wheel -q --no-deps -w build/wheels . || exit; \
+	done
+	PATH="$(abspath $(TOOLS))/bin:$$PATH" auditwheel repair -w dist --plat manylinux_2_35_x86_64 \
+	  --exclude libc10.so --exclude 'libtorch*.so' build/wheels/*.whl
+
+$(TOOLS)/.installed:
+	$(PYTHON) -m venv $(TOOLS)
+	$(TOOLS)/bin/pip install -q "pip>=23" "auditwheel>=6.2" patchelf
+	$(TOOLS)/bin/pip install -q --no-deps --target $(TOOLS)/site torch==2.9.0
+	touch $@
+
 # torch goes in first, so that the build finds it and fetches no second copy.
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install -q "torch==2.9.*" "cmake>=3.24"
-	$(VENV)/bin/pip install -q -e ".[demo,ffi,test,lint]"
+	$(VENV)/bin/pip install -q "torch==$(TORCH)" "cmake>=3.24"
+	$(VENV)/bin/pip install -q "torch==$(TORCH)" -e ".[demo,ffi,test,lint]"
 	touch $@ $(VENV)/.built
 
 $(VENV)/.built: $(filter csrc/%,$(CXX_FILES)) CMakeLists.txt setup.py | $(VENV)/.installed
