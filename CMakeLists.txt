@@ -9,7 +9,8 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG -fno-plt")
+# A call's time goes to torch and torch_xla. -O2 would lengthen the build, and gain little.
+set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG -fno-plt")
 
 # The prefix map makes the file names in traces relative to the repository.
 add_compile_options(-Wall -Wextra $<$<BOOL:${TXS_WERROR}>:-Werror>
@@ -37,7 +38,7 @@ file(GLOB core_sources CONFIGURE_DEPENDS
 add_library(core OBJECT ${core_sources})
 # torch's headers cost more than our code, so files are compiled in batches: large enough for a quick
 # build, and small enough for a quick rebuild. Each file's `kFunctions` gets a name of its own.
-set_target_properties(core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8
+set_target_properties(core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6
                                       UNITY_BUILD_UNIQUE_ID kFunctions)
 target_precompile_headers(core PRIVATE <ATen/core/dispatch/Dispatcher.h> <torch/library.h>)
 
@@ -46,8 +47,6 @@ Python_add_library(_C MODULE WITH_SOABI ${python_sources})
 target_precompile_headers(_C PRIVATE <torch/csrc/utils/pybind.h> <ATen/core/dispatch/Dispatcher.h>)
 set_target_properties(_C PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 3)
 set_source_files_properties(csrc/python/callbacks.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-# Most of this code is pybind11's, which is slow to optimize.
-target_compile_options(_C PRIVATE -O1)
 target_link_directories(_C PRIVATE "${TORCH_ROOT}/lib")
 target_link_libraries(_C PRIVATE status core c10 torch_cpu torch_python)
 # torch is imported first and has loaded its libraries by then.

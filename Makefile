@@ -55,12 +55,12 @@ $(TOOLS)/.installed:
 # torch goes in first, so that the build finds it and fetches no second copy.
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install -q "torch==$(TORCH)" "cmake>=3.24"
+	$(VENV)/bin/pip install -q "torch==$(TORCH)" "cmake>=3.24" ninja "setuptools>=77"
 	$(VENV)/bin/pip install -q "torch==$(TORCH)" -e ".[demo,ffi,test,lint]"
 	touch $@ $(VENV)/.built
 
 $(VENV)/.built: $(filter csrc/%,$(CXX_FILES)) CMakeLists.txt setup.py | $(VENV)/.installed
-	$(if $(shell find $^ -newer $@),$(VENV)/bin/pip install -q --no-deps -e .)
+	$(if $(shell find $^ -newer $@),$(VENV)/bin/pip install -q --no-deps --no-build-isolation -e .)
 	touch $@
 
 clean:
