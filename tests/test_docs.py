@@ -1,0 +1,93 @@
+"""Runs the manual's snippets and the notebook.
+
+On a page, a `python` block that starts with an import begins a program, and any other continues it.
+A `text` block is what that program prints, and `sh` blocks run before it. A block with a title is
+an excerpt of that file of the repository, or else a file for the reader to save.
+"""
+
+import inspect
+import os
+import re
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import nbclient
+import nbformat
+import pytest
+from support import python
+
+import torch_xla_status
+from torch_xla_status import ffi
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r'^```(\w*)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+PAGES = [
+    page
+    for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+    if "```" in page.read_text()
+]
+
+
+def stripped_lines(text):
+    return [" ".join(line.split()) for line in text.splitlines() if line.strip()]
+
+
+def comparable(output):
+    """Leaves out how long things took, and the order of lines, which that sets in a report."""
+    return sorted(stripped_lines(re.sub(r" \d+\.\d{3} ", " ", output)))
+
+
+def assert_prints(program, expected, folder):
+    (folder / "train.py").write_text(program)
+    result = python("train.py", cwd=folder)
+    assert result.returncode == 0, result.stderr
+    output = result.stdout.replace(f"{folder}/", "")
+    assert comparable(output) == comparable(expected), output
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_snippets_of_a_page(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    program, is_tried = "", True
+    for language, title, text in BLOCK.findall(page.read_text()):
+        if title and (ROOT / title).exists():
+            source = stripped_lines((ROOT / title).read_text())
+            assert [line for line in stripped_lines(text) if line not in source] == []
+        elif title:
+            (tmp_path / title).write_text(text)
+        elif language == "sh":
+            subprocess.run(["sh", "-ec", text], cwd=tmp_path, check=True)
+        elif language == "python":
+            program, is_tried = (text if text.startswith("import ") else program + text), False
+        else:
+            assert language == "text"
+            assert_prints(program, text, tmp_path)
+            is_tried = True
+    assert is_tried
+
+
+def test_the_notebook(tmp_path):
+    notebook = nbformat.read(ROOT / "examples/tour.ipynb", as_version=4)
+    nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    printed = "".join(output.get("text", "") for output in outputs)
+    for words in [
+        "a good call: matches CPU",
+        "avg_pool3d(): expected argument kernel_size [2, 2] (size: 2) to have size of 3.",
+        "cross_entropy(): expected `target` to be in range [0, 2] or `ignore_index` (-100), got -2",
+        "exp(): got inf from finite values",
+        "elu_backward",
+        "median() ran on the CPU",
+        "tensor([3., 6.])",
+    ]:
+        assert words in printed
+
+
+@pytest.mark.parametrize("module", [torch_xla_status, ffi])
+def test_every_public_name_has_an_example(module):
+    for name in set(module.__all__) - {"ffi"}:
+        example = inspect.getdoc(getattr(module, name)).partition("Example:\n")[2]
+        assert example, name
+        compile(textwrap.dedent(example), name, "exec")
