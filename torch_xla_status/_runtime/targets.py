@@ -47,10 +47,6 @@ def note(call: Call) -> None:
             del _noted[next(iter(_noted))]
 
 
-def has_noted_calls() -> bool:
-    return bool(_noted)
-
-
 def check_runnable(tensors: Sequence[torch.Tensor] | None) -> None:
     """Raises if the pending work of `tensors`, or of every live one, has a call that cannot run."""
     if not _noted or (tensors is not None and not tensors):
