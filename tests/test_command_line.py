@@ -82,6 +82,7 @@ def test_doctor_tries_the_ops():
     assert result.returncode == 0, result.stdout
     assert result.stdout.endswith("".join(f"{name}: matches CPU\n" for name in TRIALS))
     assert f"torch_xla_status: trying roll, 1 of {len(TRIALS)}\n" in result.stderr
+    assert "UserWarning" not in result.stderr
 
 
 def test_a_missing_script():

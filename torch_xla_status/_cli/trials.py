@@ -1,6 +1,7 @@
 """`doctor --ops`: tries the ops that we produce or correct, on the device at hand."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -110,7 +111,9 @@ TRIALS: dict[str, Trial] = {
 
 def _try(trial: Trial) -> str:
     values = torch.randn(2, 4, 9, 9, generator=torch.Generator().manual_seed(0))
-    with compare() as report:
+    with warnings.catch_warnings(), compare() as report:
+        # torch_xla's `inverse` and `svd` make PyTorch doubt the gradients that are checked here.
+        warnings.filterwarnings("ignore", ".*an autograd kernel was not registered")
         results = torch.utils._pytree.tree_leaves(trial(values.to("xla").requires_grad_()))
         for result in results:
             if result.requires_grad:
