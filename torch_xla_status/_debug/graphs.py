@@ -11,11 +11,11 @@ from typing import Any
 import torch
 import torch_xla
 from torch import Tensor
-from torch_xla.core import xla_builder as xb
 
 from .._errors import StatusError
 from .._errors.classifier import XLA_ERRORS, execution_error, is_interruption, is_out_of_memory
 from .._runtime import xlac
+from .._runtime.wiring import marker_of, through
 from .trail import Node, Trail, ancestors
 
 _COLLECTIVE = re.compile(
@@ -47,16 +47,6 @@ def _communicates(tensors: Sequence[Tensor]) -> bool:
     return facts["communicates"]
 
 
-@functools.lru_cache(maxsize=1024)
-def _identity(name: str, type: str, sizes: tuple[int, ...]) -> xlac.Computation:
-    return xb.create_computation(name, lambda x: x, [xb.mkshape(type, sizes)])
-
-
-def _through(op: str, tensor: Tensor, name: str = "identity") -> Tensor:
-    shape = xlac.xla_shape(tensor, "")
-    return xlac.user_computation(op, [tensor], _identity(name, shape["type"], shape["sizes"]))[0]
-
-
 @contextlib.contextmanager
 def running(op: str, trail: Trail, roots: list[Tensor]) -> Iterator[Tensor]:
     """Stands around the run of `roots`, and gives one more tensor for that graph to compute.
@@ -68,11 +58,11 @@ def running(op: str, trail: Trail, roots: list[Tensor]) -> Iterator[Tensor]:
         text = _DEVICE.sub("", xlac.ir_text(roots))  # Ranks must agree on it.
         facts["digest"] = hashlib.sha256(text.encode()).hexdigest()[:32]
     device = roots[0].device
-    marker = _through("xla::wiring", torch.zeros((), device=device), f"wiring_{facts['digest']}")
+    marker = marker_of(facts["digest"], device)
     # A failed run takes its tensors' graphs with it. A sync skips nodes of this name, so they
     # hold the graphs of a step that has not run before, at no cost on the device.
     at_risk = (root for root in roots if "ran" not in facts and not xlac.is_dynamic(root))
-    held = [(root, _through("xla::not_supported", root)) for root in at_risk]
+    held = [(root, through("xla::not_supported", root)) for root in at_risk]
     nodes = [result[0] for result in map(trail.result_of, roots) if result] + [*trail.brief]
     try:
         with naming_the_op(op, trail.largest, nodes):
@@ -91,7 +81,7 @@ def running(op: str, trail: Trail, roots: list[Tensor]) -> Iterator[Tensor]:
 
 def _restore(held: list[tuple[Tensor, Tensor]]) -> None:
     for root, graph in held:
-        xlac.replace(root, _through("xla::restored", graph).to(root.dtype))
+        xlac.replace(root, through("xla::restored", graph).to(root.dtype))
 
 
 @contextlib.contextmanager
