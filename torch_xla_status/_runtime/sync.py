@@ -10,7 +10,7 @@ from .._debug.recorder import Recorder, current
 from .._errors import StatusError
 from .._errors.classifier import XLA_ERRORS, execution_error, is_interruption
 from ..ffi import _kernel_errors, _plugin
-from . import targets, xlac
+from . import targets, wiring, xlac
 
 Result = TypeVar("Result")
 
@@ -35,6 +35,8 @@ def _run(op: str, tensors: Sequence[torch.Tensor] | None, action: Callable[[], R
                 stack.enter_context(recorder.explainer.running(op, tensors))
             if recorder and keeps_a_trail:
                 stack.enter_context(recorder.running(op, tensors))
+            elif op == "read" and tensors:
+                wiring.run_if_mistakable(tensors)
             return action()
     except XLA_ERRORS as failure:
         if isinstance(failure, StatusError) or is_interruption(failure):
