@@ -38,6 +38,13 @@ def test_matches_cpu_in_eager_mode(expression, eager):
     assert_matches_cpu(expression)
 
 
+@pytest.mark.parametrize("reduction", ["none", "mean"])
+@pytest.mark.parametrize("dtypes", [("bfloat16", "float"), ("float", "double")])
+def test_a_fallback_keeps_cpus_dtype_where_the_meta_kernel_has_another(dtypes, reduction):
+    call = f"F.huber_loss(T(2, 3).{dtypes[0]}(), T(2, 3).{dtypes[1]}() / 4, {reduction!r})"
+    assert_matches_cpu(call, fallbacks=["aten::huber_loss"])
+
+
 MODES = [
     *itertools.product(["nearest", "nearest-exact"], [1, 2, 3], [False]),
     *itertools.product(["bilinear", "bicubic"], [2], [False, True]),

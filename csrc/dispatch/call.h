@@ -28,10 +28,11 @@ auto Catching(Function&& function, Frame frame = Frame::Here()) -> StatusOr<decl
   }
 }
 
-// Read off the schema once, since every call needs them.
+// Read off the op once, since every call needs them.
 struct OpTraits {
   bool is_pointwise;  // And functional.
   bool is_backward;
+  bool falls_back;  // Stock has no kernel, and runs CPU's.
 };
 
 class Call {

@@ -97,7 +97,8 @@ StatusOr<std::optional<Stack>> Correct(const Call& call, const Verdict& verdict,
 
 StatusOr<Stack> Conform(const Call& call, const Verdict& verdict, Guard guard,
                         StatusOr<Stack> stock) {
-  if (stock.ok() && verdict.dtype) {
+  // Where a meta kernel and CPU's disagree, CPU is right.
+  if (stock.ok() && verdict.dtype && !call.traits().falls_back) {
     const at::Tensor& result = (*stock)[0].toTensor();
     const auto sizes = c10::asIntArrayRefSlowOpt(result.sym_sizes());
     if (!sizes) return stock;

@@ -91,7 +91,8 @@ Site::Site(const Record& record, c10::OperatorHandle op, DispatchKey key, Duty d
       duty(duty),
       makes_view(key != DispatchKey::AutogradXLA && IsFunctionalizedView(op)),
       traits{op.hasTag(at::Tag::pointwise) && !op.schema().hasAnyAliasInfo(),
-             op.schema().name().find("backward") != std::string::npos},
+             op.schema().name().find("backward") != std::string::npos,
+             EndsAtTheBackend(op) && !op.hasKernelForDispatchKey(DispatchKey::XLA)},
       schema(op.schema()),
       updates_with(duty == Duty::kUpdate ? std::optional(FindOp(record.updates_with))
                                          : std::nullopt),
