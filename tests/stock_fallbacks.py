@@ -29,6 +29,7 @@ both(lambda x: F.ctc_loss(x, V([1, 1, 2]), V([5, 3]), V([2, 1])), T(5, 2, 3).log
 both(lambda x: F.ctc_loss(x, V([1, 2]), (4,), (2,), reduction="sum"), T(4, 3).log_softmax(1))
 V([3, 1, 1, nan, 0, nan]).cummin(0), T(5, 30, 2).floor().cummin(1), V([True, False]).cummin(0)
 both(lambda x: x.cummin(0).values, T(9, 2))
+T().cummin(-1), V(1 + 2j).cummin(0), T(0, 2, dtype=torch.complex64).cummin(1)
 """)
 
 SEARCHING = lines("""

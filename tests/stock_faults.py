@@ -25,6 +25,7 @@ torch._chunk_cat([T(2, 3), T(2, 2)], 0, 3)
 torch.linalg.svdvals(T(2, 3, 4)), torch.linalg.pinv(T(2, 3, 2)), torch.svd(T(2, 1, 3, 2)).S
 torch.linalg.inv_ex(T(2, 2, 2) + torch.eye(2).to(device) * 9)
 T().amin(-1), T().max(0, True), T().softmax(0), T().topk(1), T().cummax(0), T().argmin(0)
+V(1 + 2j).cummax(0), T(0, 2, dtype=torch.complex64).cummax(1)
 T().gather(0, L(2)), T(2).gather(0, L()), T().scatter_add(0, L(), T()), T().index_select(0, L(1))
 T(1).index_copy(0, L(1), T()), T().index_fill(0, L(1), 2.0)
 T(5, 0, 5).cumsum(1), torch.linalg.svd(T(0, 3), False), T(2, 0, 0).logdet(), T(3).repeat(0)

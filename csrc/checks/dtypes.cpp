@@ -62,6 +62,11 @@ Status softmax(const Call& call, const at::Tensor& input) {
   return IsEmpty(input) ? OkStatus() : real(call);
 }
 
+// CPU compares nothing in a 0-d or an empty tensor.
+Status running_extreme(const Call& call, const at::Tensor& input) {
+  return input.dim() == 0 || IsEmpty(input) ? OkStatus() : real(call);
+}
+
 Status rounded_division(const Call& call) {
   return call.args().back().isNone() ? OkStatus() : real(call);
 }
@@ -136,6 +141,7 @@ const Export kFunctions = {
     Check<floating>("floating"),
     Check<floating_or_empty>("floating_or_empty"),
     Check<softmax>("softmax"),
+    Check<running_extreme>("running_extreme"),
     Check<rounded_division>("rounded_division"),
     Check<statistic>("statistic"),
     Check<computed_in_floats>("computed_in_floats"),

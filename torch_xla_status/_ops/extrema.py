@@ -73,6 +73,8 @@ def zeros_are_equal(op: Op, input: Tensor, stable: bool | None, dim: int, _: boo
 
 def running_extreme(op: Op, input: Tensor, dim: int) -> Any:
     """Keeps NaN and the last of equal values, at any length."""
+    if input.dim() == 0:
+        return input.clone(), input.new_zeros((), dtype=torch.int64)
     options = {"largest": "max" in op.overload.name(), "index_type": xla_type(torch.int64)}
     dtypes = [input.dtype, torch.int64]
     return lower(scans.running_extreme, [input], dtypes, dim=dim % input.dim(), **options)
@@ -123,13 +125,8 @@ record(
 )
 record(
     aten.cummax.default,
-    checks=[checks.real],
-    corrections=[along_a_scalar, of_nothing, running_extreme],
+    checks=[checks.running_extreme],
+    corrections=[of_nothing, running_extreme],
 )
-record(
-    aten.cummin.default,
-    checks=[checks.real],
-    corrections=[along_a_scalar],
-    lowering=running_extreme,
-)
+record(aten.cummin.default, checks=[checks.running_extreme], lowering=running_extreme)
 record(aten.aminmax.out, checks=[checks.exact_out], layer=Layer.NONE)
