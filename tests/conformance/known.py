@@ -107,6 +107,21 @@ KNOWN = [
         ("refused",),
     ),
     Known(
+        "`topk` with k=0 of a 0-d tensor is refused.",
+        "T().topk(0)",
+        "topk",
+        "mistakes large",
+        ("refused",),
+    ),
+    Known(
+        "Bilinear `interpolate` of uint8 can be off by 1, since CPU rounds its weights to "
+        "fixed point.",
+        "F.interpolate(T(2, 3, 4, 4).abs().mul(40).byte(), 7, mode='bilinear')",
+        r"interpolate\.bilinear",
+        "dtypes mixed",
+        inputs="uint8",
+    ),
+    Known(
         "A lazy module cannot be moved to the device before its first call.",
         "torch.nn.LazyConv1d(2, 1).to(device)(T(1, 2, 3)) * 0",
         "nn.Lazy.*",
