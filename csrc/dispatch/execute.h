@@ -15,6 +15,7 @@ StatusOr<std::optional<torch::jit::Stack>> Correct(const Call& call, const Verdi
 
 // Holds what stock made of a call against the verdict. A result of the wrong dtype is computed
 // again from promoted operands. A valid call that stock refuses or misshapes goes to the CPU.
+// What stock's own fallback computed is CPU's answer already, and is left alone.
 StatusOr<torch::jit::Stack> Conform(const Call& call, const Verdict& verdict, Guard guard,
                                     StatusOr<torch::jit::Stack> stock);
 
