@@ -112,6 +112,7 @@ KNOWN = [
         "topk",
         "mistakes large",
         ("refused",),
+        inputs=r"\[\], 0[],]",
     ),
     Known(
         "Bilinear `interpolate` of uint8 can be off by 1, since CPU rounds its weights to "
