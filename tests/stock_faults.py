@@ -70,6 +70,8 @@ grad(lambda x: x + grad(lambda y: torch.einsum("i,i->i", y, y), x, create_graph=
 STATE = lines("""
 (lambda m, v: (F.batch_norm(T(2, 3) * 8, m, v, T(3), T(3), True, 0.3), m, v))(T(3), T(3))
 (lambda m, v: (F.instance_norm(T(2, 3, 4), m, v), m, v))(T(3), T(3))
+F.batch_norm(T(4, 2), None, None, T(1, 2), T(2, 1), True)
+F.batch_norm(T(4, 1), None, None, T(), T(), True)
 F.layer_norm(T(2, 4) + 4096, [4])
 F.batch_norm(T(4, 3).bfloat16(), None, None, T(3), T(3), True) @ T(3, 2).bfloat16() + 1j
 F.batch_norm(T(4, 3).bfloat16(), T(3), T(3).abs() + 1), F.layer_norm(T(2, 4).half() * 400, [4])

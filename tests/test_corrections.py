@@ -126,6 +126,16 @@ def test_norms_in_inference_mode_on_an_outside_tensor(norm, rank):
         assert_same(norm(on_xla), expected)
 
 
+def test_batch_norm_trains_with_0d_statistics_as_stock_does():
+    def train(shape, device):
+        mean, variance = torch.ones(shape, device=device), torch.ones(shape, device=device)
+        output = F.batch_norm(x.to(device), mean, variance, training=True)
+        return output, mean.sum(), variance.sum()
+
+    x = data(4, 1)
+    assert_same(train([], "xla"), train([1], "cpu"))
+
+
 def test_views_in_inference_mode_on_an_outside_tensor():
     x = data(2, 3)
     on_xla = x.to("xla")

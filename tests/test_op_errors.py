@@ -132,6 +132,12 @@ T(2).resize_(-1, 2)
     resize_(): expected the result to have no negative size, got f32[-1,2].
 torch.gather(T(2), 0, L(2), out=L(2))
     gather(): expected `out` to match the dtype of `input` f32[2], got s64[2].
+F.batch_norm(T(4, 2), T(2, 1), T(2, 1))
+    native_batch_norm(): expected `running_mean` to have 1 dimension, got f32[2,1].
+F.batch_norm(T(4, 2), T(2), T(1, 2), training=True)
+    native_batch_norm(): expected `running_var` to have 1 dimension, got f32[1,2].
+F.batch_norm(T(4, 1), T(), T())
+    native_batch_norm(): expected `running_mean` to have 1 dimension, got f32[].
 """)
 
 # Only the CPU device is known to fail on these.

@@ -19,9 +19,12 @@ Status batch_norm(const Call& call, const at::Tensor& input) {
     TXS_REQUIRE(tensor.numel() == input.size(1), "expected `", name, "` to have ", input.size(1),
                 " elements, one for each channel of `input` ", Describe(input), ", got ",
                 Describe(tensor), ".");
-    // Training only updates the statistics, in whichever dtype they have.
     const bool is_statistic = name.rfind("running", 0) == 0;
     statistics += is_statistic;
+    // Stock trains with a 0-d statistic, though CPU refuses it.
+    TXS_REQUIRE(!is_statistic || tensor.dim() == 1 || (training && tensor.dim() == 0), "expected `",
+                name, "` to have 1 dimension, got ", Describe(tensor), ".");
+    // Training only updates the statistics, in whichever dtype they have.
     const bool widens = input.element_size() == 2 && tensor.scalar_type() == at::kFloat;
     if (!widens && !(is_statistic && training)) {
       TXS_RETURN_IF_ERROR(CheckSamePrecision(name, tensor, "input", input));

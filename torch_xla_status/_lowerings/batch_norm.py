@@ -14,9 +14,10 @@ def batch_norm(
     `names` says which of weight, bias, running_mean and running_var are `given`.
     """
     values = input.cast(widened(dtype_of(input)))
-    optional = dict(zip(names, given, strict=True))
-    wide = {name: op.cast(dtype_of(values)) for name, op in optional.items()}
     shape = shape_of(input)
+    optional = dict(zip(names, given, strict=True))
+    # CPU takes a weight of any rank, and stock a 0-d statistic.
+    wide = {name: op.cast(dtype_of(values)).reshape([shape[1]]) for name, op in optional.items()}
     dims = [0, *range(2, len(shape))]
     count = math.prod(shape[dim] for dim in dims)
 
@@ -35,9 +36,9 @@ def batch_norm(
 
     unbiased = variance * constant(values, count) / constant(values, count - 1)
     running = [
-        (constant(values, momentum) * now + constant(values, 1 - momentum) * wide[name]).cast(
-            dtype_of(optional[name])
-        )
+        (constant(values, momentum) * now + constant(values, 1 - momentum) * wide[name])
+        .cast(dtype_of(optional[name]))
+        .reshape(shape_of(optional[name]))
         for name, now in (("running_mean", mean), ("running_var", unbiased))
         if name in wide
     ]
