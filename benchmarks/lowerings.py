@@ -67,7 +67,6 @@ CASES: list[tuple[Any, ...]] = [
     ("searchsorted", lambda x, y: torch.searchsorted(x.cumsum(1), y), [4096, 64], [4096, 128]),
     ("bucketize", lambda x, y: torch.bucketize(x, y.abs().cumsum(0) - 99), MATRIX, [256]),
     ("histc", lambda x: x.detach().histc(100), MATRIX),
-    ("multinomial", lambda x: x.abs().multinomial(10), [16, 50000]),
     ("weight norm", lambda v, g: torch._weight_norm(v, g), [512, 512, 3], [512, 1, 1]),
     ("solve_triangular", solve, [512, 512], [512, 128]),
     ("solve_triangular, batched", solve, [256, 32, 32], [256, 32, 8]),

@@ -24,6 +24,7 @@ torch.set_num_threads(1)
 @pytest.fixture(autouse=True)
 def clean_slate():
     torch.manual_seed(0)
+    torch_xla_status._C.forget_cuts()
     yield
     assert torch_xla_status.is_enabled()
 

@@ -35,12 +35,11 @@ T().cummin(-1), V(1 + 2j).cummin(0), T(0, 2, dtype=torch.complex64).cummin(1)
 SEARCHING = lines("""
 [torch.searchsorted(V([1.0, 2, 2, 5]), V([[2, 0], [9, nan]]), right=r) for r in (False, True)]
 torch.searchsorted(T(2, 9).sort().values, T(2, 4), side="right", out_int32=True)
-torch.searchsorted(V([5, 1, 3]), 2.5, sorter=V([1, 2, 0])), torch.bucketize(T(2, 3), V([-1, 0]))
+torch.searchsorted(V([1, 3, 5]), 2.5), torch.bucketize(T(2, 3), V([-1, 0]))
 torch.isin(V([[1, 7], [3, 3]]), V([3, 1])), torch.isin(V([1, 2]), 2, invert=True)
 torch.isin(V([nan, inf, 1.25, 1.3, -inf, 99]), torch.cat([T(50), V([nan, inf, -nan])]))
 torch.isin(V([2**40, 3, 7]), (T(80) * 8).long())
-T(100).histc(7), T(100).histc(4, -2, 2.25), V([2.0, 2]).histc(3), V([nan, inf, 1]).histc(2, 0, 1)
-V([0.0, 1, 0, 1e-30]).multinomial(2), V([[0.0, 1e-20, 9], [9, 0, 1e-20]]).bfloat16().multinomial(2)
+T(100).histc(4, -2, 2.25), V([nan, inf, 1]).histc(2, 0, 1)
 """)
 
 ALGEBRA = lines("""
@@ -63,7 +62,6 @@ T(9).div(7).round(decimals=2), T(9).mul(77).round(decimals=-1), V([0.0, -0.0, -2
 V([0.0, -1, 2]).heaviside(V([0.5])), V([inf, -inf]).isposinf()
 torch.special.entr(V([-1, 0, 0.3])), torch.special.xlog1py(V([0.0, 2]), V([-1.0, 3]))
 both(torch.lgamma, T(9) + 0.1), L(2).exp2(), V([1.0]).copysign(-0.0), V([1, 2]).fmax(V(1.5))
-F.rrelu(T(5), 0.2, 0.2, True, inplace=True)
 """)
 
 COMPLEX = lines("""

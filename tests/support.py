@@ -116,13 +116,13 @@ def fake_distribution(folder, name, version):
     (info / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
 
 
-def python(*args, cwd=None, **env):
+def python(*args, cwd=None, input=None, **env):
     """Runs a fresh interpreter that can import this module."""
     path = os.pathsep.join([os.path.dirname(__file__), *filter(None, [env.pop("path", "")])])
     environment = {**os.environ, "PYTHONPATH": path, **env}
     command = [sys.executable, *map(str, args)]
     return subprocess.run(
-        command, env=environment, cwd=cwd, capture_output=True, text=True, timeout=600
+        command, env=environment, cwd=cwd, input=input, capture_output=True, text=True, timeout=600
     )
 
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from support import python, run_script
 
@@ -23,6 +25,30 @@ def test_the_script_keeps_its_arguments_imports_and_exit_code(tmp_path):
     script.write_text("import sys, sibling; print(__name__, sys.argv[1:]); sys.exit(sibling.CODE)")
     result = run(script, "--", "--checked", "-h")
     assert (result.returncode, result.stdout) == (7, "__main__ ['--', '--checked', '-h']\n")
+
+
+SHOW = """
+import atexit, os, pickle, sys
+class Own: pass
+os.chdir("/")
+print(sys.argv, sys.path[0], __name__, __file__, __package__, __spec__ and __spec__.name)
+atexit.register(lambda: print(type(pickle.loads(pickle.dumps(Own()))) is Own))
+raise KeyError(1)
+"""
+
+
+@pytest.mark.parametrize("program", ["app/__main__.py", "-m app", "app", "-", "/dev/stdin"])
+def test_a_program_runs_as_under_python(program, tmp_path):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/__main__.py").write_text(SHOW)
+
+    def outcome(*command):
+        args = *command, *program.split(), "--ch", "--steps", "-m"
+        result = python(*args, cwd=tmp_path, input=SHOW)
+        output = re.sub(r"/proc/\w+/fd", "a pipe's folder", result.stdout)
+        return result.returncode, output, result.stderr.splitlines()[-1]
+
+    assert outcome("-m", "torch_xla_status", "run") == outcome()
 
 
 @pytest.mark.parametrize("options", [[], ["--checked"]])

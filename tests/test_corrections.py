@@ -173,6 +173,24 @@ def test_xnnpack_is_off_unless_the_user_chose(before, after, monkeypatch):
     assert os.environ["XLA_FLAGS"] == after
 
 
+def test_the_flag_follows_a_device_that_is_chosen_after_the_import():
+    script = """
+        import os, torch_xla, torch_xla_status
+        def show():
+            print("xnnpack=false" in os.environ.get("XLA_FLAGS", ""), end=" ")
+        show()
+        torch_xla.runtime.set_device_type("CPU")
+        show()
+        os.environ["XLA_FLAGS"] = "--xla_cpu_enable_fast_math=false"
+        show()
+        os.environ["PJRT_DEVICE"] = "OTHER"
+        show()
+        torch_xla_status.ffi.use_cpu_plugin()
+        show()
+        """
+    assert run_script(script, XLA_FLAGS="", PJRT_DEVICE="OTHER") == "False True True False True "
+
+
 def test_a_matmul_sees_weights_that_were_updated_in_place():
     """XLA hands this product to XNNPACK, and so gets it wrong, on some processors only."""
     script = """

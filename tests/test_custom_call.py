@@ -221,6 +221,13 @@ def test_repeated_inputs_and_unsigned_outputs():
     assert re.search(r"custom_call @op.*\(tensor<2xf32>, tensor<3xf32>, tensor<2xf32>\)", text)
 
 
+def test_an_unknown_target_with_a_json_config_does_not_end_the_process():
+    y = stablehlo_custom_call([data(3).to("xla")], "absent", [[3]], [F32], False, '{"a": 1}', 4)
+    assert error_of(torch_xla.sync).code == StatusCode.NOT_FOUND
+    del y
+    torch_xla.sync(wait=True)
+
+
 @pytest.mark.parametrize("api_version", [0, 1, 2, 3, 4])
 @pytest.mark.parametrize("trigger", [torch.Tensor.cpu, lambda _: torch_xla.sync()])
 def test_an_unknown_target_loses_nothing(trigger, api_version):

@@ -35,6 +35,7 @@ def test_floats_held_as_bf16():
             assert_same(stablehlo_custom_call([x.to("xla")], "Sharding", [[2]], [dtype]), x)
             assert_matches_cpu(f"F.max_pool2d(T(1, 4, 4, dtype={dtype}), 2, return_indices=True)")
             assert_matches_cpu(f"T(4, dtype={dtype}).relu().max(0), T(4, dtype={dtype}) // 2")
+        assert evaluate("torch.fft.rfft(V([1.0, 2, 3, 2]))", "xla").shape == (3,)
         linear = "F.linear(T(2, 3), T(4, 3), T(4){})"
         mixed = evaluate(linear.format(".bfloat16()"), "xla")
         assert_same(mixed.float(), evaluate(linear.format(""), "cpu"), at_least=0.03)

@@ -5,6 +5,7 @@ import re
 import pytest
 import torch
 import torch.nn.functional as F
+import torch_xla.core.xla_model as xm
 from support import data, run_script
 from test_modes import network
 from torch_xla.experimental.mark_pattern_utils import StableHLOCompositeBuilder
@@ -55,6 +56,13 @@ def test_stocks_form_is_kept(function):
 def test_what_stock_gets_wrong_is_ours(function):
     x = data(4, 2, 4, 8, 8)
     torch.testing.assert_close(export(function, x)(x).cpu(), function(x))
+
+
+def test_a_composite_outside_an_export_leaves_nothing_in_main():
+    builder = StableHLOCompositeBuilder("test.op")
+    pooled = F.max_pool2d(builder.mark_inputs(data(1, 1, 4, 4).to("xla")), 2)
+    main = xm.get_stablehlo([builder.mark_outputs(pooled)]).split("func.func")[1]
+    assert re.findall(r"stablehlo\.\w+|call @", main) == ["stablehlo.composite"]
 
 
 def test_an_op_that_falls_back_on_stock_is_exported():

@@ -106,6 +106,8 @@ def test_the_random_state_stays():
     lines("""
     T(3, 3).var(0, correction=-1), T(3).clone().exponential_() * 0
     torch.normal(T(3).bfloat16(), T(3) * 0), F.interpolate(T(0, 1, 2, 2), 3)
+    T(3, 2).index_add(0, L(0), T(0, 2)), T(2, 0).index_add_(1, L(0), T(2, 0))
+    torch.linspace(False, True, 5, device=device)
     T(0, 2, dtype=torch.long).softmax(0), torch.addr(T().double(), T(2), T(3))
     """),
 )

@@ -33,9 +33,29 @@ def test_matches_cpu(expression):
     assert_matches_cpu(expression)
 
 
-@pytest.mark.parametrize("expression", stock_fallbacks.ALL[::4])
+@pytest.mark.parametrize("expression", [e for e in stock_fallbacks.ALL[::4] if "ctc" not in e])
 def test_matches_cpu_in_eager_mode(expression, eager):
     assert_matches_cpu(expression)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    lines("""
+    torch.searchsorted(V([5, 1, 3]), 2.5, sorter=V([1, 2, 0]))
+    T(100).histc(7), V([2.0, 2]).histc(3)
+    F.ctc_loss(T(5, 1, 3).log_softmax(2), V([1, 2]), V([4]) + 1, V([2]))
+    F.ctc_loss(T(40, 1, 3).log_softmax(2), V([1, 2]), [5], [2])
+    F.interpolate(T(1, 1, 2, 200), 2, mode="bicubic", antialias=True)
+    F.interpolate(T(1, 1, 3).double(), 9000, mode="linear")
+    """),
+)
+def test_a_call_that_is_better_on_the_cpu_is_lowered_for_a_full_graph(expression):
+    expected = evaluate(expression, "cpu")
+    metrics.clear_counters()
+    assert_same(torch_xla.compile(evaluate, full_graph=True)(expression, "xla"), expected)
+    assert metrics.executed_fallback_ops() == []
+    assert_same(evaluate(expression, "xla"), expected)
+    assert len(metrics.executed_fallback_ops()) == 1
 
 
 @pytest.mark.parametrize("reduction", ["none", "mean"])
@@ -189,7 +209,7 @@ def spread_of_values(dtype):
     x.sinc()
     x.lgamma()
     x.masked_fill((x > 1.4) & (x < 1.5), 1).digamma()
-    x.masked_fill(x == x.floor(), 0).polygamma(1)
+    x.masked_fill(x < -1e6, -1).polygamma(1)
     x.masked_fill((x % 1 - 0.5).abs() < 0.02, 1).polygamma(2)
     x.masked_fill((x % 1 - 0.5).abs() < 0.02, 1).polygamma(8)
     x.i0()
@@ -225,12 +245,35 @@ def test_a_formula_keeps_the_digits_of_its_dtype(function, dtype, rtol):
     assert torch.stack([x, actual, on_cpu], 1)[~is_right].tolist() == []
 
 
-def test_draws_without_replacement_follow_the_weights():
-    torch_xla.manual_seed(0)
-    metrics.clear_counters()
-    first, second = torch.tensor([1.0, 2, 0, 5]).expand(20_000, 4).to("xla").multinomial(2).cpu().T
-    assert metrics.executed_fallback_ops() == []
-    assert (first != second).all()
-    shares = torch.stack([first.bincount(), second[first == 3].bincount(minlength=4)]).float()
-    expected = torch.tensor([[1 / 8, 2 / 8, 0, 5 / 8], [1 / 3, 2 / 3, 0, 0]])
-    torch.testing.assert_close(F.normalize(shares, 1), expected, atol=0.015, rtol=0)
+@pytest.mark.parametrize(
+    "expression",
+    lines("""
+    T(3, 50).abs().add(1).multinomial(5)
+    F.rrelu(T(50), training=True, inplace=True)
+    """),
+)
+def test_what_stock_draws_on_the_cpu_follows_its_seed(expression):
+    def drawn(device):
+        torch.manual_seed(3)
+        return evaluate(expression, device)
+
+    assert_same(drawn("xla"), drawn("cpu"))
+
+
+@pytest.mark.parametrize(
+    "expression",
+    lines("""
+    V([1.0, -1, 1]).multinomial(2)
+    V([1.0, nan]).histc()
+    torch.searchsorted(T(2), T(2), sorter=V([0, 2]))
+    F.ctc_loss(T(3, 1, 2), V([[1]]), V([4]), V([1]))
+    F.ctc_loss(T(3, 1, 2), V([[1]]), V([3]) + 1, V([1]))
+    torch.linalg.inv_ex(T(2, 2).cfloat() * 0, check_errors=True)
+    """),
+)
+def test_a_bad_value_that_stocks_fallback_finds_is_still_found(expression):
+    with pytest.raises(RuntimeError) as on_cpu:
+        evaluate(expression, "cpu")
+    with pytest.raises(on_cpu.type) as on_xla:
+        evaluate(expression, "xla")
+    assert str(on_cpu.value).partition(": ")[2].rstrip(".") in str(on_xla.value)

@@ -72,6 +72,33 @@ def test_threads():
             assert_same(actual, expected)
 
 
+def test_a_read_lets_the_other_replicas_thread_run():
+    output = run_script(
+        """
+        import faulthandler, time, torch, torch_xla, torch_xla_status
+        import torch_xla.core.xla_model as xm
+        def replica(rank):
+            faulthandler.dump_traceback_later(120, exit=True)
+            x = torch.ones(4).to("xla")
+            for step in range(2):
+                total = xm.all_reduce("sum", x + step)
+                time.sleep(rank)
+                torch_xla.sync()
+                last = (total + 1).sum().item()
+            if rank:
+                print(last, flush=True)
+        torch_xla.launch(replica, start_method="fork")
+        """,
+        CPU_NUM_DEVICES="2",
+    )
+    assert output == "20.0\n"
+
+
+def test_complex_magnitudes_in_eager_mode(eager):
+    x = torch.tensor([3 + 4j, 1j])
+    assert_same(x.to("xla").abs().sum(), x.abs().sum())
+
+
 def test_an_error_in_backward_keeps_its_class():
     x = data(3).to("xla").requires_grad_()
     y = x * 2

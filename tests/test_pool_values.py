@@ -18,6 +18,9 @@ F.avg_pool1d(T(1, 2), 3, ceil_mode=True), F.max_pool1d(T(1, 2), 3, ceil_mode=Tru
 F.avg_pool2d(T(1, 4, 4), 2**31 - 1, 1, 2**30 - 1) * 2.0**60
 F.max_pool2d(T(1, 4, 4), 2**31 - 1, 1, 2**30 - 1, return_indices=True)
 F.max_pool1d(T(1, 4), 2, 2**40)
+F.adaptive_max_pool1d(T(3, 2, 201).clamp(max=99).log(), 1, True)
+F.adaptive_max_pool1d(T(3, 2, 201).clamp(max=9), 3, True)
+F.max_pool2d(T(2, 7, 200).clamp(1, 9) * V([[[1]], [[-inf]]]), (2, 70), [], 1, 1, False, True)
 F.avg_pool2d(T(1, 32, 32, dtype=torch.bfloat16).abs(), 32)
 F.avg_pool2d(T(1, 8, 8, dtype=torch.float16).abs() * 2000, 8)
 F.avg_pool2d(T(1, 5, 5, dtype=torch.long), 2, 2, 1)

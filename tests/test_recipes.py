@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import warnings
 
 import pytest
 import torch
@@ -159,47 +158,25 @@ def test_fork_rng(devices, enabled):
     assert list(map(torch.equal, inside, after)) == [enabled, enabled]
 
 
-def tied():
-    model = nn.Sequential(nn.Embedding(5, 3), nn.Sequential(nn.Linear(3, 5)))
-    model[1][0].weight = model[0].weight
-    return model
+@pytest.mark.parametrize("reentrant", [True, False])
+def test_a_checkpointed_function_gets_the_programs_own_objects(reentrant):
+    def run(device):
+        x, inner = (data(3).to(device).requires_grad_() for _ in range(2))
+        weight = nn.Parameter(data(3).to(device))
+        weight.scale = 2
+
+        def block(x, weight, extra):
+            return x.sin() * weight * getattr(weight, "scale", 1) * extra[0]
+
+        checkpoint(block, x, weight, (inner,), use_reentrant=reentrant).sum().backward()
+        return x.grad, weight.grad, inner.grad
+
+    assert_same(run("xla"), run("cpu"))
 
 
-def test_shared_weights_stay_shared():
-    model = tied().to("xla")
-    assert model[0].weight is model[1][0].weight and model[0].weight.is_xla
-    assert model.cpu()[0].weight is model[1][0].weight
-    with torch_xla_status.disabled():
-        assert model.to("xla")[0].weight is not model[1][0].weight
+def test_torch_xlas_checkpoint_trains_a_tensor_in_a_tuple():
+    from torch_xla.utils.checkpoint import checkpoint
 
-
-def train(model, optimizer):
-    for _ in range(2):
-        model(torch.ones(1, 2, device="xla")).sum().backward()
-        optimizer.step()
-
-
-def test_a_stranded_optimizer_warns_once_at_its_step():
-    model = nn.Linear(2, 2)
-    optimizer = torch.optim.SGD(model.parameters())
-    with pytest.warns() as caught:
-        train(model.to("xla"), optimizer)
-    (warning,) = caught
-    assert str(warning.message) == (
-        "This SGD optimizer does not train the model: moving a module to or from xla replaces its "
-        "parameters, and the optimizer holds 2 of the old ones. Create the optimizer after "
-        '`model.to("xla")`.'
-    )
-    assert (warning.filename, warning.lineno) == (__file__, train.__code__.co_firstlineno + 3)
-
-
-def test_an_optimizer_that_is_given_its_gradients_does_not_warn():
-    model = nn.Linear(2, 2)
-    masters = list(model.parameters())
-    optimizers = torch.optim.SGD(masters), torch.optim.SGD(model.to("xla").parameters())
-    for master in masters:
-        master.grad = torch.ones_like(master)
-    with warnings.catch_warnings(record=True) as caught:
-        for optimizer in optimizers:
-            train(model, optimizer)
-    assert caught == []
+    x, weight = (data(3).to("xla").requires_grad_() for _ in range(2))
+    checkpoint(lambda x, extra: x * extra[0], x, (weight,)).sum().backward()
+    assert_same(weight.grad, data(3))

@@ -73,6 +73,21 @@ def test_pickling_keeps_everything():
     assert (type(copy), copy.args, vars(copy)) == (type(error), error.args, vars(error))
 
 
+def test_an_error_in_a_loaders_worker_reaches_the_loop():
+    output = run_script(
+        """
+        import torch, torch_xla_status
+        def collate(_):
+            return torch.ones(2).to("xla").roll(1, 4)
+        try:
+            list(torch.utils.data.DataLoader([0], num_workers=1, collate_fn=collate, timeout=100))
+        except IndexError as error:
+            print(isinstance(error, torch_xla_status.StatusError), "got 4." in str(error))
+        """
+    )
+    assert output == "True True\n"
+
+
 def test_an_error_crosses_launch(tmp_path):
     script = tmp_path / "train.py"
     script.write_text(

@@ -20,10 +20,9 @@ __all__ = [
 if not checkout.is_built(__path__):
     checkout.import_installed_copy()
 else:
-    from ._runtime import compat, flags
+    from ._runtime import compat
 
     compat.import_supported_wheels()
-    flags.avoid_stale_weights()
 
     from . import ffi
     from ._cli.notebook import load_ipython_extension  # noqa: F401
@@ -31,6 +30,8 @@ else:
     from ._debug.comparing import compare
     from ._debug.explaining import explain
     from ._errors import StatusCode, StatusError
+    from ._runtime import flags
     from ._runtime.switch import disable, disabled, enable, is_enabled
 
+    flags.avoid_stale_weights()
     enable()

@@ -14,24 +14,34 @@ def main(program: str = "torch-xla-status") -> int:
     commands = parser.add_subparsers(dest="command", required=True)
     checkup = commands.add_parser("doctor", help="print versions and try a call, for a bug report")
     checkup.add_argument("--ops", action="store_true", help="compare the corrected ops with CPU")
-    runner = commands.add_parser("run", help="run a script with the extension on")
+    runner = commands.add_parser(
+        "run", help="run a script with the extension on", allow_abbrev=False
+    )
     runner.add_argument("--checked", action="store_true", help="find bad labels and indices")
     runner.add_argument("--nans", action="store_true", help="also find the op behind a NaN")
     runner.add_argument("--compare", action="store_true", help="compare its first steps with CPU")
     runner.add_argument("--steps", type=int, default=2, help="how many to compare (default: 2)")
     runner.add_argument("--explain", action="store_true", help="report what made it slow")
-    runner.add_argument("script")
-    runner.add_argument("args", nargs=argparse.REMAINDER, help="the script's own arguments")
-    options = parser.parse_args()
+    runner.add_argument("-m", action="store_true", help="the script is a module, as in python -m")
+    runner.add_argument("script", help="a file, or - for stdin; its own arguments follow it")
+    own, scripts = _split(sys.argv[1:])
+    options = parser.parse_args(own)
     if options.command == "doctor":
         return doctor(options.ops)
     if options.steps < 1:
         runner.error(f"expected --steps to be positive, got {options.steps}")
-    # argparse drops a leading "--", which is the script's to see.
-    args = sys.argv[sys.argv.index(options.script, 2) + 1 :]
     steps = options.steps if options.compare else 0
     tools = Tools(options.checked or options.nans, options.nans, steps, options.explain)
-    return run(options.script, args, tools)
+    return run(own[-1], options.m, scripts, tools)
+
+
+def _split(args: list[str]) -> tuple[list[str], list[str]]:
+    """Cuts after the script's name. argparse would take some of what follows for its own."""
+    for position, arg in enumerate(args[1:], 1):
+        is_script = (arg == "-" or not arg.startswith("-")) and args[position - 1] != "--steps"
+        if args[0] == "run" and is_script:
+            return args[: position + 1], args[position + 1 :]
+    return args, []
 
 
 if __name__ == "__main__":

@@ -28,6 +28,15 @@ auto Catching(Function&& function, Frame frame = Frame::Here()) -> StatusOr<decl
   }
 }
 
+template <typename Result>
+Result ResultOf(torch::jit::Stack results) {
+  if constexpr (std::is_same_v<Result, TensorPair>) {
+    return {std::move(results[0]).toTensor(), std::move(results[1]).toTensor()};
+  } else {
+    return std::move(results[0]).toTensor();
+  }
+}
+
 // Read off the op once, since every call needs them.
 struct OpTraits {
   bool is_pointwise;  // And functional.
@@ -56,11 +65,7 @@ class Call {
   template <typename Result = at::Tensor>
   StatusOr<Result> Stock() const {
     TXS_ASSIGN_OR_RETURN(torch::jit::Stack results, RunStock());
-    if constexpr (std::is_same_v<Result, TensorPair>) {
-      return TensorPair(std::move(results[0]).toTensor(), std::move(results[1]).toTensor());
-    } else {
-      return std::move(results[0]).toTensor();
-    }
+    return ResultOf<Result>(std::move(results));
   }
 
  protected:

@@ -2,6 +2,7 @@
 
 #include "checks/tensors.h"
 #include "dispatch/arguments.h"
+#include "dispatch/cuts.h"
 #include "dispatch/host.h"
 
 namespace txs {
@@ -32,6 +33,12 @@ Status Reword(const Call& call, Status thrown) {
   const host::Exception error = host::DescribeException(thrown.cause());
   if (error.must_pass) return thrown;
   return Status(error.builtin, error.sentence + DescribeTensors(call), Frame::Here());
+}
+
+StatusOr<std::optional<Stack>> Counted(const Call& call, StatusOr<std::optional<Stack>> results) {
+  if (!results.ok()) TXS_RETURN(Reword(call, std::move(results).status()));
+  if (*results) call.Count();
+  return results;
 }
 
 StatusOr<Stack> RunOnCpu(const Call& call) {
@@ -88,11 +95,22 @@ Status Refuse(Status refusal, std::optional<StatusOr<Stack>> stock) {
   return Status(refusal.builtin(), error.text, Frame::Here()).Verbatim();
 }
 
-StatusOr<std::optional<Stack>> Correct(const Call& call, const Verdict& verdict, bool at_entry) {
-  auto corrected = host::Correct(call, verdict, at_entry);
-  if (!corrected.ok()) TXS_RETURN(Reword(call, std::move(corrected).status()));
-  if (*corrected) call.Count();
-  return corrected;
+StatusOr<std::optional<Stack>> RunOurs(const Record& record, const Call& call, Verdict& verdict) {
+  if (verdict.route == Verdict::kCorrection && record.has_corrections) {
+    TXS_ASSIGN_OR_RETURN(
+        auto results, Counted(call, host::Correct(call, verdict, record.layer == Layer::kEntry)));
+    if (results) return results;
+  }
+  const bool may_lower = record.has_lowering && verdict.kind != Verdict::kOddDtypes;
+  if (verdict.route != Verdict::kStock && may_lower) {
+    verdict.route = Verdict::kLowering;
+    if (verdict.dtype) TXS_RETURN_IF_ERROR(CheckFitsInMemory(*verdict.dtype, verdict.shape));
+    const auto lower = [&] { return Counted(call, host::Lower(call, verdict)); };
+    TXS_ASSIGN_OR_RETURN(Lowered lowered, LowerUnlessCut(call, lower));
+    if (lowered.results || lowered.is_cut) return std::move(lowered.results);
+  }
+  verdict.route = Verdict::kStock;
+  return std::optional<Stack>();
 }
 
 StatusOr<Stack> Conform(const Call& call, const Verdict& verdict, Guard guard,

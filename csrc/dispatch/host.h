@@ -4,6 +4,7 @@
 #include <ATen/core/Tensor.h>
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,10 +28,17 @@ StatusOr<std::vector<at::Tensor>> EmitCustomCall(const CustomCall& call);
 // Runs `copy`, which brings `tensors` to the host, with Python's checks before and after it.
 Status Read(at::TensorList tensors, const std::function<void()>& copy);
 
-// Runs the op's correction or lowering in torch_xla_status/_ops, if it has one for these arguments.
-// At the op's entry, autograd sees what that does.
+// Runs the op's correction in torch_xla_status/_ops, if it has one for these arguments. At the op's
+// entry, autograd sees what that does.
 StatusOr<std::optional<torch::jit::Stack>> Correct(const Call& call, const Verdict& verdict,
                                                    bool at_entry);
+// The same for its lowering.
+StatusOr<std::optional<torch::jit::Stack>> Lower(const Call& call, const Verdict& verdict);
+
+// Whether a graph may run here, to compute these operands.
+StatusOr<bool> MayCut(const std::vector<at::Tensor>& operands);
+// Returns a pointer that expires when the op behind these results is no longer pending.
+StatusOr<std::weak_ptr<void>> WatchPending(const std::vector<at::Tensor>& results);
 
 // Runs `function` where neither Dynamo nor Python's warnings take note of it.
 void RunQuietly(const std::function<void()>& function);

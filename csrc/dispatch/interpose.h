@@ -6,8 +6,8 @@
 
 namespace txs {
 
-// Does nothing if all our kernels stand already.
-void Interpose();
+// Does nothing if our kernels stand already. The ops that are `skipped` are only ever watched.
+void Interpose(const std::set<std::string>& skipped);
 // Leaves only the ops that are `kept`. If it `watches`, the others are still recorded, as stock's.
 void Withdraw(const std::set<std::string>& kept, bool watches);
 

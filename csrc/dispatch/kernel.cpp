@@ -6,6 +6,7 @@
 #include "checks/tensors.h"
 #include "dispatch/arguments.h"
 #include "dispatch/autocast.h"
+#include "dispatch/cuts.h"
 #include "dispatch/execute.h"
 #include "dispatch/host.h"
 #include "dispatch/inference_views.h"
@@ -21,9 +22,10 @@ using c10::DispatchKey;
 using torch::jit::Stack;
 
 // Refusals are not kept: their messages show values that a signature leaves out.
-constexpr size_t kRememberedSignatures = 8192;
-auto& verdicts = *new LruCache<Verdict>(kRememberedSignatures);
+constexpr size_t kRememberedSignatures = 8192, kBytesOfSignatures = 8 << 20;
+auto& verdicts = *new LruCache<Verdict>(kRememberedSignatures, kBytesOfSignatures);
 
+thread_local int nesting = 0;
 thread_local int depth = 0;
 thread_local const Site* outermost = nullptr;
 thread_local int64_t outermost_calls = 0;
@@ -121,11 +123,13 @@ Status RunChecks(const Record& record, const Call& call) {
 StatusOr<Stack> JudgeAndRun(const Record& record, const Call& call) {
   const bool is_judged = record.guard != Guard::kOff;
   if (!is_judged && record.method) return record.method->method(call);
-  if (!is_judged && !record.has_corrections) {
+  if (!is_judged && !record.has_corrections && !record.has_lowering) {
     TXS_RETURN(Conform(call, {Verdict::kValid}, record.guard, call.RunStock()));
   }
   const std::optional<Signature> signature = SignatureOf(call, /*exact_sizes=*/false);
   if (!signature) return call.RunStock();
+
+  history::NoteOp(signature->device, record.has_lowering ? "" : signature->key.bytes());
 
   std::optional<StatusOr<Stack>> attempt;
   if (record.guard == Guard::kAfterStock) attempt.emplace(call.RunStock());
@@ -135,18 +139,13 @@ StatusOr<Stack> JudgeAndRun(const Record& record, const Call& call) {
   if (!judged.ok()) TXS_RETURN(Refuse(std::move(judged).status(), std::move(attempt)));
   Verdict verdict = *std::move(judged);
 
-  // A correction that declines a call declines every call of its signature.
-  std::optional<Stack> corrected;
-  const bool has_fixed_sizes = host::CurrentExport() != host::Exporting::kDynamic;
-  if (known ? verdict.is_corrected : record.has_corrections && has_fixed_sizes) {
-    TXS_ASSIGN_OR_RETURN(corrected, Correct(call, verdict, record.layer == Layer::kEntry));
-    verdict.is_corrected = corrected.has_value();
-  }
+  if (signature->broadcast_shape) verdict.shape = *signature->broadcast_shape;
+  if (host::CurrentExport() == host::Exporting::kDynamic) verdict.route = Verdict::kStock;
+  TXS_ASSIGN_OR_RETURN(std::optional<Stack> ours, RunOurs(record, call, verdict));
   if (!known) verdicts.Insert(signature->key, verdict);
 
-  if (corrected) return *std::move(corrected);
+  if (ours) return *std::move(ours);
   if (record.method) return record.method->method(call);
-  if (signature->broadcast_shape) verdict.shape = *signature->broadcast_shape;
   if (!attempt) attempt.emplace(call.RunStock());
   TXS_RETURN(Conform(call, verdict, record.guard, *std::move(attempt)));
 }
@@ -210,6 +209,8 @@ StatusOr<Stack> Run(const Site& site, const Call& call) {
 
 }  // namespace
 
+bool IsProgramsOwnCall() { return nesting <= 1; }
+
 int ObservedDepth() { return depth; }
 
 std::pair<std::string, int64_t> ObservedCall() {
@@ -226,6 +227,9 @@ void RunKernel(Site& site, c10::DispatchKeySet keys, Stack& stack) {
 
   const NormalViewScope scope(site.makes_view ? &args[0].toTensor() : nullptr);
   const SiteCall call(site, keys, stack);
+  const bool computes = site.key == DispatchKey::XLA;
+  nesting += computes;
+  const auto leave = c10::make_scope_exit([&] { nesting -= computes; });
   StatusOr<Stack> results = Run(site, call);
   if (!results.ok()) host::Raise(site.record.name, std::move(results).status());
   if (stack.empty()) {

@@ -60,6 +60,8 @@ void AddSites(const Record& record) {
   }
 }
 
+bool Stands(const Site& site) { return !site.only_watches || site.is_stocks_last; }
+
 // Stock's kernels are taken before any of ours changes what the dispatcher computes.
 void Reinstall(const std::function<bool(const Site&)>& is_chosen) {
   const Quiet quiet;  // PyTorch warns when a kernel is overridden.
@@ -110,7 +112,7 @@ void Site::RunStock(c10::DispatchKeySet keys, torch::jit::Stack& stack) {
   // What we took for stock was another library's kernel. Stock's own lies behind ours now.
   {
     const std::lock_guard lock(mutex);
-    Reinstall([&](const Site& site) { return meta_router && site.op == op; });
+    Reinstall([&](const Site& site) { return meta_router && site.op == op && Stands(site); });
   }
   stock_.load()->callBoxed(op, keys, &stack);
 }
@@ -140,7 +142,7 @@ void Site::Install() {
                  torch::CppFunction::makeFromBoxedFunctor(std::make_unique<BoxedKernel>(*this)));
 }
 
-void Interpose() {
+void Interpose(const std::set<std::string>& skipped) {
   const std::lock_guard lock(mutex);
   if (meta_router) return;
   if (sites.empty()) {
@@ -149,8 +151,10 @@ void Interpose() {
   }
   meta_router.emplace(torch::Library::IMPL, "_", kMetaRouterKey, __FILE__, __LINE__);
   meta_router->fallback(torch::CppFunction::makeFromBoxedFunction<&RouteMeta>());
-  for (Site& site : sites) site.only_watches = site.duty == Site::Duty::kWatch;
-  Reinstall([](const Site&) { return true; });
+  for (Site& site : sites) {
+    site.only_watches = site.duty == Site::Duty::kWatch || skipped.count(site.record.name) > 0;
+  }
+  Reinstall(Stands);
 }
 
 void WatchOtherOps() {

@@ -61,7 +61,7 @@ Status AddRecord(Record record) {
                   op.hasKernelForDispatchKey(DispatchKey::XLA),
               "a composite op never reaches the backend; meet it at its entry.");
   const bool may_correct = record.layer == Layer::kBackend || record.layer == Layer::kEntry;
-  TXS_REQUIRE(!record.has_corrections || (may_correct && !record.method),
+  TXS_REQUIRE(!(record.has_corrections || record.has_lowering) || (may_correct && !record.method),
               "corrections run only at the backend or the entry, on an op without a method.");
   TXS_REQUIRE(names.count(record.name) == 0, "the op has a record already.");
   TXS_REQUIRE(!is_complete, "the table is in use; add the record in torch_xla_status/_ops.");

@@ -28,6 +28,7 @@ struct Record {
   std::optional<Function> method = std::nullopt;
   Guard guard = Guard::kOn;
   bool has_corrections = false;
+  bool has_lowering = false;
   std::string updates_with = {};  // The functional form of an op that updates.h serves.
   bool autocasts = false;
 };

@@ -1,5 +1,6 @@
 #include "guard/meta.h"
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/PythonTorchFunctionTLS.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/record_function.h>
@@ -27,6 +28,17 @@ bool IsFillingResults(const c10::OperatorHandle& op, const Stack& stack) {
   return op.schema().name() == name && stack.back().isTensor() && stack.back().toTensor().is_meta();
 }
 
+// index_add validates by selecting its tensors' first slices, which an empty `index` leaves out.
+void LendAFirstSlice(const c10::OperatorHandle& op, Stack& stack) {
+  if (validating == nullptr || op.schema().name() != "aten::select") return;
+  const auto args = stack.end() - op.schema().arguments().size();
+  const at::Tensor& tensor = args[0].toTensor();
+  at::DimVector sizes(tensor.sizes());
+  int64_t& size = sizes[c10::maybe_wrap_dim(args[1].toInt(), tensor.dim(), /*wrap_scalar=*/false)];
+  if (std::exchange(size, 1) == 0)
+    args[0] = at::Tensor(at::detail::empty_meta(sizes, tensor.scalar_type()));
+}
+
 }  // namespace
 
 void RouteMeta(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
@@ -35,6 +47,7 @@ void RouteMeta(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* s
     stack->erase(stack->end() - op.schema().arguments().size(), results);
     return;
   }
+  LendAFirstSlice(op, *stack);
   const auto restore = c10::make_scope_exit([outer = validating] { validating = outer; });
   validating = nullptr;
   if (op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutogradNonFunctional)) {

@@ -32,6 +32,11 @@ bool IsScalar(const c10::Argument& parameter) {
   return type->kind() == c10::TypeKind::NumberType;
 }
 
+// The lengths of a batch's sequences are data, and change at every step.
+bool AreLengths(const c10::Argument& parameter) {
+  return parameter.name() == "input_lengths" || parameter.name() == "target_lengths";
+}
+
 std::optional<at::DimVector> BroadcastShape(const Call& call) {
   if (!call.traits().is_pointwise) return std::nullopt;
   at::DimVector shape;
@@ -57,11 +62,14 @@ class KeyWriter {
   // With a `shape`, a tensor's sizes are left out, but for whether they are that shape.
   KeyWriter(CacheKey& key, const at::DimVector* shape) : key_(key), shape_(shape) {}
 
+  c10::DeviceIndex device = 0;
+
   // Returns false if the value is symbolic.
   bool Add(const c10::IValue& value, const c10::Argument& parameter) {
     if (value.isTensor()) return AddTensor(value.toTensor());
     if (value.isList()) {
       key_.Add(-3).Add(value.toListRef().size());
+      if (AreLengths(parameter)) return true;
       for (const c10::IValue& element : value.toListRef()) {
         if (!Add(element, parameter)) return false;
       }
@@ -89,6 +97,7 @@ class KeyWriter {
     if (!tensor.defined()) return true;
     const auto sizes = c10::asIntArrayRefSlowOpt(tensor.sym_sizes());
     if (!sizes) return false;
+    if (tensor.is_xla()) device = tensor.device().index();
     if (shape_ == nullptr) {
       key_.Add(*sizes);
     } else {
@@ -117,7 +126,7 @@ class KeyWriter {
 
 std::optional<Signature> SignatureOf(const Call& call, bool exact_sizes) {
   std::optional<Signature> signature(std::in_place);
-  auto& [key, shape] = *signature;
+  auto& [key, shape, device] = *signature;
   shape = BroadcastShape(call);
   key.Add(reinterpret_cast<intptr_t>(&call.schema()));
   key.Add(static_cast<int64_t>(c10::get_default_dtype_as_scalartype()) << 4 |
@@ -129,6 +138,7 @@ std::optional<Signature> SignatureOf(const Call& call, bool exact_sizes) {
   for (size_t i = 0; i < args.size(); ++i) {
     if (!writer.Add(args[i], parameters[i])) return std::nullopt;
   }
+  device = writer.device;
   return signature;
 }
 

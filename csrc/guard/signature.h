@@ -13,6 +13,7 @@ struct Signature {
   // Set if the op is pointwise and its shapes broadcast. Then their sizes decide nothing more, and
   // the key leaves them out unless `exact_sizes` is asked for.
   std::optional<at::DimVector> broadcast_shape;
+  c10::DeviceIndex device = 0;  // That of its xla tensors, which the key leaves out.
 };
 
 // A call with a dynamic shape has none.

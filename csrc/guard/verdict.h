@@ -15,7 +15,8 @@ struct Verdict {
   // Of the result, if the op has a single one and the meta kernel knows it.
   std::optional<at::ScalarType> dtype = std::nullopt;
   at::DimVector shape = {};
-  bool is_corrected = false;
+  // Who computes the call. Whatever declines it declines every call of its signature.
+  enum Route { kCorrection, kLowering, kStock } route = kCorrection;
 };
 
 // Fails if the call is invalid with any dtypes.

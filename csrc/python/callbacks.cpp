@@ -63,6 +63,7 @@ class AboveFunctionalization {
     }
     const Stack stack = [&] {
       const c10::impl::ForceDispatchKeyGuard below(outer_);
+      const py::gil_scoped_release no_gil;  // Stock's kernel may wait for the device.
       return call.RunStockOrThrow(args);
     }();
     std::vector<at::Tensor> results;
@@ -144,26 +145,35 @@ std::vector<at::Tensor> XlaTensorsIn(c10::ArrayRef<c10::IValue> values) {
   return tensors;
 }
 
-}  // namespace
-
-namespace host {
-
-StatusOr<std::optional<Stack>> Correct(const Call& call, const Verdict& verdict, bool at_entry) {
+// Calls a method of the op's record, which returns None to decline.
+StatusOr<std::optional<Stack>> CallRecord(const char* method, const Call& call,
+                                          const Verdict& verdict, bool with_autograd) {
   return Catching([&]() -> std::optional<Stack> {
     const InPython python;
-    const py::object correction = Hook("record_of")(FullName(call.schema())).attr("correct");
-    const AboveFunctionalization above(at_entry);
+    const py::object function = Hook("record_of")(FullName(call.schema())).attr(method);
+    const AboveFunctionalization above(with_autograd);
     const auto stock = [&](const py::dict& changed) {
       return py::cast(above.RunStock(call, changed));
     };
-    const py::object result = correction(
-        Callback{stock}, verdict.dtype, verdict.kind == Verdict::kOddDtypes, above.Arguments(call));
+    const py::object result = function(Callback{stock}, verdict.dtype, above.Arguments(call));
     if (result.is_none()) return std::nullopt;
     if (!py::isinstance<py::tuple>(result)) return Stack{above.Result(result)};
     Stack results;
     for (const py::handle element : result) results.push_back(above.Result(element));
     return results;
   });
+}
+
+}  // namespace
+
+namespace host {
+
+StatusOr<std::optional<Stack>> Correct(const Call& call, const Verdict& verdict, bool at_entry) {
+  return CallRecord("correct", call, verdict, at_entry);
+}
+
+StatusOr<std::optional<Stack>> Lower(const Call& call, const Verdict& verdict) {
+  return CallRecord("lower", call, verdict, /*with_autograd=*/false);
 }
 
 bool IsObserving() { return observers.load(std::memory_order_relaxed) > 0; }

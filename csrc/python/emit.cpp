@@ -15,14 +15,14 @@
 namespace txs {
 namespace {
 
-constexpr size_t kCachedComputations = 1024;
+constexpr size_t kCachedComputations = 1024, kBytesOfComputations = 128 << 20;
 
 enum class Hardware { kNotAsked, kCpu, kAccelerator };
 std::atomic<Hardware> hardware = Hardware::kNotAsked;
 thread_local host::Exporting exporting = host::Exporting::kNo;
 
 // Never destroyed: the interpreter is gone by then.
-auto& computations = *new LruCache<py::object>(kCachedComputations);
+auto& computations = *new LruCache<py::object>(kCachedComputations, kBytesOfComputations);
 
 // Adds each tensor's XLA type, which its dtype does not settle: stock's indices are u32.
 py::list AddOperands(CacheKey& key, at::TensorList operands) {
@@ -38,13 +38,14 @@ py::list AddOperands(CacheKey& key, at::TensorList operands) {
   return list;
 }
 
+// `build` returns what is to be kept, and its size in bytes.
 template <typename Build>
 py::object FindOrBuild(const CacheKey& key, const Build& build) {
   if (std::optional<py::object> found = computations.Find(key)) return *std::move(found);
   const at::DisableRecordFunctionGuard no_profiler;
-  py::object built = build();
-  computations.Insert(key, built);
-  return built;
+  const py::tuple built = build();
+  computations.Insert(key, built[0], built[1].cast<size_t>());
+  return built[0];
 }
 
 }  // namespace
@@ -145,6 +146,9 @@ void BindLowerings(py::module_& module) {
       .value("NO", host::Exporting::kNo)
       .value("STATIC", host::Exporting::kStatic)
       .value("DYNAMIC", host::Exporting::kDynamic);
+  module.def("find_or_build", [](const std::string& text, const py::function& build) {
+    return FindOrBuild(CacheKey().Add("python").Add(text), build);
+  });
   module.def("current_export", host::CurrentExport);
   module.def("set_export", [](host::Exporting now) { exporting = now; });
 }

@@ -16,9 +16,9 @@ py::str Decode(const std::string& text) {
 }  // namespace txs
 
 PYBIND11_MODULE(_C, module) {
-  module.def("interpose", [](pybind11::module_ host) {
+  module.def("interpose", [](pybind11::module_ host, const std::set<std::string>& skipped) {
     txs::host_module = host.release();
-    txs::Interpose();
+    txs::Interpose(skipped);
   });
   module.def("withdraw", txs::Withdraw);
   module.def("watch_other_ops", txs::WatchOtherOps);
@@ -27,4 +27,5 @@ PYBIND11_MODULE(_C, module) {
   txs::BindTable(module);
   txs::BindCallbacks(module);
   txs::BindLowerings(module);
+  txs::BindCuts(module);
 }

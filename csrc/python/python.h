@@ -34,6 +34,7 @@ void BindUnseen(py::module_& module);
 void BindTable(py::module_& module);
 void BindCustomCalls(py::module_& module);
 void BindCallbacks(py::module_& module);
+void BindCuts(py::module_& module);
 void BindLowerings(py::module_& module);
 
 }  // namespace txs

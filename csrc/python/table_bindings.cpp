@@ -23,9 +23,9 @@ void BindTable(py::module_& module) {
 
   module.def("add_record", [](const std::string& name, Layer layer, std::vector<Function> checks,
                               std::optional<Function> method, Guard guard, bool has_corrections,
-                              const std::string& updates_with, bool autocasts) {
-    const Status status =
-        AddRecord({name, layer, checks, method, guard, has_corrections, updates_with, autocasts});
+                              bool has_lowering, const std::string& updates_with, bool autocasts) {
+    const Status status = AddRecord({name, layer, checks, method, guard, has_corrections,
+                                     has_lowering, updates_with, autocasts});
     if (status.ok()) return;
     if (status.cause()) std::rethrow_exception(status.cause());
     throw py::value_error(StrCat("record of ", name, ": ", status.message()));

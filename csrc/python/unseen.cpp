@@ -50,7 +50,10 @@ void BindUnseen(py::module_& module) {
       const InPython python;
       return ours(*args, **kwargs);
     };
-    return py::cpp_function(call, py::name(name.c_str()));
+    py::options options;
+    options.disable_function_signatures();  // Stock's doc has the real one.
+    const std::string doc = py::str(stock.attr("__doc__"));
+    return py::cpp_function(call, py::name(name.c_str()), py::doc(doc.c_str()));
   });
 }
 

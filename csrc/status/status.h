@@ -12,10 +12,11 @@ namespace txs {
 // Names and numbers are Abseil's, which XLA's FFI errors share.
 enum class StatusCode : uint8_t {
   kOk = 0,
-  kUnknown = 2,          // Code that is not ours threw; see Status::cause().
-  kInvalidArgument = 3,  // The arguments are wrong, whatever the device.
-  kOutOfRange = 11,      // A dimension or an index lies outside its tensor.
-  kUnimplemented = 12,   // The op has no kernel for this dtype.
+  kUnknown = 2,            // Code that is not ours threw; see Status::cause().
+  kInvalidArgument = 3,    // The arguments are wrong, whatever the device.
+  kResourceExhausted = 8,  // A result is too large for memory.
+  kOutOfRange = 11,        // A dimension or an index lies outside its tensor.
+  kUnimplemented = 12,     // The op has no kernel for this dtype.
 };
 
 // The Python exception that CPU PyTorch raises for the same mistake.
@@ -63,6 +64,10 @@ class [[nodiscard]] Status {
 
   Status Verbatim() && {
     error_->verbatim = true;
+    return std::move(*this);
+  }
+  Status WithCode(StatusCode code) && {
+    error_->code = code;
     return std::move(*this);
   }
   // Records that an error passed through `frame`.

@@ -81,7 +81,8 @@ StatusOr<at::Tensor> adaptive_avg_pool_nd(const Call& call, const at::Tensor& in
   if (OnlyStockCanLower(input) || StockAveragesRight(input, geometry)) {
     TXS_RETURN(StockAverage(call, call.args().vec()));
   }
-  TXS_RETURN(Lower(call, "adaptive_avg_pool", geometry, input));
+  const auto lower = SizesDivide(geometry) ? Lower<> : LowerFallback<>;
+  TXS_RETURN(lower(call, "adaptive_avg_pool", geometry, input));
 }
 
 template <int64_t kRank>
@@ -93,7 +94,8 @@ StatusOr<at::Tensor> adaptive_avg_pool_nd_backward(const Call& call, const at::T
       (IsForAnotherCompiler() && StockAveragesRight(input, geometry))) {
     TXS_RETURN(StockAverage(call, call.args().vec()));
   }
-  TXS_RETURN(Lower(call, "adaptive_avg_pool_backward", geometry, grad_output));
+  const auto lower = SizesDivide(geometry) ? Lower<> : LowerFallback<>;
+  TXS_RETURN(lower(call, "adaptive_avg_pool_backward", geometry, grad_output));
 }
 
 template <int64_t kRank>
@@ -103,7 +105,8 @@ StatusOr<TensorPair> adaptive_max_pool_nd(const Call& call, const at::Tensor& in
                        CheckAdaptivePool(Pool::kMax, kRank, input, output_size));
   if (OnlyStockCanLower(input)) TXS_RETURN(call.Stock<TensorPair>());
   const bool stock_has_values = kRank == 2 && SizesDivide(geometry);
-  TXS_RETURN(LowerWithIndices(call, "adaptive_max_pool", geometry, input, stock_has_values));
+  TXS_RETURN(LowerWithIndices(call, "adaptive_max_pool", geometry, input, stock_has_values,
+                              /*stock_falls_back=*/!stock_has_values));
 }
 
 template <int64_t kRank>
@@ -114,7 +117,8 @@ StatusOr<at::Tensor> adaptive_max_pool_nd_backward(const Call& call, const at::T
                        CheckAdaptivePoolBackward(Pool::kMax, kRank, grad_output, input));
   TXS_RETURN_IF_ERROR(CheckIndices(indices, geometry.output_shape));
   if (OnlyStockCanLower(grad_output)) TXS_RETURN(call.Stock());
-  TXS_RETURN(Lower(call, "max_pool_backward", geometry, {grad_output, indices}));
+  const auto lower = kRank == 2 && SizesDivide(geometry) ? Lower<> : LowerFallback<>;
+  TXS_RETURN(lower(call, "max_pool_backward", geometry, {grad_output, indices}));
 }
 
 const Export kFunctions = {

@@ -60,12 +60,13 @@ StatusOr<at::Tensor> avg_pool_nd_backward(const Call& call, int64_t spatial_rank
   if (OnlyStockCanLower(grad_output)) {
     TXS_RETURN(ScaledStockAverage(call, geometry, args.ceil_mode));
   }
-  const bool stock_falls_back = args.ceil_mode && args.count_include_pad;
+  const bool stock_falls_back = (args.ceil_mode && args.count_include_pad) || args.divisor_override;
   if (StockIsRight(geometry) && !stock_falls_back &&
       PrefersStock(input.scalar_type(), /*is_fastest_on_cpu=*/false)) {
     TXS_RETURN(StockAverage(call, call.args().vec()));
   }
-  TXS_RETURN(Lower(call, "avg_pool_backward", geometry, grad_output));
+  const auto lower = stock_falls_back ? LowerFallback<> : Lower<>;
+  TXS_RETURN(lower(call, "avg_pool_backward", geometry, grad_output));
 }
 
 // PyTorch rewrites it as avg_pool2d, whose errors would show another name and shape.

@@ -3,6 +3,8 @@
 
 #include "checks/tensors.h"
 #include "dispatch/arguments.h"
+#include "dispatch/cuts.h"
+#include "dispatch/functions.h"
 #include "dispatch/host.h"
 #include "tensor_methods/window.h"
 
@@ -27,6 +29,27 @@ StatusOr<Result> Lower(const Call& call, std::string_view lowering, const PoolGe
   });
 }
 
+// The same, for a call that stock sends to the CPU. It still goes there if the graph is to be cut.
+template <typename Result = at::Tensor>
+StatusOr<Result> LowerFallback(const Call& call, std::string_view lowering,
+                               const PoolGeometry& geometry, at::TensorList operands) {
+  const at::ScalarType dtype = operands[0].scalar_type();
+  TXS_RETURN_IF_ERROR(CheckFitsInMemory(dtype, geometry.output_shape));
+  // CPU has no kernel for most other dtypes, and nothing to compute for an empty result.
+  if (!at::isFloatingType(dtype) || geometry.empty()) {
+    TXS_RETURN(Lower<Result>(call, lowering, geometry, operands));
+  }
+  const auto lower = [&]() -> StatusOr<std::optional<torch::jit::Stack>> {
+    TXS_ASSIGN_OR_RETURN(Result result, Lower<Result>(call, lowering, geometry, operands));
+    return std::optional(boxing::Box(std::move(result)));
+  };
+  TXS_ASSIGN_OR_RETURN(Lowered lowered, LowerUnlessCut(call, lower));
+  if (lowered.is_cut) {
+    TXS_ASSIGN_OR_RETURN(lowered.results, call.RunOnCpu());
+  }
+  return ResultOf<Result>(*std::move(lowered.results));
+}
+
 // Our lowerings are built for fixed sizes.
 inline bool OnlyStockCanLower(const at::Tensor& input) {
   return IsDynamic(input) || host::CurrentExport() == host::Exporting::kDynamic;
@@ -40,7 +63,8 @@ inline bool IsForAnotherCompiler() {
 // An export takes the maxima from stock if it can. Our indices stay only if the program uses them.
 inline StatusOr<TensorPair> LowerWithIndices(const Call& call, std::string_view lowering,
                                              const PoolGeometry& geometry, const at::Tensor& input,
-                                             bool stock_has_values) {
+                                             bool stock_has_values, bool stock_falls_back) {
+  if (stock_falls_back) TXS_RETURN(LowerFallback<TensorPair>(call, lowering, geometry, input));
   TXS_ASSIGN_OR_RETURN(TensorPair results, Lower<TensorPair>(call, lowering, geometry, input));
   if (stock_has_values && host::CurrentExport() != host::Exporting::kNo) {
     TXS_ASSIGN_OR_RETURN(std::get<0>(results), call.Stock());

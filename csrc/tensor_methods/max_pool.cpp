@@ -52,8 +52,8 @@ StatusOr<TensorPair> max_pool_nd(const Call& call, int64_t spatial_rank, const a
                        FillAndCheckPoolNdInputs(Pool::kMax, spatial_rank, input, args));
   if (with_indices) {
     if (OnlyStockCanLower(input)) TXS_RETURN(call.Stock<TensorPair>());
-    TXS_RETURN(
-        LowerWithIndices(call, "max_pool_with_indices", geometry, input, StockHasWindow(geometry)));
+    TXS_RETURN(LowerWithIndices(call, "max_pool_with_indices", geometry, input,
+                                StockHasWindow(geometry), /*stock_falls_back=*/geometry.dilated()));
   }
 
   // Stock's max_pool3d reaches into the tensor, which fails on the fake ones of torch.compile.
@@ -62,8 +62,8 @@ StatusOr<TensorPair> max_pool_nd(const Call& call, int64_t spatial_rank, const a
   if (OnlyStockCanLower(input) ||
       (IsForAnotherCompiler() && StockHasWindow(geometry) && !traced_3d)) {
     TXS_ASSIGN_OR_RETURN(values, call.Stock());
-  } else if (IsObserved(input)) {
-    // This op has PyTorch's own derivatives, of every order.
+  } else if (IsObserved(input) || geometry.dilated()) {
+    // This op has PyTorch's own derivatives, of every order, and a CPU kernel to fall back on.
     const auto pool = spatial_rank == 2 ? at::max_pool2d_with_indices : at::max_pool3d_with_indices;
     TXS_RETURN(Catching([&] {
       return pool(input, args.kernel_size, args.stride, args.padding, args.dilation,
@@ -85,7 +85,8 @@ StatusOr<at::Tensor> max_pool_nd_backward(const Call& call, int64_t spatial_rank
   if (OnlyStockCanLower(grad_output)) TXS_RETURN(call.Stock());
   const char* lowering =
       IsTiledBackward(geometry) ? "tiled_max_pool_backward" : "max_pool_backward";
-  TXS_RETURN(Lower(call, lowering, geometry, {grad_output, indices}));
+  const auto lower = geometry.dilated() ? LowerFallback<> : Lower<>;
+  TXS_RETURN(lower(call, lowering, geometry, {grad_output, indices}));
 }
 
 // PyTorch rewrites the 1-D ops as 2-D ones, whose errors would show another name and shape.

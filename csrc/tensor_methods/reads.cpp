@@ -6,8 +6,10 @@
 #include <algorithm>
 
 #include "checks/tensors.h"
+#include "dispatch/cuts.h"
 #include "dispatch/functions.h"
 #include "dispatch/host.h"
+#include "dispatch/kernel.h"
 #include "tensor_methods/window.h"
 
 namespace txs {
@@ -30,9 +32,15 @@ StatusOr<Stack> Read(const Call& call, std::vector<at::Tensor> tensors) {
   };
   tensors.erase(std::remove_if(tensors.begin(), tensors.end(), elsewhere), tensors.end());
   if (tensors.empty()) TXS_RETURN(call.RunStock());
+  if (IsProgramsOwnCall()) history::NoteTransfer();
   Stack results;
   TXS_RETURN_IF_ERROR(host::Read(tensors, [&] { results = call.RunStockOrThrow(call.args()); }));
   return results;
+}
+
+StatusOr<Stack> Upload(const Call& call, const at::Tensor& source) {
+  if (!source.is_xla() && source.dim() > 0 && IsProgramsOwnCall()) history::NoteTransfer();
+  TXS_RETURN(call.RunStock());
 }
 
 // Where int64 is held in 32 bits, stock fails to compile a conversion from or to it.
@@ -49,7 +57,7 @@ StatusOr<Stack> ConvertNarrowLongs(const at::Tensor& input, at::ScalarType dtype
 
 StatusOr<Stack> to_copy(const Call& call, const at::Tensor& input, std::optional<int64_t> dtype,
                         const c10::IValue& /*layout*/, std::optional<at::Device> device) {
-  if (!input.is_xla()) TXS_RETURN(call.RunStock());
+  if (!input.is_xla()) TXS_RETURN(Upload(call, input));
   if (!device || device->is_xla()) {
     const auto target = dtype ? static_cast<at::ScalarType>(*dtype) : input.scalar_type();
     const bool converts_longs = (input.scalar_type() == at::kLong) != (target == at::kLong);
@@ -68,7 +76,7 @@ StatusOr<Stack> to_copy(const Call& call, const at::Tensor& input, std::optional
 }
 
 StatusOr<Stack> copy_from(const Call& call, const at::Tensor& source, const at::Tensor& target) {
-  if (target.is_xla()) TXS_RETURN(call.RunStock());
+  if (target.is_xla()) TXS_RETURN(Upload(call, source));
   if (LosesItsImaginaryPart(source) && source.sizes() == target.sizes()) {
     TXS_RETURN(Catching([&] { return Stack{target.copy_(FetchAsPairs(source))}; }));
   }

@@ -11,6 +11,7 @@ from .._errors import StatusError
 from .._ops.records import table
 from .._runtime import xlac
 from .._runtime.compat import installed_version
+from .._runtime.skipping import SKIPPED
 from .trials import try_ops
 
 _PACKAGES = ("torch_xla_status", "torch", "torch_xla", "xla-cpu-pjrt", "jaxlib")
@@ -22,6 +23,8 @@ def _try_calls() -> None:
     actual, expected = (torch.max_pool2d(t.roll(1, 1), 2).cpu() for t in (x.to("xla"), x))
     torch.testing.assert_close(actual, expected)
     print("a good call: matches CPU")
+    if "roll" in SKIPPED:
+        return
     try:
         x.to("xla").roll(1, 5)
     except StatusError as error:
@@ -37,6 +40,7 @@ def doctor(tries_ops: bool) -> int:
     for name, value in sorted(os.environ.items()):
         if name.startswith(("PJRT_", "XLA_", "CPU_NUM_")):
             print(f"{name}={value}")
+    print("left to stock:", ", ".join(SKIPPED) or "nothing")
     records = table()
     counts = {
         "checked": sum(bool(r.checks or r.method or r.is_guarded) for r in records),

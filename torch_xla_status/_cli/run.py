@@ -4,10 +4,10 @@ import contextlib
 import dataclasses
 import functools
 import os
-import runpy
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from types import TracebackType
 from typing import Any
 
 import torch
@@ -18,6 +18,9 @@ from .._debug.checking import checked
 from .._debug.comparing import Comparer
 from .._debug.explaining import explain
 from .._debug.places import Steps
+from .._runtime import switch
+from .._runtime.patches import Function, Need, patch
+from . import script
 from .progress import Progress
 
 # A script without an optimizer has no steps to count.
@@ -30,18 +33,6 @@ class Tools:
     nans: bool = False
     compared_steps: int = 0
     explain: bool = False
-
-
-@functools.cache
-def _check_new_threads(nans: bool) -> None:
-    start = threading.Thread.start
-
-    @functools.wraps(start)
-    def start_checked(thread: threading.Thread) -> None:
-        thread.run = checked(nans=nans)(thread.run)  # type: ignore[method-assign]
-        start(thread)
-
-    threading.Thread.start = start_checked  # type: ignore[method-assign, assignment]
 
 
 @contextlib.contextmanager
@@ -84,9 +75,10 @@ def _explaining() -> Iterator[None]:
 
 
 def _call(tools: Tools, function: Callable[..., Any], *args: Any) -> Any:
+    _command.tools = tools
+    switch.reapply()  # The patches below have only just been declared.
     with contextlib.ExitStack() as stack:
         if tools.checked:
-            _check_new_threads(tools.nans)
             stack.enter_context(checked(nans=tools.nans))
         if tools.explain:
             stack.enter_context(_explaining())
@@ -95,18 +87,51 @@ def _call(tools: Tools, function: Callable[..., Any], *args: Any) -> Any:
         return function(*args)
 
 
-def run(script: str, args: list[str], tools: Tools) -> int:
-    if not os.path.exists(script):
-        print(f"torch_xla_status: cannot open {script!r}: no such file", file=sys.stderr)
+@dataclasses.dataclass
+class _Command:
+    tools: Tools | None = None  # None unless the program was started by `run`.
+
+
+_command = _Command()
+
+
+def _is_under_run(*args: Any, **kwargs: Any) -> bool:
+    return _command.tools is not None
+
+
+# Both torch_xla.launch and xla_multiprocessing.spawn end here.
+@patch(pjrt, "spawn", when=_is_under_run, stays_for=Need.TOOLS)
+def spawn(stock: Function, fn: Function, *rest: Any, **options: Any) -> Any:
+    # Unpickling _call is what imports the extension in the new process.
+    return stock(functools.partial(_call, _command.tools or Tools(), fn), *rest, **options)
+
+
+def _has_checks(*args: Any, **kwargs: Any) -> bool:
+    return _command.tools is not None and _command.tools.checked
+
+
+@patch(threading.Thread, "start", when=_has_checks, stays_for=Need.TOOLS)
+def start_checked(stock: Function, thread: threading.Thread) -> None:
+    nans = bool(_command.tools and _command.tools.nans)
+    thread.run = checked(nans=nans)(thread.run)  # type: ignore[method-assign]
+    stock(thread)
+
+
+def run(program: str, is_module: bool, args: list[str], tools: Tools) -> int:
+    if not (is_module or program == "-" or os.path.exists(program)):
+        print(f"torch_xla_status: cannot open {program!r}: no such file", file=sys.stderr)
         return 2
-    stock_spawn = pjrt.spawn
-
-    def spawn(fn: Callable[..., Any], *rest: Any, **options: Any) -> Any:
-        # Unpickling _call is what imports the extension in the new process.
-        return stock_spawn(functools.partial(_call, tools, fn), *rest, **options)
-
-    pjrt.spawn = spawn  # Both torch_xla.launch and xla_multiprocessing.spawn end here.
-    sys.argv = [script, *args]
-    sys.path[0] = os.path.dirname(os.path.realpath(script))
-    _call(tools, runpy.run_path, script, None, "__main__")
+    try:
+        _call(tools, script.run_module if is_module else script.run_path, program, args)
+    except Exception as error:
+        sys.excepthook(type(error), error.with_traceback(own := _from_the_program(error)), own)
+        return 1
     return 0
+
+
+def _from_the_program(error: Exception) -> TracebackType | None:
+    """Returns its traceback without the command's own frames."""
+    entry = error.__traceback__
+    while entry and entry.tb_frame.f_globals.get("__name__") in (__name__, script.__name__):
+        entry = entry.tb_next
+    return entry

@@ -9,18 +9,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-import torch_xla
 from torch import Tensor
 
 from .._errors import StatusError
 from .._errors.classifier import XLA_ERRORS, execution_error, is_interruption, is_out_of_memory
 from .._runtime import xlac
+from .._runtime.cuts import communicates
 from .._runtime.wiring import marker_of, through
 from .trail import Node, Trail, ancestors
 
-_COLLECTIVE = re.compile(
-    r"xla::(cross_replica_sum|all_gather|all_to_all|reduce_scatter|collective_permute|send|recv)"
-)
 _DEVICE = re.compile(r"device=\w+:\d+")
 
 
@@ -32,19 +29,7 @@ def _facts(*key: Any) -> dict[str, Any]:
 
 def may_run_now(tensors: Sequence[Tensor]) -> bool:
     """Whether a graph of our own may compute the tensors, outside a sync."""
-    return xlac.execution_is_allowed() and not _communicates(tensors)
-
-
-def _communicates(tensors: Sequence[Tensor]) -> bool:
-    """Whether computing the tensors needs other ranks to take part."""
-    if not (tensors := xlac.pending(tensors)):
-        return False
-    if torch_xla.runtime.is_spmd() and torch_xla.runtime.process_count() > 1:
-        return True
-    facts = _facts(xlac.graph_hash(tensors))
-    if "communicates" not in facts:
-        facts["communicates"] = bool(_COLLECTIVE.search(xlac.ir_text(tensors)))
-    return facts["communicates"]
+    return xlac.execution_is_allowed() and not communicates(tensors)
 
 
 @contextlib.contextmanager

@@ -5,10 +5,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .. import _C
 from .._runtime import xlac
-from .recorder import current
+from .._runtime.patches import Function, Need, patch
+from .recorder import Recorder, current
 from .trail import inner
 
 
@@ -39,8 +41,31 @@ def after_optimizer(optimizer: torch.optim.Optimizer, *_: Any) -> None:
         recorder.after_optimizer(optimizer)
 
 
-def full_to_shard_shape(tensor: Tensor) -> Tensor:
-    shard = xlac.stock["_spmd_full_to_shard_shape"](tensor)
+# It stays for good, since a step may be running its hooks during a switch.
+register_optimizer_step_post_hook(after_optimizer)
+
+
+def _is_recording(*args: Any, **kwargs: Any) -> bool:
+    return current() is not None
+
+
+@patch(xlac.module, "_spmd_full_to_shard_shape", when=_is_recording, stays_for=Need.TOOLS)
+def full_to_shard_shape(stock: Function, /, *args: Any, **kwargs: Any) -> Tensor:
+    shard = stock(*args, **kwargs)
     if (recorder := current()) and recorder.keeps_a_trail:
         recorder.trail.mark_shard(shard)
     return shard
+
+
+def _tell_before(binding: str, tell: Callable[[Recorder], None]) -> None:
+    @patch(xlac.module, binding, when=_is_recording, stays_for=Need.TOOLS)
+    def tell_the_recorder(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
+        if recorder := current():
+            tell(recorder)
+        return stock(*args, **kwargs)
+
+
+# torch.compile and scan trace graphs that they never run as traced, so neither can their checks.
+_tell_before("_clear_pending_irs", Recorder.discard)
+_tell_before("_xla_create_placeholder_tensor", Recorder.pause)
+_tell_before("_run_cached_graph", Recorder.note_compiled_graph)

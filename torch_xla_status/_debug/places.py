@@ -22,11 +22,6 @@ _CALLS_A_MODULE = nn.Module._wrapped_call_impl.__code__
 _RUNS_A_BACKWARD = torch.autograd.graph._engine_run_backward.__code__
 _FUNCTIONALS = (torch.nn.functional.__file__, torch.functional.__file__)
 _BELOW_THE_CALL = (os.path.dirname(os.path.dirname(__file__)) + os.sep, torch._ops.__file__)
-_CAPTURES = (
-    "torch_xla._dynamo.",
-    "torch_xla.experimental.fori_loop",
-    "torch_xla.experimental.scan",
-)
 
 
 class Place(NamedTuple):
@@ -129,14 +124,6 @@ class Places:
         return self._names.get(running[0]) or self._names.setdefault(
             running[0], type(running[0]).__name__
         )
-
-
-def is_being_captured() -> bool:
-    """Whether torch_xla is tracing the running code for a graph that it will run otherwise."""
-    frame: Any = sys._getframe(1)
-    while frame and not frame.f_globals.get("__name__", "").startswith(_CAPTURES):
-        frame = frame.f_back
-    return frame is not None
 
 
 def _is_under(frame: Any, code: CodeType) -> bool:

@@ -14,9 +14,10 @@ from .._errors import StatusError
 from .._errors.user_lines import calling_functional
 from .._ops.records import Record, record_of
 from .._runtime import xlac
+from .._runtime.cuts import is_being_captured
 from . import graphs, nans
 from .ledger import Ledger
-from .places import Place, Places, Steps, is_being_captured
+from .places import Place, Places, Steps
 from .scopes import Scope, Scopes
 from .trail import Node, Repeat, Trail, inner
 

@@ -1,12 +1,13 @@
 """StatusError, and how a status from C++ becomes one."""
 
+import copyreg
 import enum
 import functools
 import os
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 _INSTALL_ROOT = str(Path(__file__).parents[2]) + os.sep
 
@@ -92,14 +93,32 @@ class StatusError(RuntimeError):
         return _unpickle, (self._builtin, self.args), self.__dict__
 
 
+class _Derived(type):
+    """The class of a StatusError that is another exception too. No module has it by its name."""
+
+    _builtin: type[Exception]
+
+
 def _make_error_class(builtin: type) -> type[StatusError]:
     if builtin is RuntimeError:
         return StatusError
     members = {"_builtin": builtin, "__module__": StatusError.__module__}
-    return type("StatusError", (StatusError, builtin), members)
+    return cast(type[StatusError], _Derived("StatusError", (StatusError, builtin), members))
 
 
 _error_class: Callable[[type], type[StatusError]] = functools.cache(_make_error_class)
+
+
+def _unpickle_class(builtin: type[Exception]) -> type[StatusError]:
+    return _error_class(builtin)
+
+
+def _pickle_class(derived: _Derived) -> Any:
+    return _unpickle_class, (derived._builtin,)
+
+
+# A DataLoader's worker sends the class of its error, and not the error.
+copyreg.pickle(_Derived, _pickle_class)
 
 
 def _unpickle(builtin: type[Exception], args: tuple[str]) -> StatusError:

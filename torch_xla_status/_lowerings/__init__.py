@@ -6,7 +6,7 @@ import torch
 from torch_xla.core import xla_builder as xb
 
 from .._C import PoolGeometry
-from .._runtime.xlac import Computation
+from .._runtime.xlac import Computation, bytes_of
 from . import adaptive_avg, avg, max_pool, scatter, tiled
 from .hlo import Op, dtype_of, full
 
@@ -28,8 +28,8 @@ _WITH_INDICES = {"max_pool_with_indices", "adaptive_max_pool"}
 
 def build_lowering(
     name: str, geometry: PoolGeometry, operands: Sequence[torch.Tensor]
-) -> tuple[str, Computation]:
-    """Returns the IR node's name and its computation."""
+) -> tuple[tuple[str, Computation], int]:
+    """Returns the IR node's name and its computation, and their size in bytes."""
 
     def build(first: Op, *rest: Op) -> Op:
         if 0 not in geometry.output_shape:
@@ -38,4 +38,5 @@ def build_lowering(
         empty = full(first, 0, shape, dtype_of(first))
         return xb.Op.tuple([empty, empty.cast("s64")]) if name in _WITH_INDICES else empty
 
-    return f"xla::{name}", xb.create_computation(name, build, xb.tensor_shape(list(operands)))
+    computation = xb.create_computation(name, build, xb.tensor_shape(list(operands)))
+    return (f"xla::{name}", computation), bytes_of(computation)

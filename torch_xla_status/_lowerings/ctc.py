@@ -129,7 +129,10 @@ def ctc_loss_backward(
 
     visits = move_dim(alphas, 1, 0) + betas - _finite_or_zero(lattice.emissions)
     visits = (visits + losses.broadcast_in_dim(shape_of(visits), [1])).exp()
-    visits = stored(move_dim(stored(visits), 0, 2))
+    # CPU's forward leaves the rest of `alphas` unwritten.
+    is_state = broadcast_to(lattice.past_last <= constant(lattice.past_last, 0), shape_of(visits))
+    is_time = iota(visits, 0, "s32") < broadcast_to(lattice.input_lengths, shape_of(visits))
+    visits = stored(move_dim(stored(where(is_state & is_time, visits, 0)), 0, 2))
     expected = scatter_by_row(full(visits, 0, [batch, classes, steps]), lattice.labels, visits)
 
     def by_row(op: Op) -> Op:

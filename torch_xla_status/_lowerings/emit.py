@@ -2,31 +2,28 @@
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch_xla.core import xla_builder as xb
 
+from .. import _C
 from .._runtime import xlac
 from .._runtime.devices import is_for_one_cpu_device
 from .hlo import Op, broadcast_to, widened
 
-_Shape = tuple[str, tuple[int, ...]]
+Value = TypeVar("Value")
 
 
-@functools.lru_cache(maxsize=1024)
-def _computation(
-    build: Callable[..., Any],
-    shapes: tuple[_Shape, ...],
-    options: tuple[tuple[str, Any], ...],
-    _is_for_one_cpu_device: bool,
-) -> xlac.Computation:
-    def root(*operands: Op) -> Op:
-        results = build(*operands, **dict(options))
-        return xb.Op.tuple(results) if isinstance(results, tuple) else results
+def cached(key: Hashable, build: Callable[[], tuple[Value, int]]) -> Value:
+    """Finds a value in the cache of computations. `build` returns it and its size in bytes."""
 
-    return xb.create_computation(build.__name__, root, [xb.mkshape(*shape) for shape in shapes])
+    def with_its_key() -> tuple[tuple[Value, Hashable], int]:
+        value, size = build()
+        return (value, key), size  # A function is told by its address, so it must stay alive.
+
+    return _C.find_or_build(repr(key), with_its_key)[0]
 
 
 def lower(
@@ -36,9 +33,18 @@ def lower(
     **options: Hashable,
 ) -> tuple[Tensor, ...]:
     """Returns `build(*operands, **options)` as tensors of `dtypes`. Options become constants."""
-    shapes = (xlac.xla_shape(operand, "") for operand in operands)
-    key = tuple((shape["type"], tuple(shape["sizes"])) for shape in shapes)
-    computation = _computation(build, key, tuple(options.items()), is_for_one_cpu_device())
+    described = (xlac.xla_shape(operand, "") for operand in operands)
+    shapes = tuple((shape["type"], tuple(shape["sizes"])) for shape in described)
+
+    def root(*parameters: Op) -> Op:
+        results = build(*parameters, **options)
+        return xb.Op.tuple(results) if isinstance(results, tuple) else results
+
+    def create() -> tuple[xlac.Computation, int]:
+        new = xb.create_computation(build.__name__, root, [xb.mkshape(*each) for each in shapes])
+        return new, xlac.bytes_of(new)
+
+    computation = cached((build, shapes, *options.items(), is_for_one_cpu_device()), create)
     results = xlac.user_computation(f"xla::{build.__name__}", operands, computation)
     # torch_xla reads the dtype off the XLA type, which loses downcast ones.
     return tuple(

@@ -77,6 +77,11 @@ def stack(ops: Sequence[Op], dim: int) -> Op:
     return xb.Op.concat_in_dim([op.reshape([*shape[:dim], 1, *shape[dim:]]) for op in ops], dim)
 
 
+def as_pairs(op: Op) -> Op:
+    """Puts the two parts of complex numbers in a last dimension."""
+    return stack([xb.mkop(part, (op.op,)) for part in ("Real", "Imag")], len(shape_of(op)))
+
+
 def move_dim(op: Op, source: int, target: int) -> Op:
     order = [dim for dim in range(len(shape_of(op))) if dim != source]
     return op.transpose([*order[:target], source, *order[target:]])

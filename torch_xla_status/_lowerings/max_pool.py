@@ -6,6 +6,7 @@ XLA's `max` drops NaN on CPU, so the values are compared and selected.
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -26,8 +27,11 @@ from .hlo import (
     is_integral,
     lowest,
     pad,
+    reduce,
     reduce_window,
+    restore_dims,
     shape_of,
+    total,
     where,
 )
 from .indexed import take
@@ -37,6 +41,8 @@ from .tables import along
 # in rounds of at most _ROUND_TAPS, so the graph grows with the logarithm of the kernel.
 _ONE_PASS_TAPS = 27
 _ROUND_TAPS = 8
+# A longer window that overlaps no other is a reduction: rounds would search at every position.
+_LONG_WINDOW = _ROUND_TAPS**2
 # From this many elements on, a padded copy costs more than searching the borders apart.
 _LARGE_INPUT = 1 << 21
 
@@ -137,19 +143,24 @@ def _start(geometry: PoolGeometry, value: Op, axes: Sequence[Axis]) -> _Best:
     return _Best(value, full(value, 0, shape_of(value), dtype))
 
 
-def _choose(candidates: Sequence[_Best]) -> _Best:
-    """The candidates may come in any order: the one with the highest rank wins.
+def _middle(like: Op) -> Op:
+    return full_like(like, 2 ** (int(dtype_of(like)[1:]) - 2))
 
-    A maximum ranks below `middle` by its offset, and a NaN above it.
-    """
-    values, like = [value for value, _ in candidates], candidates[0].offset
-    middle = full_like(like, 2 ** (int(dtype_of(like)[1:]) - 2))
-    largest = functools.reduce(xb.Op.max, values)
+
+def _ranks(candidates: Sequence[_Best], largest: Op) -> Op:
+    """The highest rank wins. A maximum ranks below the middle by its offset, and a NaN above it."""
+    middle = _middle(candidates[0].offset)
     ranks = [where(value == largest, middle - offset, 0) for value, offset in candidates]
     if not is_integral(dtype_of(largest)):
         ranks += [where(value != value, middle + offset, 0) for value, offset in candidates]
-    rank = functools.reduce(xb.Op.max, ranks)
-    return _Best(functools.reduce(_larger, values), absolute(rank - middle))
+    return functools.reduce(xb.Op.max, ranks)
+
+
+def _choose(candidates: Sequence[_Best]) -> _Best:
+    """The candidates may come in any order."""
+    values = [value for value, _ in candidates]
+    rank = _ranks(candidates, functools.reduce(xb.Op.max, values))
+    return _Best(functools.reduce(_larger, values), absolute(rank - _middle(rank)))
 
 
 def _candidate(best: _Best, read: Callable[..., Op], where: Sequence[object], shift: int) -> _Best:
@@ -185,6 +196,8 @@ def _search(geometry: PoolGeometry, input: Op, axes: Sequence[Axis]) -> _Best:
 
 def _search_padded(geometry: PoolGeometry, input: Op, axes: Sequence[Axis]) -> _Best:
     best = _start(geometry, _pad(input, axes), axes)
+    if all(map(_is_tiled, axes)) and any(axis.taps > _LONG_WINDOW for axis in axes):
+        return _search_tiles(geometry, best, axes)
     if not _is_one_pass(axes):
         # The innermost dimension is the slowest to stride along, so it goes last.
         for axis in axes:
@@ -205,6 +218,26 @@ def _search_padded(geometry: PoolGeometry, input: Op, axes: Sequence[Axis]) -> _
             for taps in window
         ]
     )
+
+
+def _is_tiled(axis: Axis) -> bool:
+    return axis.dilation == 1 and (axis.windows == 1 or axis.stride == axis.taps)
+
+
+def _search_tiles(geometry: PoolGeometry, start: _Best, axes: Sequence[Axis]) -> _Best:
+    """One reduction finds the maxima, and another their places, if the program uses those."""
+    value, leading = start.value, shape_of(start.value)[: axes[0].dim]
+    for axis in axes:
+        value = value.slice_in_dim(0, axis.windows * axis.taps, axis.dim)
+    value = value.reshape([*leading, *(size for a in axes for size in (a.windows, a.taps))])
+    dims = range(len(leading) + 1, len(shape_of(value)), 2)
+    taps = [iota(value, dim, dtype_of(start.offset)) for dim in dims]
+    steps = [constant(start.offset, plane_stride(geometry, axis.dim)) for axis in axes]
+    offset = total(map(operator.mul, taps, steps))
+    largest = reduce(value, _larger, lowest(dtype_of(value)), dims)
+    ranks = _ranks([_Best(value, offset)], restore_dims(largest, value, dims))
+    rank = reduce(ranks, xb.Op.max, 0, dims)
+    return _Best(largest, absolute(rank - _middle(rank)))
 
 
 def _strided(op: Op, dim: int, start: int, count: int, stride: int) -> Op:

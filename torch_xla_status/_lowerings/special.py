@@ -150,6 +150,8 @@ def polygamma(x: Op, order: int) -> Op:
         cotangent, list(derivative.coef)
     )
     at_pole = (-1) ** (order + 1) * _INF if order else math.nan
+    if order == 1:  # CPU's sine of a rounded multiple of pi is not quite 0.
+        at_pole = _power(constant(x, math.pi) / (x * constant(x, math.pi)).sin(), 2)
     return where(is_negative, where(x == x.floor(), at_pole, reflected), positive)
 
 

@@ -3,7 +3,6 @@
 Positions are rounded as CPU rounds them, since that decides what a sample on a border reads.
 """
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -32,10 +31,20 @@ class Axis(NamedTuple):
             return real((self.old - 1) / (self.new - 1) if self.new > 1 else 0)
         return real(1 / self.scale if self.scale and self.scale > 0 else self.old / self.new)
 
+    @property
+    def width(self) -> float:
+        """About how many elements a sample reads."""
+        if self.sample not in (linear_antialiased, cubic_antialiased):
+            return 4
+        return (2 if self.sample is linear_antialiased else 4) * max(
+            float(self.step(np.float64)), 1
+        )
+
     def centers(self, real: Real) -> np.ndarray:
         """The product is not rounded before the sum, as in CPU's fused multiply-add."""
         margin = 0 if self.align_corners else 0.5
-        return ((np.arange(self.new) + margin) * float(self.step(real)) - margin).astype(real)
+        samples = (np.arange(self.new, dtype=real) + real(margin)).astype(float)
+        return (samples * float(self.step(real)) - margin).astype(real)
 
     def reading(self, positions: np.ndarray, weights: np.ndarray) -> Taps:
         return Taps(positions.clip(0, self.old - 1).astype(np.int64), weights)
@@ -113,7 +122,6 @@ def _transposed(taps: Taps, old: int) -> Taps:
     return result
 
 
-@functools.lru_cache(maxsize=64)
 def taps_of(axis: Axis, is_double: bool, backward: bool) -> Taps:
     taps = axis.sample(axis, np.float64 if is_double else np.float32)
     return _transposed(taps, axis.old) if backward else taps

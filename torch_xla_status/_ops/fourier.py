@@ -9,6 +9,7 @@ from .._lowerings import fourier
 from .._lowerings.emit import lower
 from .._runtime import xlac
 from .._runtime.targets import on_accelerator
+from .lowered import in_true_f32
 from .records import Op, aten, record
 
 _REAL = (torch.float32, torch.float64)
@@ -24,6 +25,7 @@ def _transformed(input: Tensor, kind: int, dims: list[int], last: int, normaliza
     return lower(fourier.fourier, [input], [dtype], **options)[0]
 
 
+@in_true_f32
 def complex_to_complex(op: Op, input: Tensor, dims: list[int], norm: int, forward: bool) -> Any:
     """XLA's own transform."""
     if not dims:
@@ -32,6 +34,7 @@ def complex_to_complex(op: Op, input: Tensor, dims: list[int], norm: int, forwar
     return _transformed(input, kind, dims, input.shape[dims[-1]], norm)
 
 
+@in_true_f32
 def real_to_complex(op: Op, input: Tensor, dims: list[int], norm: int, onesided: bool) -> Any:
     """XLA's own transform."""
     if not dims or input.dtype not in _REAL:
@@ -41,6 +44,7 @@ def real_to_complex(op: Op, input: Tensor, dims: list[int], norm: int, onesided:
     return _transformed(input, fourier.FROM_REAL, dims, input.shape[dims[-1]], norm)
 
 
+@in_true_f32
 def complex_to_real(op: Op, input: Tensor, dims: list[int], norm: int, length: int) -> Any:
     """XLA's own transform."""
     if not dims or not 0 < length < 2 * input.shape[dims[-1]]:

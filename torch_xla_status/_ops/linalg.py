@@ -14,7 +14,7 @@ from .._runtime import xlac
 from .._runtime.devices import is_for_the_cpu_device
 from .degenerate import of_nothing
 from .lazy_shapes import with_shape
-from .lowered import decomposition, of_floats
+from .lowered import decomposition, in_true_f32, of_floats
 from .precision import NARROW, half_in_f32
 from .records import Op, aten, record
 from .specified import only
@@ -38,7 +38,7 @@ def half_sums_in_f32(op: Op, *args: Any) -> Any:
 
 def complex_inverse(op: Op, input: Tensor, *check_errors: bool) -> Any:
     """Inverts a complex matrix as a real one of twice the size."""
-    if not input.is_complex():
+    if not input.is_complex() or any(check_errors):  # Stock leaves that check to the CPU.
         return None
     real, imaginary = torch.view_as_real_copy(input).unbind(-1)
     blocks = torch.cat([torch.cat([real, -imaginary], -1), torch.cat([imaginary, real], -1)], -2)
@@ -122,6 +122,7 @@ def batched_linalg_svd(op: Op, input: Tensor, full: bool, with_uv: bool, _: Any)
         return u, _with_batch(s, input), vh.transpose(0, 1).mH if with_uv else vh
 
 
+@in_true_f32
 @of_floats
 def scaled_product(
     op: Op, input: Tensor, left: Tensor, right: Tensor, beta: Any, alpha: Any
@@ -131,6 +132,8 @@ def scaled_product(
     if is_plain or isinstance(beta * alpha, complex):
         return None
     if left.dim() == 3:  # addbmm() sums over the batch too.
+        if left.dtype in NARROW:  # CPU rounds after each matrix.
+            return None
         left, right = left.transpose(0, 1).flatten(1), right.flatten(0, 1)
     product = left @ right
     if torch.broadcast_shapes(input.shape, product.shape) != product.shape:
@@ -139,6 +142,12 @@ def scaled_product(
     return product if beta == 0 else product.add(input, alpha=beta)
 
 
+def cross(op: Op, input: Tensor, *rest: Any) -> Any:
+    """PyTorch's decomposition, but for bf16 and f16, whose products CPU rounds."""
+    return None if input.dtype in NARROW else decomposition(op, input, *rest)
+
+
+@in_true_f32
 @of_floats
 def solve_triangular(
     op: Op, matrix: Tensor, other: Tensor, upper: bool, left: bool, unit: bool
@@ -150,6 +159,7 @@ def solve_triangular(
     return lower(triangular.solve, [matrix, other], [other.dtype], **options)[0]
 
 
+@in_true_f32
 @of_floats
 def cholesky_solve(op: Op, other: Tensor, factor: Tensor, upper: bool) -> Any:
     """Two triangular solves."""
@@ -198,7 +208,8 @@ record(aten.bmm.default, checks=[checks.bmm], corrections=[half_sums_in_f32])
 record(aten.baddbmm.default, checks=[checks.baddbmm], corrections=[half_sums_in_f32, ignore_input])
 record(aten.addmm.default, checks=[checks.addmm], lowering=scaled_product)
 record(aten.addmv.default, aten.addbmm.default, lowering=scaled_product)
-record(aten.vdot.default, aten.linalg_cross.default, lowering=decomposition)
+record(aten.vdot.default, lowering=decomposition)
+record(aten.linalg_cross.default, lowering=cross)
 record(aten.linalg_solve_triangular.default, lowering=solve_triangular)
 record(aten._cholesky_solve_helper.default, lowering=cholesky_solve, name="cholesky_solve")
 record(aten.dot.default, checks=[checks.dot])

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .._lowerings import hlo
-from .._lowerings.emit import elementwise
+from .._lowerings.emit import elementwise, xla_type
 from .precision import NARROW, in_f32
 from .records import Lowering, Op
 
@@ -31,6 +31,22 @@ def of_floats(lowering: Lowering) -> Lowering:
     return limited
 
 
+def holds_true_floats() -> bool:
+    """False under XLA_USE_BF16 and XLA_DOWNCAST_BF16, where stock's fallback still has f32."""
+    return xla_type(torch.float32) == "f32"
+
+
+def in_true_f32(lowering: Lowering) -> Lowering:
+    """For a lowering whose steps are tensors: it declines where they would be rounded to bf16."""
+
+    @functools.wraps(lowering)
+    def limited(op: Op, *args: Any) -> Any:
+        return lowering(op, *args) if holds_true_floats() else None
+
+    return limited
+
+
+@in_true_f32
 @of_floats
 def decomposition(op: Op, *args: Any) -> Any:
     """PyTorch's decomposition."""

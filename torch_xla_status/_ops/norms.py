@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._C import checks
 from .degenerate import along_a_scalar, every_dim, of_nothing
-from .lowered import are_alike, decomposition, of_floats
+from .lowered import are_alike, decomposition, in_true_f32, of_floats
 from .precision import in_f32
 from .records import Op, aten, record
 
@@ -68,6 +68,7 @@ def _is_by_slice(direction: Tensor, length: Tensor, dim: int) -> bool:
     return direction.dim() > 1 and list(length.shape) == shape
 
 
+@in_true_f32
 @of_floats
 def weight_norm(op: Op, direction: Tensor, length: Tensor, dim: int) -> Any:
     """A norm and a product."""
@@ -78,6 +79,7 @@ def weight_norm(op: Op, direction: Tensor, length: Tensor, dim: int) -> Any:
     return (wide * (length / norms)).to(direction.dtype), norms
 
 
+@in_true_f32
 def weight_norm_backward(
     op: Op, grad: Tensor, direction: Tensor, length: Tensor, norms: Tensor, dim: int
 ) -> Any:

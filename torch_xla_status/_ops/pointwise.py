@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 from .._C import Layer, checks
+from .._lowerings import hlo
+from .._lowerings.emit import lower
 from .._runtime.devices import is_exporting
 from .precision import in_f32
 from .records import Op, aten, record
@@ -54,6 +56,11 @@ def logarithm(op: Op, input: Tensor) -> Any:
     return whole.where(base**whole == wide, result).to(dtype)
 
 
+def magnitude(op: Op, input: Tensor) -> Any:
+    """Is real for complex numbers."""
+    return lower(hlo.absolute, [input], [input.dtype.to_real()])[0] if input.is_complex() else None
+
+
 def on_both_parts(op: Op, input: Tensor, *rest: Any) -> Any:
     """Treats the real and the imaginary part of a complex number apart."""
     if not input.is_complex():
@@ -75,6 +82,6 @@ record(
     checks=[checks.real, checks.numeric],
 )
 record(aten.frac.default, checks=[checks.floating, checks.real])
-record(aten.abs.default, checks=[checks.numeric])
+record(aten.abs.default, checks=[checks.numeric], corrections=[magnitude])
 record(aten.bitwise_not.default, checks=[checks.bitwise])
 record(aten.complex.out, checks=[checks.exact_out], layer=Layer.NONE)

@@ -8,14 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .._C import Guard, Layer, checks
-from .._lowerings import sampling
-from .._lowerings.emit import lower
 from .lowered import of_floats
 from .precision import NARROW
 from .records import Op, aten, overwrite, record
 from .values import Check, Checks, is_zero, not_between, probability
-
-_MOST_CATEGORIES = 2**24  # CPU refuses more.
 
 
 def broadcast_mean(op: Op, mean: Tensor, std: Tensor, generator: Any) -> Any:
@@ -89,23 +85,11 @@ def multinomial(op: Op, weights: Tensor, *rest: Any) -> Any:
 
 
 @of_floats
-def without_replacement(
-    op: Op, weights: Tensor, count: int, replacement: bool, generator: Any
+def rrelu_(
+    op: Op, input: Tensor, noise: Tensor, low: float, high: float, training: bool, generator: Any
 ) -> Any:
-    """The largest of the weights, each divided by an exponential draw."""
-    if replacement or generator is not None or not 1 < count <= weights.shape[-1]:
-        return None
-    if weights.numel() >= 2**31 or weights.shape[-1] > _MOST_CATEGORIES:
-        return None
-    seeds = torch.randint(2**31 - 1, [2], dtype=torch.int32, device=weights.device)
-    return lower(sampling.race, [weights, seeds], [torch.float32])[0].topk(count).indices
-
-
-@of_floats
-def rrelu_(op: Op, input: Tensor, noise: Tensor, low: float, high: float, *rest: Any) -> Any:
-    """Draws a slope for each element."""
-    result = rrelu(op, input, noise, low, high, *rest)
-    return overwrite(input, F.leaky_relu(input, (low + high) / 2) if result is None else result)
+    """A leaky ReLU in eval mode. In training, the CPU draws by `torch.manual_seed`."""
+    return None if training else overwrite(input, F.leaky_relu(input, (low + high) / 2))
 
 
 def input_is_probability(_: Any, input: Tensor, *rest: Any) -> Checks:
@@ -139,12 +123,7 @@ record(aten.rrelu_with_noise.default, corrections=[rrelu])
 record(aten.rrelu_with_noise_.default, lowering=rrelu_)
 record(aten.exponential_.default, corrections=[exponential_])
 record(aten.bernoulli_.Tensor, corrections=[bernoulli_], values=p_is_probability)
-record(
-    aten.multinomial.default,
-    corrections=[multinomial],
-    lowering=without_replacement,
-    values=is_distribution,
-)
+record(aten.multinomial.default, corrections=[multinomial], values=is_distribution)
 record(aten.multinomial.out, checks=[checks.indices_out], layer=Layer.NONE)
 record(aten.normal.float_Tensor, values=std_is_not_negative)
 # Its meta kernel promotes the two dtypes, which CPU's does not.

@@ -35,6 +35,7 @@ def linspace(
     dtype = dtype or torch.get_default_dtype()
     if steps < 2 or dtype.is_complex or complex in (type(start), type(end)) or pinned:
         return None
+    start, end = start + 0, end + 0  # Bools count as integers.
     needs_digits = dtype == torch.float64 or not dtype.is_floating_point
     wide = torch.float64 if needs_digits or is_for_the_cpu_device() else torch.float32
     if not dtype.is_floating_point:

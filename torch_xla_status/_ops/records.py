@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 
 from .. import _C
 from .._C import Guard, Layer
-from .._runtime import xlac
+from .._runtime import cuts, skipping, xlac
 from .._runtime.targets import on_accelerator
 from .specified import Specified
 from .values import Checks
@@ -30,6 +30,7 @@ Correction = Callable[..., Any]
 Lowering = Callable[..., Any]
 # Takes the op's outputs and then its arguments by position, and yields checks for checked().
 ValueRule = Callable[..., Checks]
+Stock = Callable[..., list[torch.Tensor]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,29 +63,20 @@ class Record:
     def is_guarded(self) -> bool:
         return self.guard != Guard.OFF and self.layer != Layer.NONE
 
-    def correct(
-        self,
-        stock: Callable[..., list[torch.Tensor]],
-        dtype: torch.dtype | None,
-        has_odd_dtypes: bool,
-        args: tuple[Any, ...],
-    ) -> Any:
-        """Returns the result of the first correction that applies, or the lowering's, or None."""
-        if xlac.is_eager():  # It runs one graph for an op, and a correction has several ops.
-            with xlac.lazy_mode():
-                result = self.correct(stock, dtype, has_odd_dtypes, args)
-            tensors = filter(xlac.is_xla_tensor, pytree.tree_leaves((result, args)))
-            if result is not None and (pending := xlac.pending(list(tensors))):
-                xlac.run_together(pending)
-            return result
+    def correct(self, stock: Stock, dtype: torch.dtype | None, args: tuple[Any, ...]) -> Any:
+        """Returns the result of the first correction that applies, or None."""
+
+        def first_that_applies(op: Op, *args: Any) -> Any:
+            results = (correction(op, *args) for correction in self.corrections)
+            return next((result for result in results if result is not None), None)
+
+        return _as_one_op(first_that_applies, Op(self.op, stock, dtype), args)
+
+    def lower(self, stock: Stock, dtype: torch.dtype | None, args: tuple[Any, ...]) -> Any:
+        """Returns the lowering's result, or None."""
         op = Op(self.op, stock, dtype)
-        for correction in self.corrections:
-            if (result := correction(op, *args)) is not None:
-                return result
-        if not self.lowering or has_odd_dtypes:
-            return None
-        if all(map(self._can_be_lowered, args)):
-            return self.lowering(op, *args)
+        if self.lowering and all(map(self._can_be_lowered, args)):
+            return _as_one_op(self.lowering, op, args)
         return _empty_result(op, args)
 
     def _can_be_lowered(self, arg: Any) -> bool:
@@ -106,7 +98,7 @@ class Op:
 
     overload: Any
     # Runs stock's kernel. Keywords, named as in the schema, replace the original arguments.
-    stock: Callable[..., list[torch.Tensor]]
+    stock: Stock
     dtype: torch.dtype | None = None  # Of its only result, if the meta kernel has been asked.
 
     def __call__(self, *args: Any) -> Any:
@@ -117,12 +109,38 @@ class Op:
         """Computes the op by PyTorch's decomposition into others."""
         return self._call(decomposition_table[self.overload], args)
 
+    def on_the_cpu_if_free(self, *operands: torch.Tensor) -> Any:
+        """Returns what stock's fallback gives, or None where the graph must not be cut."""
+        if not cuts.may_cut(operands):
+            return None
+        results = self.stock()
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def checked_on_the_cpu(self, *operands: torch.Tensor) -> Any:
+        """The same, for a call whose values stock's fallback checks."""
+        return None if cuts.is_under_checked() else self.on_the_cpu_if_free(*operands)
+
     def _call(self, function: Callable[..., Any], args: Sequence[Any]) -> Any:
         pairs = list(zip(self.overload._schema.arguments, args, strict=False))
         return function(
             *(arg for parameter, arg in pairs if not parameter.kwarg_only),
             **{parameter.name: arg for parameter, arg in pairs if parameter.kwarg_only},
         )
+
+
+def _as_one_op(function: Callable[..., Any], op: Op, args: tuple[Any, ...]) -> Any:
+    """Eager mode runs one graph for an op, and ours are made of several.
+
+    Its flag is the whole process's, so it is left alone where replicas are threads.
+    """
+    if not xlac.is_eager() or xlac.shares_the_process():
+        return function(op, *args)
+    with xlac.lazy_mode():
+        result = function(op, *args)
+    tensors = filter(xlac.is_xla_tensor, pytree.tree_leaves((result, args)))
+    if result is not None and (pending := xlac.pending(list(tensors))):
+        xlac.run_together(pending)
+    return result
 
 
 def _empty_result(op: Op, args: tuple[Any, ...]) -> Any:
@@ -171,7 +189,8 @@ def record(*ops: OpOverload, **fields: Any) -> None:
             new.checks,
             new.method,
             new.guard,
-            bool(new.corrections or new.lowering),
+            bool(new.corrections),
+            bool(new.lowering),
             functional,
             new.autocasts,
         )
@@ -202,3 +221,18 @@ def table() -> list[Record]:
     return [
         dataclasses.replace(record_of(name), layer=layer) for name, layer in _C.completed_table()
     ]
+
+
+def skipped_ops() -> set[str]:
+    """Returns the dispatcher's names for the ops that the user has left to stock."""
+    if not skipping.SKIPPED:
+        return set()
+    names = {
+        each.op.name(): {*map(skipping.family, [each.op.name(), each.name, *each.wrappers])}
+        for each in table()
+    }
+    skipping.check_names(set().union(*names.values()))
+    chosen = set(map(skipping.family, skipping.SKIPPED))
+    # An op's backward goes with it, whichever of its names was given.
+    chosen |= {skipping.family(op) for op, known_as in names.items() if known_as & chosen}
+    return {op for op in names if skipping.family(op) in chosen}

@@ -9,7 +9,7 @@ from torch import Tensor
 from .._C import Guard, checks
 from .comparisons import imaginary_is_true
 from .degenerate import along_a_scalar, every_dim, of_nothing, over_no_named_dim
-from .lowered import of_floats
+from .lowered import in_true_f32, of_floats
 from .precision import in_f32
 from .records import Op, aten, record
 
@@ -59,6 +59,7 @@ def logsumexp(op: Op, input: Tensor, dims: list[int], keepdim: bool) -> Any:
     return total.log() + peak.view(total.shape)
 
 
+@in_true_f32
 @of_floats
 def nansum(op: Op, input: Tensor, dims: list[int] | None, keepdim: bool, dtype: Any) -> Any:
     """A sum of the other values."""

@@ -8,12 +8,15 @@ from torch import Tensor
 from .._C import checks
 from .._lowerings import grid_sample, taps
 from .._lowerings.emit import lower
-from .._lowerings.resample import Pass, resample
+from .._lowerings.resample import MOST_UNROLLED_TAPS, Pass, resample, table_of
 from .._runtime import xlac
 from .._runtime.devices import is_for_the_cpu_device
 from .lowered import FLOATS, of_floats
 from .precision import NARROW, in_f32
 from .records import Op, aten, record
+
+# The limits of a table that pays for its making and its upload.
+_LONGEST_AXIS, _LONG_AXIS, _FEWEST_ROWS = 1 << 19, 1 << 13, 4
 
 _SAMPLERS = {
     "nearest_exact": taps.nearest_exact,
@@ -49,18 +52,44 @@ def _as_on_cpu(axis: taps.Axis, axes: list[taps.Axis], backward: bool) -> taps.A
 
 
 def _resampled(values: Tensor, axes: list[taps.Axis], backward: bool) -> Tensor:
-    passes = [
-        Pass(dim, axis, values.dtype == torch.float64, backward)
+    changed = [
+        (dim, axis)
         for dim, axis in enumerate((_as_on_cpu(axis, axes, backward) for axis in axes), 2)
         if axis.old != axis.new or axis.scale not in (None, 1)
     ]
-    if not passes:
+    if not changed:
         return values.clone()
     # The last axis is the slowest to gather along, so it goes while the tensor is small.
     if (axes[-1].new > axes[-1].old) != backward or not values.is_floating_point():
-        passes.reverse()
-    tables = [torch.from_numpy(table).to(values.device) for p in passes for table in p.operands]
-    return lower(resample, [values, *tables], [values.dtype], passes=tuple(passes))[0]
+        changed.reverse()
+    passes, operands = [], [values]
+    for dim, axis in changed:
+        source = axis, values.dtype == torch.float64, backward
+        table = table_of(*source)
+        constant_of = source if table.is_constant else None
+        passes.append(Pass(dim, constant_of, table.reads_outside, table.is_weighted))
+        if not table.is_constant:
+            operands += (torch.from_numpy(each).to(values.device) for each in table[:2])
+    return lower(resample, operands, [values.dtype], passes=tuple(passes))[0]
+
+
+def _is_faster_on_cpu(values: Tensor, axes: list[taps.Axis], backward: bool) -> bool:
+    """Whether a table would be as dear as the values, or a gather many times their size."""
+    for dim, axis in enumerate(axes, 2):
+        length, rows = (
+            max(axis.old if backward else 0, axis.new),
+            values.numel() // values.shape[dim],
+        )
+        if length > _LONGEST_AXIS or (length > _LONG_AXIS and rows < _FEWEST_ROWS):
+            return True
+        if axis.width > MOST_UNROLLED_TAPS:
+            return True
+    return False
+
+
+def _lowered(op: Op, values: Tensor, axes: list[taps.Axis], backward: bool) -> Any:
+    on_cpu = op.on_the_cpu_if_free(values) if _is_faster_on_cpu(values, axes, backward) else None
+    return _resampled(values, axes, backward) if on_cpu is None else on_cpu
 
 
 def _stock_is_right(axes: list[taps.Axis]) -> bool:
@@ -77,13 +106,24 @@ def forward(op: Op, input: Tensor, size: list[int], *options: Any) -> Any:
     return _resampled(input, axes, backward=False)
 
 
+def _has_a_backward_kernel(op: Op) -> bool:
+    devices = ("TPU", "NEURON") if "nearest" in op.overload.name() else ("TPU",)
+    return xlac.hardware() in devices
+
+
 def backward(op: Op, grad: Tensor, size: list[int], input_size: list[int], *options: Any) -> Any:
     """Follows the forward's samples."""
-    axes = _axes(op, input_size, size, options)
-    has_kernel = ("TPU", "NEURON") if axes[0].sample is taps.nearest else ("TPU",)
-    if grad.numel() == 0 or (_stock_is_right(axes) and xlac.hardware() in has_kernel):
+    if grad.numel() == 0 or not _has_a_backward_kernel(op):
         return None
-    return _resampled(grad, axes, backward=True)
+    axes = _axes(op, input_size, size, options)
+    if not _stock_is_right(axes):
+        return _resampled(grad, axes, backward=True)
+    return None if axes[0].sample is taps.nearest else in_f32(op, grad, size, input_size, *options)
+
+
+def backward_without_a_kernel(op: Op, *args: Any) -> Any:
+    """The forward's table, turned round."""
+    return None if _has_a_backward_kernel(op) else interpolation_backward(op, *args)
 
 
 def interpolation(op: Op, input: Tensor, size: list[int], *options: Any) -> Any:
@@ -91,13 +131,14 @@ def interpolation(op: Op, input: Tensor, size: list[int], *options: Any) -> Any:
     copies_bytes = input.dtype == torch.uint8 and len(options) == len(size)
     if input.dtype not in FLOATS and not copies_bytes:
         return None
-    return _resampled(input, _axes(op, list(input.shape), size, options), backward=False)
+    return _lowered(op, input, _axes(op, list(input.shape), size, options), backward=False)
 
 
 def trilinear(op: Op, input: Tensor, size: list[int], *options: Any) -> Any:
     """Is one gather along each axis on the CPU device."""
-    is_ours = is_for_the_cpu_device() and input.numel() > 0
-    return interpolation(op, input, size, *options) if is_ours else None
+    if not (is_for_the_cpu_device() and input.numel() > 0 and input.dtype in FLOATS):
+        return None
+    return _resampled(input, _axes(op, list(input.shape), size, options), backward=False)
 
 
 @of_floats
@@ -105,7 +146,7 @@ def interpolation_backward(
     op: Op, grad: Tensor, size: list[int], input_size: list[int], *options: Any
 ) -> Any:
     """The same, with the table turned round."""
-    return _resampled(grad, _axes(op, input_size, size, options), backward=True)
+    return _lowered(op, grad, _axes(op, input_size, size, options), backward=True)
 
 
 def _sampling(input: Tensor, grid: Tensor, mode: int, padding: int, align_corners: bool) -> Any:
@@ -153,8 +194,12 @@ record(
     wrappers=["interpolate"],
 )
 record(aten.upsample_trilinear3d.default, corrections=[trilinear], wrappers=["interpolate"])
-record(aten.upsample_nearest2d_backward.default, corrections=[backward])
-record(aten.upsample_bilinear2d_backward.default, corrections=[backward, in_f32])
+record(
+    aten.upsample_nearest2d_backward.default,
+    aten.upsample_bilinear2d_backward.default,
+    corrections=[backward],
+    lowering=backward_without_a_kernel,
+)
 record(
     aten.upsample_nearest1d.default,
     aten.upsample_nearest3d.default,

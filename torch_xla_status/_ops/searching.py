@@ -10,7 +10,7 @@ from .._C import Guard, checks
 from .._lowerings import searching
 from .._lowerings.emit import lower, xla_type
 from .._runtime import xlac
-from .lowered import FLOATS, of_floats
+from .lowered import FLOATS, in_true_f32, of_floats
 from .records import Op, aten, record
 from .values import Check, Checks, in_range, not_between
 
@@ -38,6 +38,7 @@ def _positions(sequence: Tensor, values: Any, in_int32: bool, right: bool) -> An
     return lower(searching.search_sorted, operands, [dtype], **options)[0]
 
 
+@in_true_f32
 def searchsorted(
     op: Op,
     sequence: Tensor,
@@ -53,15 +54,19 @@ def searchsorted(
     if sorter is not None:
         if (sorter.shape, sorter.dtype) != (sequence.shape, torch.int64):
             return None
+        if (checked := op.checked_on_the_cpu(sequence, sorter)) is not None:
+            return checked  # Only the CPU can find an index out of range.
         sequence = sequence.gather(-1, sorter)
     return _positions(sequence, values, in_int32, right or side == "right")
 
 
+@in_true_f32
 def bucketize(op: Op, values: Any, boundaries: Tensor, in_int32: bool, right: bool) -> Any:
     """A binary search."""
     return _positions(boundaries, values, in_int32, right) if boundaries.dim() == 1 else None
 
 
+@in_true_f32
 def isin(op: Op, elements: Any, candidates: Any, assume_unique: bool, invert: bool) -> Any:
     """A comparison with each of a few candidates, or a search among many."""
     is_bool = [torch.as_tensor(each).dtype == torch.bool for each in (elements, candidates)]
@@ -101,12 +106,15 @@ def count_integers(op: Op, input: Tensor, bins: int, low: float, high: float) ->
     return values.new_zeros(bins).index_add(0, chosen, is_inside.long()).to(input.dtype)
 
 
+@in_true_f32
 @of_floats
 def histc(op: Op, input: Tensor, bins: int, low: float, high: float) -> Any:
     """A scatter into the bins."""
     if not -math.inf < low <= high < math.inf:
         return None
     if low == high:
+        if (checked := op.checked_on_the_cpu(input)) is not None:
+            return checked  # Only the CPU can refuse a range that is not finite.
         first, last = input.min(), input.max()
         margin = (first == last).to(input.dtype)
         ends = [first - margin, last + margin]

@@ -6,11 +6,9 @@ import torch
 from torch import Tensor
 
 from .._C import Guard, Layer, checks, methods
-from .._lowerings import windows
+from .._lowerings import hlo, windows
 from .._lowerings.emit import lower
-from .._runtime import xlac
 from .degenerate import along_a_scalar, of_nothing
-from .lazy_shapes import with_shape
 from .lowered import decomposition, of_floats
 from .records import Op, aten, record
 
@@ -96,8 +94,7 @@ def convert_source(op: Op, input: Tensor, src: Tensor, *rest: Any) -> Any:
 
 def as_pairs(op: Op, input: Tensor) -> Any:
     """Gives the result its last dimension."""
-    with xlac.lazy_mode():
-        return with_shape(op.stock()[0], [*input.shape, 2])
+    return lower(hlo.as_pairs, [input], [input.dtype.to_real()])[0]
 
 
 def chunk_cat(op: Op, tensors: list[Tensor], dim: int, chunks: int) -> Any:

@@ -8,7 +8,7 @@ from torch import Tensor
 from .._C import Layer
 from .._lowerings import special
 from .._lowerings.emit import elementwise
-from .lowered import FLOATS, are_alike, decomposition, formula, of_floats
+from .lowered import FLOATS, are_alike, decomposition, formula, in_true_f32, of_floats
 from .records import Op, aten, record
 
 _HIGHEST_POLYGAMMA = 8  # The formula grows with the order.
@@ -25,6 +25,7 @@ def polygamma_(op: Op, input: Tensor, order: int) -> Any:
     return input.copy_(input.clone().polygamma(order)) if input.is_floating_point() else None
 
 
+@in_true_f32
 @of_floats
 def round_decimals(op: Op, input: Tensor, decimals: int) -> Any:
     """Scales, rounds and scales back."""
@@ -43,6 +44,7 @@ def signbit(op: Op, input: Tensor) -> Any:
     return elementwise(special.copysign, input.dtype, 1, input) < 0
 
 
+@in_true_f32
 def complex_(op: Op, real: Tensor, imaginary: Tensor) -> Any:
     """A view of the stacked parts."""
     if not are_alike(real, imaginary, among=(torch.float32, torch.float64)):
@@ -50,6 +52,7 @@ def complex_(op: Op, real: Tensor, imaginary: Tensor) -> Any:
     return torch.view_as_complex_copy(torch.stack(torch.broadcast_tensors(real, imaginary), -1))
 
 
+@in_true_f32
 def conjugate(op: Op, input: Tensor) -> Any:
     """A view of the stacked parts."""
     if not input.is_complex():

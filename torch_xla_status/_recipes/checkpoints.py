@@ -4,26 +4,40 @@ XLA would merge a repeated forward with the first, or run it long before its tur
 from copies of its inputs that wait for a gradient of the backward pass.
 """
 
-import functools
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch_xla.core.xla_model as xm
 from torch import Tensor
-from torch.utils import _pytree as pytree
+from torch.utils import checkpoint
 
 from .._runtime import xlac
 from .._runtime.devices import is_for_the_cpu_device
+from .._runtime.patches import Function, patch
 
-# For each device, the latest gradient that the running backward pass took to a checkpoint.
+# For each device, the latest gradient that its running backward pass took to a checkpoint.
 _latest: dict[torch.device, Tensor] = {}
+
+
+def _may_copy(value: Any) -> bool:
+    """Whether a copy can stand for it: a subclass or an attribute would be lost."""
+    return type(value) is Tensor and xlac.is_xla_tensor(value) and not vars(value)
+
+
+def _has_one_to_copy(*args: Any, **kwargs: Any) -> bool:
+    return not torch.compiler.is_compiling() and any(map(_may_copy, args))
+
+
+def _forget(device: torch.device) -> None:
+    _latest.pop(device, None)
 
 
 def _note(gradient: Any) -> None:
     if xlac.is_xla_tensor(gradient) and gradient.numel():
-        _latest[gradient.device] = gradient.detach()
-        torch.autograd.Variable._execution_engine.queue_callback(_latest.clear)
+        device = gradient.device
+        _latest[device] = gradient.detach()
+        torch.autograd.Variable._execution_engine.queue_callback(lambda: _forget(device))
 
 
 def _delayed(tensors: list[Tensor]) -> list[Tensor]:
@@ -41,55 +55,53 @@ def _delayed(tensors: list[Tensor]) -> list[Tensor]:
     return [copy.masked_fill(never, 0) for copy in copies]
 
 
-def _with_delayed_tensors(inputs: Any) -> Any:
-    leaves, structure = pytree.tree_flatten(inputs)
-    originals = {id(leaf): leaf for leaf in leaves if xlac.is_xla_tensor(leaf)}
-    if not originals or torch.compiler.is_compiling():
-        return inputs
+def _with_delayed_tensors(inputs: Sequence[Any]) -> tuple[Any, ...]:
+    """Leaves containers alone: they, and the tensors in them, are the program's own objects."""
+    device = next(each.device for each in inputs if _may_copy(each))
+    originals = {id(each): each for each in inputs if _may_copy(each) and each.device == device}
     copies = dict(zip(originals, _delayed(list(originals.values())), strict=True))
     for key, copy in copies.items():
         copy.requires_grad_(originals[key].requires_grad)
-    return pytree.tree_unflatten([copies.get(id(leaf), leaf) for leaf in leaves], structure)
+    return tuple(copies.get(id(each), each) for each in inputs)
 
 
 # With `use_reentrant=True`, the checkpoint is a node that is handed its gradients.
 
 
-def noting_output_gradients(stock: Callable[..., Any]) -> Any:
-    @functools.wraps(stock)
-    def backward(context: Any, *gradients: Any) -> Any:
-        for gradient in reversed(gradients):
-            _note(gradient)
-        return stock(context, *gradients)
-
-    return staticmethod(backward)
+def _has_an_xla_gradient(*args: Any, **kwargs: Any) -> bool:
+    return any(map(xlac.is_xla_tensor, args))
 
 
-def detaching(stock: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(stock)
-    def detach_variable(inputs: Any) -> Any:
-        return stock(_with_delayed_tensors(inputs))
+@patch(checkpoint.CheckpointFunction, "backward", when=_has_an_xla_gradient)
+def backward(stock: Function, context: Any, *gradients: Any) -> Any:
+    for gradient in reversed(gradients):
+        _note(gradient)
+    return stock(context, *gradients)
 
-    return detach_variable
+
+def _starts_a_recomputation(inputs: Any = None, *rest: Any, **options: Any) -> bool:
+    """Other libraries call detach_variable() too, for tensors that share the inputs' memory."""
+    node = torch._C._current_autograd_node()
+    is_torchs = getattr(node, "_forward_cls", None) is checkpoint.CheckpointFunction
+    return is_torchs and isinstance(inputs, tuple) and _has_one_to_copy(*inputs)
+
+
+@patch(checkpoint, "detach_variable", when=_starts_a_recomputation)
+def detach_variable(stock: Function, inputs: tuple[Any, ...]) -> Any:
+    return stock(_with_delayed_tensors(inputs))
 
 
 # Without it, the nearest gradient that can be had is that of the next checkpoint's input.
 
 
-def noting_input_gradients(stock: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(stock)
-    def generator(*args: Any, **kwargs: Any) -> Any:
-        for arg in args:
-            if xlac.is_xla_tensor(arg) and arg.grad_fn is not None:
-                arg.register_hook(_note)
-        return stock(*args, **kwargs)
-
-    return generator
+@patch(checkpoint, "_checkpoint_without_reentrant_generator", when=_has_one_to_copy)
+def generator(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
+    for arg in args:
+        if _may_copy(arg) and arg.grad_fn is not None:
+            arg.register_hook(_note)
+    return stock(*args, **kwargs)
 
 
-def recomputing(stock: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(stock)
-    def recompute(function: Callable[..., Any], *args: Any) -> Any:
-        return stock(function, *_with_delayed_tensors(args))
-
-    return recompute
+@patch(checkpoint, "_run_fn_with_dynamo_disabled", when=_has_one_to_copy)
+def recompute(stock: Function, function: Function, *args: Any) -> Any:
+    return stock(function, *_with_delayed_tensors(args))

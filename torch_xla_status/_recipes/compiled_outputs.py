@@ -1,25 +1,21 @@
 """torch.compile's bridge and the executor must agree on which outputs a graph returns."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
+from torch_xla._dynamo.dynamo_bridge import Deduper
+
 from .._runtime import xlac
+from .._runtime.patches import Function, always, patch
 
 
-def output_id(tensor: Any) -> str:
+@patch(xlac.module, "_unique_id_for_ir_and_data", when=always)
+def output_id(stock: Function, tensor: Any) -> str:
     """Tells a computed tensor from its clone, as the executor does."""
-    if xlac.pending([tensor]):
-        return f"tensor {xlac.tensor_id(tensor)}"
-    return xlac.stock["_unique_id_for_ir_and_data"](tensor)
+    return f"tensor {xlac.tensor_id(tensor)}" if xlac.pending([tensor]) else stock(tensor)
 
 
-def dropping_duplicates(stock: Callable[..., Any]) -> Callable[..., Any]:
+@patch(Deduper, "dedup", when=always)
+def dedup(stock: Function, deduper: Any, outputs: list[Any]) -> list[Any]:
     """The bridge compiles the list that it passes. A duplicate left in it shifts the results."""
-
-    @functools.wraps(stock)
-    def dedup(self: Any, outputs: list[Any]) -> list[Any]:
-        outputs[:] = stock(self, outputs)
-        return list(outputs)
-
-    return dedup
+    outputs[:] = stock(deduper, outputs)
+    return list(outputs)

@@ -1,59 +1,128 @@
-"""A move to or from xla makes new parameters, where a move between other devices keeps them."""
+"""Keeps each Parameter object in a move to or from xla, as a move between CPU and CUDA does.
 
-import functools
-import warnings
-from collections.abc import Callable
+PyTorch makes a new one, because the two kinds of tensor cannot share their implementation. So
+ties, hooks, attributes and an optimizer's hold on it would all be lost.
+"""
+
+import contextvars
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-from .._errors.user_lines import Line, user_line
-from .._runtime import xlac
+from .._runtime.patches import Function, always, patch
+from .._runtime.xlac import is_xla_tensor
 
-# The parameters that a move has replaced, for as long as something else holds on to them.
-_left_behind = WeakIdKeyDictionary()
-
-
-def keeping_ties(stock: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(stock)
-    def _apply(module: nn.Module, *args: Any, **kwargs: Any) -> Any:
-        before = [
-            (owner, name, parameter)
-            for owner in module.modules()
-            for name, parameter in owner._parameters.items()
-            if parameter is not None
-        ]
-        result = stock(module, *args, **kwargs)
-        successors: dict[int, nn.Parameter] = {}
-        for owner, name, old in before:
-            new = owner._parameters.get(name)
-            if new is not None and xlac.is_xla_tensor(new) != xlac.is_xla_tensor(old):
-                owner._parameters[name] = successors.setdefault(id(old), new)
-                _left_behind[old] = None
-        return result
-
-    return _apply
+# Set during a move. It leads from a parameter's old contents, which a scripted module goes on
+# holding, back to the parameter.
+_successors = contextvars.ContextVar[WeakIdKeyDictionary]("successors")
 
 
-def warn_if_stranded(optimizer: torch.optim.Optimizer, *_: Any) -> None:
-    """Runs after a step, when even a closure has had its turn to make gradients.
+def _is_on_xla(module: nn.Module) -> bool:
+    return any(map(is_xla_tensor, module.parameters()))
 
-    The optimizer is not repaired: libraries such as Accelerate look up the old parameters in it.
-    """
-    if torch.compiler.is_compiling() or not _left_behind:
-        return
-    held = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-    stranded = [parameter for parameter in held if parameter in _left_behind]
-    if not stranded or any(parameter.grad is not None for parameter in stranded):
-        return
-    for parameter in stranded:
-        _left_behind.pop(parameter, None)
-    line = user_line() or Line(__file__, 0)
-    message = (
-        f"This {type(optimizer).__name__} optimizer does not train the model: moving a module to "
-        f"or from xla replaces its parameters, and the optimizer holds {len(stranded)} of the old "
-        'ones. Create the optimizer after `model.to("xla")`.'
-    )
-    warnings.warn_explicit(message, UserWarning, line.file, line.number)
+
+def _names_a_device(value: Any) -> bool:
+    return isinstance(value, str | int | torch.device | Tensor)
+
+
+def _involves_xla(module: nn.Module, *args: Any, **kwargs: Any) -> bool:
+    if torch.compiler.is_compiling():
+        return False
+    targets = [getattr(each, "device", each) for each in (*args[:1], kwargs.get("device"))]
+    if any(str(target).startswith("xla") for target in targets):
+        return True
+    return any(map(_names_a_device, targets)) and _is_on_xla(module)
+
+
+def _leaves_xla(module: nn.Module, *args: Any, **kwargs: Any) -> bool:
+    return not torch.compiler.is_compiling() and _is_on_xla(module)
+
+
+@patch(nn.Module, "to", when=_involves_xla)
+@patch(nn.Module, "to_empty", when=_involves_xla)
+@patch(nn.Module, "cpu", when=_leaves_xla)
+def move(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
+    token = _successors.set(WeakIdKeyDictionary())
+    try:
+        return stock(*args, **kwargs)
+    finally:
+        _successors.reset(token)
+
+
+def _is_moving(*args: Any, **kwargs: Any) -> bool:
+    if torch.compiler.is_compiling() or _successors.get(None) is None:
+        return False
+    return not torch.__future__.get_overwrite_module_params_on_conversion()
+
+
+@patch(nn.Module, "_apply", when=_is_moving)
+def apply(
+    stock: Function, module: nn.Module, fn: Callable[[Tensor], Tensor], recurse: bool = True
+) -> Any:
+    """Moves the module's own parameters one by one. The original then finds them in place."""
+    for name in list(module._parameters.keys()):
+        parameter = module._parameters[name]
+        # A subclass converts itself in its own way.
+        if type(parameter) is nn.Parameter and parameter not in _successors.get():
+            if _swap(parameter, fn):
+                module._parameters[name] = parameter
+        elif parameter is not None and parameter in _successors.get():
+            module._parameters[name] = _successors.get()[parameter]
+    return stock(module, fn, recurse)
+
+
+def _swap(parameter: nn.Parameter, convert: Callable[[Tensor], Tensor]) -> bool:
+    """Gives the parameter new contents, if `convert` takes it to or from xla."""
+    with torch.no_grad():
+        contents = convert(parameter)
+        # PyTorch makes new parameters in any move to or from meta.
+        crosses = is_xla_tensor(contents) != is_xla_tensor(parameter)
+        if not crosses or parameter.is_meta or contents.is_meta or type(contents) is not Tensor:
+            return False
+        other = nn.Parameter(contents, parameter.requires_grad)
+        if parameter.grad is not None:
+            other.grad = convert(parameter.grad).requires_grad_(parameter.grad.requires_grad)
+    try:
+        torch._C._swap_tensor_impl(parameter, other)
+    except RuntimeError:  # C++ code holds a weak reference to it.
+        return False
+    _successors.get()[other] = parameter
+    _give_hooks(parameter, parameter)
+    return True
+
+
+def _give_hooks(source: Tensor, target: Tensor) -> None:
+    """The assignment is what registers them with the target's contents."""
+    for name in ("_backward_hooks", "_post_accumulate_grad_hooks"):
+        if (hooks := getattr(source, name)) is not None:
+            setattr(target, name, hooks)
+
+
+def _copy_of(parameter: Tensor) -> nn.Parameter:
+    copy = nn.Parameter(parameter.detach().clone(), parameter.requires_grad)
+    vars(copy).update(vars(parameter))
+    _give_hooks(parameter, copy)
+    return copy
+
+
+@patch(
+    "torch_xla.distributed.fsdp.xla_fully_sharded_data_parallel:XlaFullyShardedDataParallel",
+    "_shard_parameters_",
+    when=always,
+)
+def shard_parameters(stock: Function, wrapper: nn.Module, parameters: Iterable[Tensor]) -> Any:
+    """FSDP empties what it shards, so it gets copies: a move may have kept a tie to the rest."""
+    parameters = list(parameters)
+    copies = {
+        id(each): _copy_of(each)
+        for each in parameters
+        if type(each) is nn.Parameter and is_xla_tensor(each)
+    }
+    for module in wrapper.modules():
+        for name, parameter in module._parameters.items():
+            if id(parameter) in copies:
+                module._parameters[name] = copies[id(parameter)]
+    return stock(wrapper, [copies.get(id(each), each) for each in parameters])

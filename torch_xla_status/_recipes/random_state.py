@@ -6,13 +6,15 @@ programs that register their own would fail.
 
 import contextlib
 import contextvars
-import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
 import torch_xla
 import torch_xla.core.xla_model as xm
+from torch.utils import checkpoint
+
+from .._runtime.patches import Function, patch
 
 
 class _DeviceModule:
@@ -36,34 +38,36 @@ class _DeviceModule:
         xm.set_rng_state(state, f"xla:{self._index.get()}")
 
 
-def device_module(stock: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(stock)
-    def _get_device_module(device: str = "cuda") -> Any:
-        return _DeviceModule() if device == "xla" else stock(device)
-
-    return _get_device_module
+def _is_xla(device: object = None, *rest: Any, **options: Any) -> bool:
+    return str(device).partition(":")[0] == "xla"
 
 
-def forking(stock: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(stock)
-    @contextlib.contextmanager
-    def fork_rng(
-        devices: Iterable[Any] | None = None,
-        enabled: bool = True,
-        _caller: str = "fork_rng",
-        _devices_kw: str = "devices",
-        device_type: str = "cuda",
-    ) -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            if str(device_type).partition(":")[0] == "xla":
-                for device in (_every_device() if devices is None else devices) if enabled else ():
-                    name = f"xla:{device}" if isinstance(device, int) else str(device)
-                    stack.callback(xm.set_rng_state, xm.get_rng_state(name), name)
-                devices, device_type = [], "cpu"
-            stack.enter_context(stock(devices, enabled, _caller, _devices_kw, device_type))
-            yield
+@patch(checkpoint, "_get_device_module", when=_is_xla)
+def device_module(stock: Function, device: str) -> Any:
+    return _DeviceModule()
 
-    return fork_rng
+
+def _forks_xla(*args: Any, device_type: object = None, **options: Any) -> bool:
+    return _is_xla(args[4] if len(args) > 4 else device_type)
+
+
+@patch(torch.random, "fork_rng", when=_forks_xla)
+@contextlib.contextmanager
+def fork_rng(
+    stock: Function,
+    devices: Iterable[Any] | None = None,
+    enabled: bool = True,
+    *rest: Any,
+    **options: Any,
+) -> Iterator[None]:
+    if devices is None:
+        devices = _every_device() if enabled else []
+    with contextlib.ExitStack() as stack:
+        for device in devices if enabled else ():
+            name = f"xla:{device}" if isinstance(device, int) else str(device)
+            stack.callback(xm.set_rng_state, xm.get_rng_state(name), name)
+        stack.enter_context(stock([], enabled, device_type="cpu"))
+        yield
 
 
 def _every_device() -> list[torch.device]:

@@ -14,8 +14,24 @@ from .. import _C
 from .._debug.hooks import note
 from ..ffi import _kernel_errors, _plugin
 from . import sync, targets, xlac
+from .patches import Function, patch
+from .skipping import SKIPPED
 
 Tensors = list[torch.Tensor]
+
+
+def _is_not_skipped(*args: Any, **kwargs: Any) -> bool:
+    return "custom_call" not in SKIPPED
+
+
+@patch(xlac.module, "_xla_custom_call", when=_is_not_skipped)
+def custom_call(stock: Function, /, *args: Any, **kwargs: Any) -> Tensors:
+    return _C.custom_call(*args, **kwargs)
+
+
+@patch(xlac.module, "_xla_tpu_custom_call", when=_is_not_skipped)
+def tpu_custom_call(stock: Function, /, *args: Any, **kwargs: Any) -> Tensors:
+    return _C.tpu_custom_call(*args, **kwargs)
 
 
 def build_custom_call(
@@ -25,8 +41,8 @@ def build_custom_call(
     shapes: list[list[int]],
     dtypes: list[torch.dtype],
     *options: Any,
-) -> Callable[[Tensors], Tensors]:
-    """Returns a function that makes the call on inputs shaped `like` these.
+) -> tuple[Callable[[Tensors], Tensors], int]:
+    """Returns a function that makes the call on inputs shaped `like` these, and the bytes it holds.
 
     `options` are stock's: has_side_effect, backend_config, api_version and frontend_attributes.
     """
@@ -58,7 +74,7 @@ def build_custom_call(
     def emit_lazily(inputs: Tensors) -> Tensors:
         outputs = xlac.user_computation(op, [inputs[i] for i in order], computation)
         if not call.runs:
-            targets.note(call)
+            targets.note(call, outputs[0])
         if is_ffi:
             _kernel_errors.note_call(shown)
         # torch_xla reads the dtype off the XLA type, which loses unsigned and downcast ones.
@@ -80,4 +96,4 @@ def build_custom_call(
         sync.run(kind, outputs, lambda: xlac.run_together(outputs))
         return outputs
 
-    return emit
+    return emit, xlac.bytes_of(computation)

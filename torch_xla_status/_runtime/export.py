@@ -1,13 +1,16 @@
 """StableHLO is exported for other compilers, so it keeps stock's forms wherever they are right."""
 
-import functools
-from collections.abc import Callable
+import json
+import threading
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
+from torch_xla.stablehlo import XLAExportInterpreter
 
 from .. import _C
+from . import xlac
+from .patches import Function, always, patch
 
 
 def _is_dynamic(node: torch.fx.Node) -> bool:
@@ -17,14 +20,46 @@ def _is_dynamic(node: torch.fx.Node) -> bool:
     return any(isinstance(size, torch.SymInt) for size in sizes)
 
 
-def portably(run_node: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(run_node)
-    def stand_in(interpreter: Any, node: torch.fx.Node) -> Any:
-        outer = _C.current_export()
-        try:
-            _C.set_export(_C.Exporting.DYNAMIC if _is_dynamic(node) else _C.Exporting.STATIC)
-            return run_node(interpreter, node)
-        finally:
-            _C.set_export(outer)
+@patch(XLAExportInterpreter, "run_node", when=always)
+def run_node(stock: Function, interpreter: Any, node: torch.fx.Node) -> Any:
+    outer = _C.current_export()
+    try:
+        _C.set_export(_C.Exporting.DYNAMIC if _is_dynamic(node) else _C.Exporting.STATIC)
+        return stock(interpreter, node)
+    finally:
+        _C.set_export(outer)
 
-    return stand_in
+
+class _OpenComposites(threading.local):
+    """Those whose inputs are marked, and whose outputs are not yet."""
+
+    def __init__(self) -> None:
+        self.ids: set[str] = set()
+
+
+_open = _OpenComposites()
+
+
+def _is_outside_an_export(*args: Any, **kwargs: Any) -> bool:
+    return bool(_open.ids) or _C.current_export() == _C.Exporting.NO
+
+
+@patch(xlac.module, "_xla_mark_tensor", when=_is_outside_an_export)
+def mark_tensor(stock: Function, tensor: torch.Tensor, marker: str) -> torch.Tensor:
+    """A composite is made only to be exported. Its ops are moved out of `main`, but not a call."""
+    marked, boundary = stock(tensor, marker), json.loads(marker)
+    (_open.ids.add if boundary["is_input"] else _open.ids.discard)(boundary["id"])
+    _C.set_export(_C.Exporting.STATIC if _open.ids else _C.Exporting.NO)
+    return marked
+
+
+def _has_open_composites(*args: Any, **kwargs: Any) -> bool:
+    return bool(_open.ids)
+
+
+@patch(xlac.module, "_get_stablehlo", when=_has_open_composites)
+@patch(xlac.module, "_xla_step_marker", when=_has_open_composites)
+def abandon_composites(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
+    _open.ids.clear()
+    _C.set_export(_C.Exporting.NO)
+    return stock(*args, **kwargs)

@@ -4,11 +4,16 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-from .. import _C
-from .._ops.records import RECORDS
+from .. import (
+    _C,
+    _recipes,  # noqa: F401  It declares patches.
+)
+from .._ops.records import RECORDS, skipped_ops
 from ..ffi import _plugin
-from . import bindings, host
+from . import export, host, patches, user_computation  # noqa: F401
+from .patches import Need
 
+_SKIPPED = skipped_ops()
 _enabled = False
 _watchers = 0  # Blocks such as compare(), which go on recording ops while we are off.
 _watchers_lock = threading.Lock()
@@ -22,8 +27,8 @@ def enable() -> None:
         torch_xla_status.enable()
     """
     global _enabled
-    _C.interpose(host)
-    bindings.install()
+    _C.interpose(host, _SKIPPED)
+    patches.install()
     _enabled = True
 
 
@@ -38,18 +43,20 @@ def disable() -> None:
     """
     global _enabled
     # The FFI plugin takes a kernel's error aside, and only our syncs and reads would raise it.
-    sees_runs = _plugin.is_loaded() or _watchers > 0
-    reads = {op.name() for op, record in RECORDS.items() if record.reads and sees_runs}
+    needs = Need.KERNELS if _plugin.is_loaded() else Need.NOTHING
+    if _watchers:
+        needs |= Need.TOOLS
+    reads = {op.name() for op, record in RECORDS.items() if record.reads and needs}
     _C.withdraw(reads, _watchers > 0)
-    bindings.restore(keep_graph_runs=sees_runs, keep_recording=_watchers > 0)
+    patches.restore(needs)
     _enabled = False
 
 
-def _reapply() -> None:
+def reapply() -> None:
     (enable if _enabled else disable)()
 
 
-_plugin.when_loaded.append(_reapply)
+_plugin.when_loaded.append(reapply)
 
 
 @contextlib.contextmanager

@@ -1,22 +1,29 @@
 """Stands around everything that runs a graph: syncs, reads and compiled functions."""
 
 import contextlib
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
 
-from .._debug.recorder import Recorder, current
+from .. import _C
+from .._debug.recorder import current
 from .._errors import StatusError
 from .._errors.classifier import XLA_ERRORS, execution_error, is_interruption
 from ..ffi import _kernel_errors, _plugin
 from . import targets, wiring, xlac
+from .patches import Function, Need, always, patch
 
 Result = TypeVar("Result")
 
 
 def run(op: str, tensors: Sequence[torch.Tensor] | None, action: Callable[[], Result]) -> Result:
     """Calls `action`, which computes `tensors`, or every live tensor for None."""
+    if tensors is None:
+        _C.note_sync(torch.device(xlac.default_device()))
+    elif tensors and op != "compile":
+        _C.note_graph(tensors[0].device)
     if not _plugin.is_loaded():
         return _run(op, tensors, action)
     with _kernel_errors.reporting(runs_everything=tensors is None):
@@ -44,50 +51,54 @@ def _run(op: str, tensors: Sequence[torch.Tensor] | None, action: Callable[[], R
         raise execution_error(op, failure) from failure
 
 
+class _Reads(threading.local):
+    count = 0
+
+
+reads = _Reads()
+
+
 def read(tensors: Sequence[torch.Tensor], copy: Callable[[], None]) -> None:
+    reads.count += 1
     run("read", tensors, copy)
 
 
-def around(stock: Callable[..., Any], op: str, computes: Any) -> Callable[..., Any]:
-    def stand_in(*args: Any, **kwargs: Any) -> Any:
-        return run(op, computes(*args, **kwargs), lambda: stock(*args, **kwargs))
-
-    return stand_in
-
-
-def ending_the_step(step_marker: Callable[..., Any]) -> Callable[..., Any]:
-    """An error in the marker cuts `torch_xla.sync()` short, which puts ranks out of step."""
-
-    def stand_in(*args: Any, **kwargs: Any) -> Any:
-        is_checked = (recorder := current()) and recorder.keeps_a_trail
-        try:
-            return step_marker(*args, **kwargs)
-        except StatusError:
-            if is_checked:
-                xlac.finish_step()
-            raise
-
-    return stand_in
-
-
-def after_telling(
-    stock: Callable[..., Any], tell: Callable[[Recorder], None]
-) -> Callable[..., Any]:
-    def stand_in(*args: Any, **kwargs: Any) -> Any:
-        if recorder := current():
-            tell(recorder)
-        return stock(*args, **kwargs)
-
-    return stand_in
-
-
-def everything(*args: Any, **kwargs: Any) -> None:
+def _everything(*args: Any, **kwargs: Any) -> None:
     return None
 
 
-def nothing_pending(*args: Any, **kwargs: Any) -> list[torch.Tensor]:
+def _nothing_pending(*args: Any, **kwargs: Any) -> list[torch.Tensor]:
     return []
 
 
-def its_tensors(tensors: Sequence[torch.Tensor], *args: Any, **kwargs: Any) -> list[torch.Tensor]:
+def _its_tensors(tensors: Sequence[torch.Tensor], *args: Any, **kwargs: Any) -> list[torch.Tensor]:
     return list(filter(xlac.is_xla_tensor, tensors))
+
+
+def _runs_a_graph(binding: str, op: str, computes: Function) -> None:
+    """`op` is the binding's name in errors, and `computes` gives its tensors."""
+
+    @patch(xlac.module, binding, when=always, stays_for=Need.KERNELS | Need.TOOLS)
+    def run_graph(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
+        return run(op, computes(*args, **kwargs), lambda: stock(*args, **kwargs))
+
+
+_runs_a_graph("_xla_step_marker", "sync", _everything)
+_runs_a_graph("_xla_sync_live_tensors", "sync", _everything)
+_runs_a_graph("_xla_sync_multi", "sync", _its_tensors)
+_runs_a_graph("_xla_get_cpu_tensors", "read", _its_tensors)
+_runs_a_graph("_xla_warm_up_cache", "compile", _its_tensors)
+_runs_a_graph("_run_cached_graph", "compile", _nothing_pending)
+_runs_a_graph("_xla_wait_device_ops", "wait_device_ops", _nothing_pending)
+
+
+@patch(xlac.module, "_xla_step_marker", when=always, stays_for=Need.KERNELS | Need.TOOLS)
+def end_step(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """An error in the marker cuts `torch_xla.sync()` short, which puts ranks out of step."""
+    is_checked = (recorder := current()) and recorder.keeps_a_trail
+    try:
+        return stock(*args, **kwargs)
+    except StatusError:
+        if is_checked:
+            xlac.finish_step()
+        raise

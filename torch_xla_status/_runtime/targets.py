@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 import torch
 import torch_xla
 
+from .. import _C
 from .._errors import StatusCode, StatusError, python_error
 from .._errors.classifier import XLA_ERRORS, is_interruption, is_unknown_target
 from .._errors.user_lines import Line, user_line
@@ -29,6 +30,7 @@ class Call:
     compile_alone: Callable[[], None]
     runs: bool = False
     line: Line | None = None
+    uses: list[_C.Pending] = dataclasses.field(default_factory=list)
 
 
 _noted: dict[str, Call] = {}
@@ -39,9 +41,12 @@ def on_accelerator() -> bool:
     return torch_xla.runtime.device_type() not in ("CPU", FFI_DEVICE)
 
 
-def note(call: Call) -> None:
-    call.line = user_line()
+def note(call: Call, result: torch.Tensor) -> None:
+    call.line, use = user_line(), xlac.watch(result)
     with _lock:
+        while call.uses and not call.uses[-1].is_alive:
+            call.uses.pop()
+        call.uses.append(use)
         _noted[call.name] = call
         if len(_noted) > _MOST_NOTED_CALLS:
             del _noted[next(iter(_noted))]
@@ -51,11 +56,12 @@ def check_runnable(tensors: Sequence[torch.Tensor] | None) -> None:
     """Raises if the pending work of `tensors`, or of every live one, has a call that cannot run."""
     if not _noted or (tensors is not None and not tensors):
         return
-    program = xlac.program_text(tensors)
+    program = xlac.program_text(tensors) if tensors else None
     for call in list(_noted.values()):
-        if call.name in program:
+        is_pending = any(use.is_alive for use in call.uses)
+        if is_pending and (program is None or call.name in program):
             _try_compiling(call)
-        if call.runs or tensors is None:
+        if call.runs or not is_pending:
             with _lock:
                 _noted.pop(call.name, None)
 

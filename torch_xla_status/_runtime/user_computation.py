@@ -9,6 +9,7 @@ import torch
 from .._debug.hooks import note
 from .._errors import python_error
 from . import xlac
+from .patches import Function, always, patch
 
 _OP = "user_computation"
 
@@ -22,8 +23,9 @@ def _parameters(computation: xlac.Computation) -> list[str] | None:
     return re.findall(r"\w+\[[\d,]*\]", found[1])
 
 
+@patch(xlac.module, "_xla_user_computation", when=always)
 def user_computation(
-    name: str, inputs: Sequence[torch.Tensor], computation: xlac.Computation
+    stock: Function, name: str, inputs: Sequence[torch.Tensor], computation: xlac.Computation
 ) -> list[torch.Tensor]:
     given = []
     for position, tensor in enumerate(inputs):
@@ -41,6 +43,6 @@ def user_computation(
             f"expected the inputs ({', '.join(expected)}) for {name}, got ({', '.join(given)})."
         )
         raise python_error(_OP, detail)
-    outputs = xlac.user_computation(name, inputs, computation)
-    note(_OP, outputs, inputs, lambda others: xlac.user_computation(name, others, computation))
+    outputs = stock(name, inputs, computation)
+    note(_OP, outputs, inputs, lambda others: stock(name, others, computation))
     return outputs

@@ -1,6 +1,8 @@
 """Every use of torch_xla's private `_XLAC`, so that a new torch_xla is one file to review."""
 
 import contextlib
+import math
+import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -9,9 +11,13 @@ import torch
 import torch_xla
 import torch_xla.core.xla_model as xm
 
+from .. import _C
+from .patches import Function, always, patch
+
 module = _XLAC = torch_xla._XLAC
 
 Computation = Any
+_BYTES_A_CHARACTER = 8  # Of a computation's text, in the messages that hold it.
 
 # The bindings as stock defines them, whichever we stand in for.
 stock: dict[str, Any] = dict(vars(_XLAC))
@@ -24,7 +30,6 @@ default_device = _XLAC._xla_get_default_device
 tensor_id = _XLAC._xla_get_tensor_id
 replace = _XLAC._replace_xla_tensor
 execution_is_allowed = _XLAC._get_allow_execution
-graph_hash = _XLAC._get_graph_hash
 ir_text = _XLAC._get_xla_tensors_text
 
 
@@ -89,20 +94,26 @@ def is_eager() -> bool:
         return stock["_get_use_eager_mode"]()
 
 
-def set_eager(eager: bool) -> None:
+@patch(_XLAC, "_get_use_eager_mode", when=always)
+@patch(_XLAC, "_set_use_eager_mode", when=always)
+def _with_the_eager_flag(binding: Function, /, *args: Any) -> Any:
     with _eager_flag:
-        stock["_set_use_eager_mode"](eager)
+        return binding(*args)
 
 
 @contextlib.contextmanager
 def lazy_mode() -> Iterator[None]:
+    """The block must wait for no device: in eager mode, it holds the other threads up."""
+    if not is_eager():
+        yield
+        return
     with _eager_flag:
         was_eager = is_eager()
         try:
-            set_eager(False)
+            stock["_set_use_eager_mode"](False)
             yield
         finally:
-            set_eager(was_eager)
+            stock["_set_use_eager_mode"](was_eager)
 
 
 def run_together(tensors: Sequence[torch.Tensor], wait: bool = False) -> None:
@@ -128,8 +139,36 @@ def fetch(tensors: Sequence[torch.Tensor]) -> list[Any]:
     return stock["_xla_get_cpu_tensors"](tensors)
 
 
-def wait() -> None:
-    stock["_xla_wait_device_ops"]([])
+def wait(device: object = None) -> None:
+    """Waits for one device alone: another replica's may be waiting for this thread."""
+    stock["_xla_wait_device_ops"](_XLAC._xla_real_devices([str(device or default_device())]))
+
+
+def graph_hash(tensors: Sequence[torch.Tensor]) -> bytes:
+    """Stock's binding would wait for the device while it holds the GIL."""
+    wait(tensors[0].device)
+    return _XLAC._get_graph_hash(tensors)
+
+
+def bytes_of(computation: Computation) -> int:
+    """Estimates the memory that a computation takes, from its text."""
+    text = computation_text(computation)
+    elided = re.findall(r"\[([\d,]+)\]\S* constant\(\{\.\.\.\}\)", text)
+    elements = sum(math.prod(map(int, sizes.split(","))) for sizes in elided)
+    return _BYTES_A_CHARACTER * len(text) + 8 * elements
+
+
+def watch(tensor: torch.Tensor) -> _C.Pending:
+    """Returns a watch on the op that computes a pending tensor."""
+    # No binding gives a tensor's node, but a collective's token leads to it.
+    with lazy_mode():
+        token = _XLAC._get_all_reduce_token(str(tensor.device))
+        return _C.Pending(_XLAC._xla_collective_permute(tensor, token, [])[1])
+
+
+def shares_the_process() -> bool:
+    """Whether other replicas may be running as threads of this process."""
+    return _XLAC._xla_get_replication_devices_count() > torch_xla.runtime.process_count()
 
 
 def pending(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
@@ -158,10 +197,7 @@ def has_siblings(tensor: torch.Tensor) -> bool:
     return "num_outputs=" in _XLAC._get_xla_tensor_debug_info(tensor)
 
 
-def program_text(tensors: Sequence[torch.Tensor] | None) -> str:
-    """Returns the program that computes `tensors`, or every live tensor for None."""
-    if tensors is None:
-        return _XLAC._get_stablehlo([], "", [], False).decode(errors="replace")
+def program_text(tensors: Sequence[torch.Tensor]) -> str:
     return _XLAC._get_xla_tensors_hlo_proto(tensors).decode(errors="replace")
 
 
@@ -181,7 +217,19 @@ def capture(
     """
     with lazy_mode():  # Eager mode would run the placeholders, which have no memory.
         inputs = [placeholder(shape) for shape in shapes]
-        context = _XLAC.lowering.LoweringContext(name)
-        context.build(function(inputs))
-    order = sorted(range(len(inputs)), key=lambda i: context.tensor_parameter_id(inputs[i]))
-    return _XLAC._xla_op_computation_from_module_proto(name, context.hlo()), order
+        computation, _, positions = lower_with_parameters(name, function(inputs), inputs)
+    return computation, sorted(range(len(inputs)), key=positions.__getitem__)
+
+
+def lower_with_parameters(
+    name: str, results: Sequence[torch.Tensor], inputs: Sequence[torch.Tensor]
+) -> tuple[Computation, list[torch.Tensor], list[int]]:
+    """Returns the computation, its parameters, and each input's place among those, or -1."""
+    context = _XLAC.lowering.LoweringContext(name)
+    context.build(results)
+    parameters = context.device_parameter_id_tensor_mapping()
+    return (
+        _XLAC._xla_op_computation_from_module_proto(name, context.hlo()),
+        [parameters[place] for place in range(len(parameters))],
+        list(map(context.tensor_parameter_id, inputs)),
+    )

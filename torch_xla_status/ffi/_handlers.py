@@ -6,6 +6,7 @@ from typing import Any
 
 from .._errors import StatusCode, python_error
 from .._runtime import targets, xlac
+from .._runtime.patches import Function, patch
 from . import _plugin
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
@@ -31,12 +32,14 @@ def register(target: str, handler: Any, symbol: str | None = None) -> None:
     _register("ffi.register", target, handler, symbol)
 
 
-def register_custom_call_target(name: str, capsule: Any, platform: str) -> None:
-    """Stands in for stock's binding, which is a stub on CPU."""
-    if os.environ.get("PJRT_DEVICE") in ("CPU", targets.FFI_DEVICE):
-        _register("register_custom_call_target", name, capsule, None)
-    else:
-        xlac.stock["_xla_register_custom_call_target"](name, capsule, platform)
+def _is_for_cpu(*args: Any, **kwargs: Any) -> bool:
+    return not targets.on_accelerator()
+
+
+@patch(xlac.module, "_xla_register_custom_call_target", when=_is_for_cpu)
+def register_custom_call_target(stock: Function, name: str, capsule: Any, platform: str) -> None:
+    """Stock's binding is a stub on CPU."""
+    _register("register_custom_call_target", name, capsule, None)
 
 
 def _register(op: str, target: str, handler: Any, symbol: str | None) -> None:

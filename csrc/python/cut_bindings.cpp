@@ -1,0 +1,63 @@
+// What dispatch/cuts.h learns from Python, and asks of it.
+#include <torch/csrc/lazy/core/ir.h>
+
+#include "dispatch/cuts.h"
+#include "dispatch/host.h"
+#include "python/python.h"
+
+namespace txs {
+namespace {
+
+// Tells whether a node of the graph is still there, which it is until it has been computed or no
+// tensor depends on it any more.
+class Pending {
+ public:
+  // `token` is that of a collective, whose operand is the node.
+  explicit Pending(const torch::lazy::Value& token) {
+    auto* node = const_cast<torch::lazy::Node*>(token.node->operand(0).node);
+    const auto tag = std::make_shared<Tag>();
+    tag->replaced = node->SetUserMetadata(tag);
+    tag_ = tag;
+  }
+
+  std::weak_ptr<void> tag() const { return tag_; }
+
+ private:
+  struct Tag : torch::lazy::UserMetaData {
+    std::shared_ptr<torch::lazy::UserMetaData> replaced;
+  };
+
+  std::weak_ptr<void> tag_;
+};
+
+}  // namespace
+
+namespace host {
+
+StatusOr<bool> MayCut(const std::vector<at::Tensor>& operands) {
+  return Catching([&] {
+    const InPython python;
+    return Hook("may_cut")(operands).cast<bool>();
+  });
+}
+
+StatusOr<std::weak_ptr<void>> WatchPending(const std::vector<at::Tensor>& results) {
+  return Catching([&] {
+    const InPython python;
+    const py::object pending = Hook("watch_pending")(results);
+    return pending.is_none() ? std::weak_ptr<void>() : pending.cast<const Pending&>().tag();
+  });
+}
+
+}  // namespace host
+
+void BindCuts(py::module_& module) {
+  py::class_<Pending>(module, "Pending")
+      .def(py::init<const torch::lazy::Value&>())
+      .def_property_readonly("is_alive", [](const Pending& self) { return !self.tag().expired(); });
+  module.def("note_graph", [](at::Device device) { history::NoteGraph(device.index()); });
+  module.def("note_sync", [](at::Device device) { history::NoteSync(device.index()); });
+  module.def("forget_cuts", history::Forget);
+}
+
+}  // namespace txs

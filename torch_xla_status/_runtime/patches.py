@@ -1,0 +1,118 @@
+"""The one way in which we stand in for a function of torch or torch_xla.
+
+    @patch(nn.Module, "to", when=_crosses_to_xla)
+    def to(stock, module, *args, **kwargs): ...
+
+A call for which `when` is false is the original call, with the original objects.
+"""
+
+import dataclasses
+import enum
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from .. import _C
+from .late_imports import after_import
+
+Function = Callable[..., Any]
+Ours = TypeVar("Ours", bound=Function)
+
+
+class Need(enum.Flag):
+    """What may need a patch while the extension is off."""
+
+    NOTHING = 0
+    KERNELS = enum.auto()  # The errors of a user's own kernels.
+    TOOLS = enum.auto()  # A block such as compare().
+
+
+def always(*args: Any, **kwargs: Any) -> bool:
+    """For a function that only ever works on the xla device."""
+    return True
+
+
+@dataclasses.dataclass(eq=False)
+class Patch:
+    owner: Any  # A module, a class, or "module[:class]" if we must not import it.
+    name: str
+    ours: Function  # Takes the original function, and then the call's arguments.
+    when: Callable[..., bool]  # Takes the call's arguments, right or wrong.
+    stays_for: Need = Need.NOTHING
+    is_on: bool = False
+    _is_installed: bool = False
+    _original: Any = None
+    _stand_in: Any = None
+
+    def switch_on(self) -> None:
+        self.is_on = True
+        if self._is_installed or (owner := self._loaded_owner()) is None:
+            return
+        original = vars(owner)[self.name]
+        if original is not self._original:
+            self._original, self._stand_in = original, self.standing_in_for(original)
+        setattr(owner, self.name, self._stand_in)
+        self._is_installed = True
+
+    def switch_off(self) -> None:
+        """A stand-in that another library has wrapped stays there, and passes each call on."""
+        self.is_on = False
+        owner = self._loaded_owner()
+        if self._is_installed and vars(owner).get(self.name) is self._stand_in:
+            setattr(owner, self.name, self._original)
+            self._is_installed = False
+
+    def standing_in_for(self, original: Any) -> Any:
+        if isinstance(original, staticmethod):
+            return staticmethod(self.standing_in_for(original.__func__))
+
+        def stand_in(*args: Any, **kwargs: Any) -> Any:
+            if self.is_on and self.when(*args, **kwargs):
+                return self.ours(original, *args, **kwargs)
+            return original(*args, **kwargs)
+
+        if inspect.isbuiltin(original):  # Dynamo must take ours for a builtin too.
+            return _C.as_builtin(self.name, stand_in, original)
+        return functools.wraps(original)(stand_in)
+
+    def _loaded_owner(self) -> Any:
+        if not isinstance(self.owner, str):
+            return self.owner
+        module, _, name = self.owner.partition(":")
+        return getattr(sys.modules.get(module), name, None) if name else sys.modules.get(module)
+
+    def _catch_up(self) -> None:
+        if self.is_on:
+            self.switch_on()
+
+
+PATCHES: list[Patch] = []
+
+
+def patch(
+    owner: Any, name: str, *, when: Callable[..., bool], stays_for: Need = Need.NOTHING
+) -> Callable[[Ours], Ours]:
+    """Declares the decorated function as a `Patch`."""
+
+    def declare(ours: Ours) -> Ours:
+        PATCHES.append(new := Patch(owner, name, ours, when, stays_for))
+        if isinstance(owner, str):
+            after_import(owner.partition(":")[0], new._catch_up)
+        return ours
+
+    return declare
+
+
+def install() -> None:
+    for each in PATCHES:
+        each.switch_on()
+
+
+def restore(needs: Need) -> None:
+    for each in reversed(PATCHES):
+        each.switch_off()
+    for each in PATCHES:
+        if each.stays_for & needs:
+            each.switch_on()
