@@ -1,0 +1,127 @@
+"""When a call that could be lowered goes to the CPU after all. See csrc/dispatch/cuts.h."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+import torch_xla
+from support import assert_same, data, error_of, evaluate, lines
+from torch_xla.debug import metrics
+
+from torch_xla_status import StatusCode
+
+
+@pytest.fixture(autouse=True)
+def no_history():
+    torch_xla.sync()
+    metrics.clear_counters()
+
+
+def cuts(op):
+    return metrics.counter_value(f"aten::{op}") or 0
+
+
+def resized(image):
+    return F.interpolate(image, (4, 4), mode="bicubic")
+
+
+def add_up(turns, device="xla"):
+    return sum((data(50) * turn).to(device).histc(4, -9, 9) for turn in range(turns))
+
+
+def test_a_loop_that_never_syncs_keeps_a_few_turns_pending():
+    total = add_up(40)
+    assert torch_xla._XLAC._get_xla_tensors_text([total]).count("f32[50]") <= 12
+    assert cuts("histc") == 36
+    assert_same(total, add_up(40, "cpu"))
+
+
+def test_a_sync_ends_the_cut():
+    add_up(40)
+    torch_xla.sync()
+    metrics.clear_counters()
+    add_up(2)
+    assert cuts("histc") == 0
+
+
+def test_a_server_that_reads_each_answer_is_not_cut():
+    for _ in range(30):
+        data(50).to("xla").histc(4, -9, 9).cpu()
+    assert cuts("histc") == 0
+
+
+def test_ever_new_shapes_stop_compiling():
+    for height in range(5, 25):
+        if height == 15:
+            metrics.clear_counters()
+        assert_same(
+            resized(data(1, 1, height, 6).to("xla")) * 2, resized(data(1, 1, height, 6)) * 2
+        )
+    assert (cuts("upsample_bicubic2d"), metrics.counter_value("UncachedCompile")) == (10, None)
+
+
+def test_a_shape_that_settles_is_lowered_again():
+    def step(height):
+        metrics.clear_counters()
+        _kept = resized(data(1, 1, height, 6).to("xla"))
+        torch_xla.sync()
+        return cuts("upsample_bicubic2d")
+
+    assert list(map(step, [5, 6, 7, 8, 9, 10, 10, 10, 10])) == [0, 0, 0, 0, 1, 1, 1, 0, 0]
+
+
+def test_a_deep_training_step_is_one_graph():
+    weight = data(1, 1, 4, 4).to("xla").requires_grad_()
+    for _ in range(3):
+        x = weight
+        for _ in range(40):
+            x = F.interpolate(x.sin(), 6, mode="bicubic")
+        x.sum().backward()
+        torch_xla.sync()
+    assert metrics.executed_fallback_ops() == []
+
+
+def test_training_on_ever_new_shapes_is_not_cut():
+    weight = torch.ones(1).to("xla").requires_grad_()
+    for height in range(5, 15):
+        resized((data(1, 1, height, 6).to("xla") * weight).tanh()).sum().backward()
+        torch_xla.sync()
+    assert metrics.executed_fallback_ops() == []
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda function: torch_xla.compile(function, full_graph=True),
+        lambda function: torch.compile(function, backend="openxla", dynamic=False),
+    ],
+)
+def test_a_compiled_function_is_never_cut(wrap):
+    def total(x):
+        return sum(resized(x[:, :, : 2 + turn % 3] * turn) for turn in range(20))
+
+    torch._dynamo.reset()
+    compiled = wrap(total)
+    for height in range(5, 11):
+        assert_same(compiled(data(1, 1, height, 6).to("xla")), total(data(1, 1, height, 6)), 1e-3)
+    assert metrics.executed_fallback_ops() == []
+
+
+@pytest.mark.parametrize(
+    "case",
+    lines("""
+    F.adaptive_avg_pool2d(T(2, 7, 7), 10**6); adaptive_avg_pool2d f32[2,1000000,1000000] 7451
+    F.interpolate(T(1, 2, 8, 8), 10**6, mode="bicubic"); interpolate f32[1,2,1000000,1000000] 7451
+    T(3).histc(2**40, 0, 1); histc f32[1099511627776] 4096
+    """),
+)
+def test_an_absurd_size_is_refused_at_the_call_and_loses_no_tensor(case):
+    expression, _, expected = case.partition("; ")
+    op, shape, size = expected.split()
+    kept = data(2).to("xla") + 1
+    error = error_of(evaluate, expression, "xla")
+    assert str(error) == (
+        f"{op}(): expected a result that fits in memory, got {shape}, which takes {size} GiB."
+    )
+    assert isinstance(error, RuntimeError) and error.code == StatusCode.RESOURCE_EXHAUSTED
+    torch_xla.sync()
+    assert_same(kept, data(2) + 1)

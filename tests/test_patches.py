@@ -1,0 +1,126 @@
+"""Every patch of another library's Python. The cases are generated from the declarations."""
+
+import importlib
+import inspect
+import itertools
+import os
+import threading
+
+import pytest
+import torch
+from support import run_script
+from torch import nn
+
+import torch_xla_status
+import torch_xla_status._cli.run
+from torch_xla_status._runtime.patches import PATCHES
+
+for late in (each.owner for each in PATCHES if isinstance(each.owner, str)):
+    importlib.import_module(late.partition(":")[0])
+
+
+@pytest.fixture(autouse=True)
+def with_the_commands_patches():
+    """They were declared after the import."""
+    torch_xla_status.enable()
+
+
+def name_of(patch):
+    return f"{patch._loaded_owner().__name__}.{patch.name}"
+
+
+def each_of(patches):
+    return pytest.mark.parametrize("patch", patches, ids=name_of)
+
+
+def calls_without_xla(owner):
+    """Yields arguments with nothing of the device's, whether the function takes them or not."""
+    tensor = torch.ones(2, requires_grad=True)
+    values = [tensor, nn.Parameter(tensor), (tensor, [tensor]), torch.sin, None, 0, "cpu", "HOME"]
+    values += [torch.float64, torch.device("meta")]
+    instances = [os.environ, threading.Thread(), nn.GRU(1, 1), torch.jit.script(nn.Linear(1, 1))]
+    selves = [(each,) for each in instances if inspect.isclass(owner) and isinstance(each, owner)]
+    for self in selves or [()]:
+        for count in range(3):
+            for args in itertools.product(values, repeat=count):
+                yield (*self, *args), {}
+        for name, value in itertools.product(["device", "device_type", "input"], values):
+            yield self, {name: value}
+
+
+def is_only_for_the_device(patch):
+    """torch_xla puts its GRU in the place of torch's."""
+    owner = patch._loaded_owner()
+    module = owner.__module__ if inspect.isclass(owner) else owner.__name__
+    return module.partition(".")[0] in ("torch_xla", "_XLAC") and owner is not nn.GRU
+
+
+def assert_passes_every_call_on(patch):
+    stand_in = patch.standing_in_for(lambda *args, **kwargs: (args, kwargs))
+    for args, kwargs in calls_without_xla(patch._loaded_owner()):
+        given, named = stand_in(*args, **kwargs)
+        assert list(map(id, [*given, *named.values()])) == [*map(id, [*args, *kwargs.values()])]
+        assert list(named) == list(kwargs)
+
+
+@each_of([each for each in PATCHES if not is_only_for_the_device(each)])
+def test_without_xla_it_is_the_original_call_with_the_original_objects(patch):
+    assert patch.is_on
+    assert_passes_every_call_on(patch)
+
+
+@each_of(PATCHES)
+def test_switched_off_it_is_the_original_call_wherever_it_is_still_held(patch):
+    with torch_xla_status.disabled():
+        assert_passes_every_call_on(patch)
+
+
+@each_of(PATCHES)
+def test_it_looks_like_the_original_which_comes_back(patch):
+    ours = getattr(patch._loaded_owner(), patch.name)
+    with torch_xla_status.disabled():
+        original = getattr(patch._loaded_owner(), patch.name)
+    assert ours is not original
+    assert (ours.__name__, ours.__doc__) == (original.__name__, original.__doc__)
+    if not inspect.isbuiltin(original):
+        assert inspect.signature(ours) == inspect.signature(original)
+
+
+def test_nothing_is_patched_but_what_is_declared():
+    output = run_script(
+        """
+        import inspect, sys, torch, torch._dynamo, torch_xla
+        def state():
+            modules = [each for each in list(sys.modules.values()) if inspect.ismodule(each)]
+            classes = [c for m in modules for c in list(vars(m).values()) if type(c) is type]
+            return {
+                (id(owner), name): (owner, value)
+                for owner in modules + classes
+                for name, value in list(vars(owner).items())
+                if inspect.isfunction(value) or type(value) in (type(len), staticmethod)
+            }
+        before = state()
+        import torch_xla_status
+        from torch_xla_status._runtime.patches import PATCHES
+        def changed():
+            return {key for key, (owner, old) in before.items() if vars(owner)[key[1]] is not old}
+        declared = {(id(each._loaded_owner()), each.name) for each in PATCHES}
+        print(changed() == declared & set(before), len(changed()) > 20)
+        torch_xla_status.disable()
+        print(changed())
+        """
+    )
+    assert output == "True True\nset()\n"
+
+
+def test_the_switch_keeps_another_librarys_patch(monkeypatch):
+    ours = nn.Module.to
+    monkeypatch.setattr(nn.Module, "to", theirs := lambda *args: ours(*args))
+
+    def keeps_its_weight():
+        model = nn.Linear(1, 1)
+        return model.weight is model.to("xla").weight
+
+    with torch_xla_status.disabled():
+        assert nn.Module.to is theirs and not keeps_its_weight()
+    assert nn.Module.to is theirs and keeps_its_weight()
