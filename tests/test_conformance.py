@@ -16,10 +16,10 @@ def test_a_crash_or_a_hang_fails_one_case():
             {"aborts": os.abort, "hangs": lambda: time.sleep(60)}.get(case, int)()
             return Outcome()
         cases = ["first", "aborts", "dies on cpu", "hangs", "last"]
-        print([(case, outcome.fault) for case, _, outcome in run_all([cases], 1, run, seconds=15)])
+        print([outcome and outcome.fault for *_, outcome in run_all([cases], 1, run, seconds=15)])
         """
     )
-    assert output == "[('first', ''), ('aborts', 'crash'), ('hangs', 'hang'), ('last', '')]\n"
+    assert output == "['', 'crash', None, 'hang', '']\n"
 
 
 def test_stocks_faults_are_found():
@@ -37,7 +37,7 @@ def test_stocks_faults_are_found():
         print([outcome.fault for *_, outcome in run_all([batch], 1, run_example)])
         """
     )
-    assert output == "['', 'wrong', 'missed', 'late', 'crash']\n"
+    assert output == "['', 'other shape', 'missed', 'late', 'crash']\n"
 
 
 def test_the_table_of_limits_is_current():

@@ -1,7 +1,8 @@
-"""python -m conformance, from the tests folder. It fails on a difference that is not known."""
+"""python -m conformance, from the tests folder. CPU and stock torch_xla are its two oracles."""
 
 import argparse
 import collections
+import itertools
 import os
 import random
 import re
@@ -9,53 +10,56 @@ import sys
 
 import torch
 
-import torch_xla_status  # noqa: F401
-
 from .cases import KINDS, SUBJECTS, cases_of
-from .known import KNOWN, is_known, run_example
+from .known import KNOWN, run_example
+from .verdicts import FAILURES, verdicts
 from .workers import run_all
 
 
-def main():
+def parse_options():
     parser = argparse.ArgumentParser("python -m conformance", description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default="", help="a regular expression for ops and modules")
-    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
+    parser.add_argument("--kinds", nargs="+", choices=KINDS)
     parser.add_argument("--share", type=float, default=1, help="of the cases, drawn by the seed")
     parser.add_argument("--repeats", type=int, default=1, help="multiplies the number of cases")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    parser.add_argument("--show-known", action="store_true", help="list known differences too")
-    options = parser.parse_args()
+    parser.add_argument("--show-known", action="store_true", help="list what stock gets wrong too")
+    return parser.parse_args()
 
-    torch.set_num_threads(1)
+
+def batches_of(options):
     rng = random.Random(options.seed)
-    batches = [
-        [
-            case
-            for case in cases_of(subject, options.kinds, options.seed, options.repeats)
-            if rng.random() < options.share
-        ]
-        for subject in SUBJECTS
-        if re.search(options.only, subject)
-    ]
-    counts = collections.Counter()
+    for subject in filter(re.compile(options.only).search, SUBJECTS):
+        cases = cases_of(subject, options.kinds, options.seed, options.repeats)
+        drawn = [case for case in cases if rng.random() < options.share]
+        for _, batch in itertools.groupby(drawn, lambda case: case.context):
+            yield list(batch)
+
+
+def count_mended():
+    mended = 0
     for known, _, outcome in run_all([KNOWN], 1, run_example):
-        if outcome.fault not in known.faults:
-            counts["mended"] += 1
-            print(f"no longer {' or '.join(known.faults)}, so remove its entry: {known}: {outcome}")
-    for case, inputs, outcome in run_all(batches, options.jobs):
-        verdict = (
-            "agree" if not outcome.fault else "known" if is_known(case, inputs, outcome) else "new"
-        )
+        if not known.describes(outcome):
+            mended += 1
+            print(f"no longer as its entry says, so remove that: {known}: {outcome}")
+    return mended
+
+
+def main():
+    options = parse_options()
+    torch.set_num_threads(1)
+    mended, counts = count_mended(), collections.Counter()
+    for verdict, case, inputs, outcome in verdicts(list(batches_of(options)), options.jobs):
         counts[verdict] += 1
-        if verdict == "new" or (verdict == "known" and options.show_known):
-            print(f"{verdict}: {case}: {outcome.fault}: {inputs}: {outcome.detail}", flush=True)
-    print(
-        f"seed {options.seed}: {counts.total() - counts['mended']} cases, {counts['agree']} agree, "
-        f"{counts['known']} known differences, {counts['new']} new"
-    )
-    return bool(counts["new"] or counts["mended"] or not counts["agree"])
+        if verdict in FAILURES or (options.show_known and outcome and outcome.fault):
+            error = f" (off by {outcome.error:.2g})" if outcome.fault == "wrong" else ""
+            print(f"{verdict}: {case}: {outcome.fault}{error}: {inputs}: {outcome.detail}")
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
+    print(f"seed {options.seed}: {counts.total()} cases: {tally}")
+    return bool(mended or any(counts[verdict] for verdict in FAILURES) or not counts["agree"])
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(line_buffering=True)
     sys.exit(main())

@@ -14,7 +14,8 @@ from torch.testing._internal.common_modules import module_db
 from torch.utils import _pytree as pytree
 
 from . import variations
-from .variations import tensors_in
+from .contexts import CONTEXTS
+from .variations import NothingToDraw, tensors_in
 
 # How many cases of each kind an op or a module gets.
 KINDS = {
@@ -29,7 +30,9 @@ KINDS = {
     "large": 1,
     "errors": 2,
     "module": 2,
+    **dict.fromkeys(CONTEXTS, 1),
 }
+_CONTEXTS_AN_OP = 3  # Drawn by the seed, unless the kinds are named.
 
 # The xla device has no sparse layouts or complex32, and these take a CPU tensor or a CUDA kernel.
 _NOT_FOR_XLA = re.compile(r"sparse|chalf|tensor_split|jiterator|_scaled_mm")
@@ -43,6 +46,7 @@ _MANY_ANSWERS = re.compile(
 # Of equal elements, any index will do.
 _ANY_INDEX = {"sort", "topk", "median", "nanmedian", "mode", "kthvalue"}
 _UNFIT = {
+    "requests": re.compile("empty|resize"),  # Their values are whatever the memory held.
     # CPU's kernels trust these arguments.
     "mistakes": re.compile(r"grid_sampler_|_batch_norm|native_dropout_backward|_unsafe_"),
     # XLA's SVD takes minutes on the CPU device.
@@ -62,6 +66,7 @@ class Trial:
     run: Callable
     inputs: tuple
     compared_values: slice  # Of the resulting tensors. The others have their shape and dtype alone.
+    precision: torch.dtype = torch.float32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,14 +79,25 @@ class Case:
     def __str__(self):
         return f"{self.subject} {self.kind} {self.turn}"
 
+    @property
+    def context(self):
+        return CONTEXTS.get(self.kind)
+
     def draw(self):
         rng = random.Random(f"{self} {self.seed}")
         info = SUBJECTS[self.subject]
         torch.manual_seed(rng.getrandbits(32))
         run, inputs = (_module if self.kind == "module" else _op)(info, self.kind, rng)
+        compared = slice(1 if self.subject in _ANY_INDEX else None)
         if self.kind == "large" or _MANY_ANSWERS.search(self.subject):
-            return Trial(run, inputs, slice(0))
-        return Trial(run, inputs, slice(1 if self.subject in _ANY_INDEX else None))
+            compared = slice(0)
+        if not self.context:
+            return Trial(run, inputs, compared)
+
+        def in_context(device, args, kwargs):
+            return self.context.run(functools.partial(run, device), device, args, kwargs)
+
+        return Trial(in_context, inputs, compared, self.context.precision)
 
 
 OPS = {op.full_name: op for op in op_db if not _NOT_FOR_XLA.search(op.full_name)}
@@ -89,12 +105,16 @@ OPS = {op.full_name: op for op in op_db if not _NOT_FOR_XLA.search(op.full_name)
 SUBJECTS = OPS | {module.name: module for module in module_db if module.name != "GRU"}
 
 
+def _has_gradients(op):
+    return op.supports_autograd and torch.float32 in op.supported_backward_dtypes("cpu")
+
+
 def _applies(subject, kind):
     if subject not in OPS or kind == "module":
         return subject not in OPS and kind == "module"
     op = OPS[subject]
     offered = {
-        "gradients": op.supports_autograd and torch.float32 in op.supported_backward_dtypes("cpu"),
+        "gradients": _has_gradients(op),
         "in-place": op.inplace_variant,
         "out": op.supports_out,
         "errors": op.error_inputs_func,
@@ -103,6 +123,9 @@ def _applies(subject, kind):
 
 
 def cases_of(subject, kinds, seed, repeats):
+    if kinds is None:
+        drawn = random.Random(f"{subject} {seed}").sample(list(CONTEXTS), _CONTEXTS_AN_OP)
+        kinds = [kind for kind in KINDS if kind in drawn or kind not in CONTEXTS]
     return [
         Case(subject, kind, turn, seed)
         for kind in kinds
@@ -112,11 +135,17 @@ def cases_of(subject, kinds, seed, repeats):
 
 
 def _pick(rng, samples):
-    return rng.choice(list(itertools.islice(samples, 100)))
+    if not (first := list(itertools.islice(samples, 100))):
+        raise NothingToDraw
+    return rng.choice(first)
 
 
 def _op(op, kind, rng):
     supported = [dtype for dtype in variations.DTYPES if dtype in op.supported_dtypes("cpu")]
+    if not supported:
+        raise NothingToDraw
+    if kind in CONTEXTS and CONTEXTS[kind].has_gradients and _has_gradients(op):
+        kind = "gradients"
     usual = torch.float32 if torch.float32 in supported else supported[0]
     if kind == "errors":
         sample = _pick(rng, op.error_inputs("cpu")).sample_input

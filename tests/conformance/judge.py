@@ -1,13 +1,16 @@
 """Runs one case on both devices and names the fault, if there is one."""
 
 import dataclasses
+import math
 import re
 
 import torch
 from torch.utils import _pytree as pytree
 
+from torch_xla_status import _C
+
 from .cases import on_device
-from .variations import tensors_in
+from .variations import tensors_in, with_usual_dtypes
 
 _TOLERANCES = {torch.bfloat16: 6e-2, torch.float16: 2e-2}
 _INTERNALS = re.compile(
@@ -21,13 +24,13 @@ _NOT_IN_THE_SIGNATURE = re.compile(
     r"|between 0 and 1|invalid max index|non-finite|Class values|negative entry|non-negative int"
     r"|multinomial distribution|weights cannot be negative|single memory location|p_in >= 0"
 )
-_ABOUT_DTYPES = re.compile(r"[Tt]ype|not implemented for|floating.point|[Cc]omplex|[Bb]ool")
 
 
 @dataclasses.dataclass
 class Outcome:
     fault: str = ""  # Empty if there is none.
     detail: str = ""
+    error: float = math.inf  # Of wrong values, as a share of the largest right one.
 
 
 def summarize(inputs):
@@ -41,19 +44,29 @@ def _one_line(error):
     return f"{type(error).__name__}: {' '.join(str(error).split())}"[:240]
 
 
-def difference(expected, actual, compared_values=slice(None), coarsest=torch.float32):
-    """Says how two results differ, and is empty if they agree."""
+def _error(want, got):
+    """Infinite if a NaN or an infinity is out of place."""
+    want, got = want.detach().to(torch.complex128), got.to(torch.complex128)
+    errors = (got - want).abs().masked_fill((got == want) | (got.isnan() & want.isnan()), 0)
+    largest = want.abs().nan_to_num(0, 0, 0).max().clamp(min=1)
+    return (errors.nan_to_num(math.inf, math.inf).max() / largest).item()
+
+
+def compared(expected, actual, compared_values=slice(None), coarsest=torch.float32):
     wanted, lazy = tensors_in(expected), tensors_in(actual)
     fetched = [tensor.detach().cpu() for tensor in lazy]
     if not summarize(wanted) == summarize(lazy) == summarize(fetched):
-        return f"CPU gives {summarize(wanted)}, xla {summarize(lazy)}, read {summarize(fetched)}"
+        shown = f"CPU gives {summarize(wanted)}, xla {summarize(lazy)}, read {summarize(fetched)}"
+        same_shapes = [t.shape for t in wanted] == [t.shape for t in lazy]
+        return Outcome("other dtype" if same_shapes else "other shape", shown)
+    outcomes = []
     for want, got in list(zip(wanted, fetched, strict=True))[compared_values]:
         tolerance = _TOLERANCES.get(want.dtype, _TOLERANCES.get(coarsest, 2e-3))
         try:
             torch.testing.assert_close(got, want, rtol=tolerance, atol=tolerance, equal_nan=True)
         except AssertionError as error:
-            return _one_line(error)
-    return ""
+            outcomes.append(Outcome("wrong", _one_line(error), _error(want, got)))
+    return max(outcomes, key=lambda outcome: outcome.error, default=Outcome())
 
 
 def ask_cpu(trial):
@@ -74,13 +87,17 @@ def is_fair(trial, expected):
     return bool(tensors_in(trial.inputs)) or "device" in trial.inputs[1]
 
 
+def _may_run(trial, refusal, dtypes_were_changed):
+    """Whether CPU objects only to the call's values, or takes it in other dtypes."""
+    if dtypes_were_changed or _NOT_IN_THE_SIGNATURE.search(str(refusal)):
+        return True
+    retyped = (dataclasses.replace(trial, inputs=each) for each in with_usual_dtypes(trial.inputs))
+    return any(not isinstance(ask_cpu(each), Exception) for each in retyped)
+
+
 def _run_on_xla(trial, expected, dtypes_were_changed):
+    _C.forget_cuts()  # Or a run of new shapes would send the later cases to the CPU.
     refused_by_cpu = isinstance(expected, Exception)
-    is_excused = refused_by_cpu and (
-        dtypes_were_changed
-        or _ABOUT_DTYPES.search(str(expected))
-        or _NOT_IN_THE_SIGNATURE.search(str(expected))
-    )
     try:
         actual = trial.run("xla", *on_device(trial.inputs, "xla"))
     except Exception as error:
@@ -95,10 +112,10 @@ def _run_on_xla(trial, expected, dtypes_were_changed):
         if refused_by_cpu:
             for tensor in tensors_in(actual):
                 tensor.cpu()
+            is_excused = _may_run(trial, expected, dtypes_were_changed)
             return Outcome() if is_excused else Outcome("missed", _one_line(expected))
         narrow = [t.dtype for t in tensors_in(trial.inputs) if t.dtype in _TOLERANCES]
-        found = difference(expected, actual, trial.compared_values, *narrow[:1])
-        return Outcome("wrong", found) if found else Outcome()
+        return compared(expected, actual, trial.compared_values, [*narrow, trial.precision][0])
     except Exception as error:
         return Outcome("late", _one_line(error))
 

@@ -1,6 +1,7 @@
 """The differences from CPU that remain. Run as a module, it rewrites their table in the docs."""
 
 import dataclasses
+import math
 import re
 from pathlib import Path
 
@@ -20,21 +21,28 @@ class Known:
     kinds: str = ""  # Any, if empty.
     faults: tuple[str, ...] = ("wrong",)
     inputs: str = ""  # A pattern that the summary of the inputs must hold.
+    detail: str = ""  # The same, for the outcome's detail.
+    error: float = math.inf  # The most that a value may be off, as a share of the largest.
 
     def __str__(self):
         return self.example
 
+    def describes(self, outcome):
+        return (
+            outcome.fault in self.faults
+            and bool(re.search(self.detail, outcome.detail))
+            and outcome.error <= self.error
+        )
+
     def covers(self, case, inputs, outcome):
         name = case.subject.removeprefix("nn.functional.")
         return (
-            outcome.fault in self.faults
+            self.describes(outcome)
             and case.kind in (self.kinds or case.kind).split()
             and any(re.fullmatch(pattern, name) for pattern in self.subjects.split())
             and bool(re.search(self.inputs, inputs))
         )
 
-
-ANY = ("wrong", "refused", "late", "crash", "other type")
 
 KNOWN = [
     Known(

@@ -12,6 +12,10 @@ DTYPES = [
 LARGE = 80_000  # Elements.
 
 
+class NothingToDraw(Exception):
+    """The op has no sample that this kind of case could be made from."""
+
+
 def tensors_in(tree):
     return [leaf for leaf in pytree.tree_leaves(tree) if torch.is_tensor(leaf)]
 
@@ -23,7 +27,10 @@ def _is_sizes(value):
 def _replace_one(rng, inputs, is_candidate, replace):
     args, kwargs = inputs
     leaves, structure = pytree.tree_flatten((list(args), kwargs), is_leaf=_is_sizes)
-    chosen = rng.choice([i for i, leaf in enumerate(leaves) if is_candidate(leaf)])
+    candidates = [i for i, leaf in enumerate(leaves) if is_candidate(leaf)]
+    if not candidates:
+        raise NothingToDraw
+    chosen = rng.choice(candidates)
     leaves[chosen] = replace(leaves[chosen])
     return pytree.tree_unflatten(leaves, structure)
 
@@ -33,6 +40,22 @@ def with_one_dtype_changed(rng, inputs):
         return tensor.to(rng.choice([dtype for dtype in DTYPES if dtype != tensor.dtype]))
 
     return _replace_one(rng, inputs, torch.is_tensor, convert)
+
+
+def with_usual_dtypes(inputs):
+    """Yields the call with f32 for its other floats and int64 for its integers, then all in f32."""
+
+    def usual(dtype):
+        if dtype.is_floating_point or dtype.is_complex:
+            return torch.float32
+        return dtype if dtype == torch.bool else torch.int64
+
+    def retyped(choose):
+        tensors = pytree.tree_map_only(torch.Tensor, lambda t: t.to(choose(t.dtype)), inputs)
+        return pytree.tree_map_only(torch.dtype, choose, tensors)
+
+    yield retyped(usual)
+    yield retyped(lambda _: torch.float32)
 
 
 def _misshapen(rng, tensor):

@@ -10,7 +10,10 @@ from multiprocessing.connection import wait
 import torch
 import torch_xla  # noqa: F401
 
+import torch_xla_status
+
 from .judge import Outcome, ask_cpu, is_fair, judge, summarize
+from .variations import NothingToDraw
 
 SECONDS_A_CASE = 90
 
@@ -19,19 +22,29 @@ def run_case(case, report):
     """Reports the inputs once CPU has answered, and returns None if it cannot judge them."""
     try:
         trial = case.draw()
-    except Exception:  # The op has no sample that this kind of case could be made from.
+    except NothingToDraw:
         return None
+    except Exception as error:
+        report("no inputs")
+        return Outcome("not drawn", repr(error))
     expected = ask_cpu(trial)
-    if not is_fair(trial, expected):
+    if not is_fair(trial, expected) or (case.context and isinstance(expected, Exception)):
         return None
     report(summarize(trial.inputs))
     return judge(trial, expected, dtypes_were_changed=case.kind == "mixed")
+
+
+def run_case_on_stock(case, report):
+    torch_xla_status.disable()
+    return run_case(case, report)
 
 
 def _work(cases, run, pipe):
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     warnings.simplefilter("ignore")
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if context := getattr(cases[0], "context", None):
+        context.enter()
     torch.zeros(1).to("xla")  # Autograd counts the devices once, at the first backward().
     for case in cases:
         pipe.send(run(case, pipe.send))
@@ -50,7 +63,7 @@ class _Worker:
         case, inputs = self.cases.pop(0), self.inputs
         self.inputs, self.since = None, time.monotonic()
         # Without inputs, CPU could not judge the case, or died of it.
-        return [(case, inputs, outcome)] if inputs is not None else []
+        return case, inputs, outcome if inputs is not None else None
 
     def stop(self):
         self.process.kill()
@@ -59,7 +72,10 @@ class _Worker:
 
 
 def run_all(batches, jobs, run=run_case, seconds=SECONDS_A_CASE):
-    """Yields (case, inputs, outcome). Each batch starts in a new process, with cold caches."""
+    """Yields (case, inputs, outcome), with None for the outcome of a case that was skipped.
+
+    Each batch starts in a new process, with cold caches, in the context of its first case.
+    """
     waiting, workers = [batch for batch in batches if batch], []
     while waiting or workers:
         while waiting and len(workers) < jobs:
@@ -77,11 +93,11 @@ def run_all(batches, jobs, run=run_case, seconds=SECONDS_A_CASE):
                     if isinstance(message, str):
                         worker.inputs = message
                     else:
-                        yield from worker.finish_case(message)
+                        yield worker.finish_case(message)
             elif time.monotonic() - worker.since > seconds:
                 death = Outcome("hang", f"over {seconds} s")
             if death:
-                yield from worker.finish_case(death)
+                yield worker.finish_case(death)
             if death or not worker.cases:
                 worker.stop()
                 workers.remove(worker)

@@ -1,0 +1,37 @@
+"""Decides each case, by CPU first and then by stock.
+
+agree        It gives CPU's answer or error.
+worse        It does not, and stock does; or it dies where stock lives. Nothing excuses this.
+known        Stock differs from CPU too, and known.py lists the difference.
+as on stock  Stock differs from CPU too, in one of the contexts.
+new          Stock differs from CPU too, on a plain call, and known.py does not list it.
+skipped      The op has no such sample, or CPU cannot judge it.
+"""
+
+from .known import is_known
+from .workers import run_all, run_case_on_stock
+
+FAILURES = ("worse", "new")
+_FATAL = ("crash", "hang")
+
+
+def verdict_on(case, inputs, ours, stocks):
+    if ours.fault == "not drawn" or stocks is None:
+        return "new"
+    if not stocks.fault or (ours.fault in _FATAL and stocks.fault not in _FATAL):
+        return "worse"
+    if is_known(case, inputs, ours):
+        return "known"
+    return "as on stock" if case.context else "new"
+
+
+def verdicts(batches, jobs):
+    """Yields (verdict, case, inputs, outcome)."""
+    faults = {}
+    for case, inputs, outcome in run_all(batches, jobs):
+        if outcome and outcome.fault:
+            faults[case] = inputs, outcome
+        else:
+            yield "agree" if outcome else "skipped", case, inputs, outcome
+    for case, _, stocks in run_all([[case] for case in faults], jobs, run_case_on_stock):
+        yield verdict_on(case, *faults[case], stocks), case, *faults[case]
