@@ -61,6 +61,24 @@ def test_compile():
     check(torch.compile(network, backend="openxla", fullgraph=True))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [torch.special.log_ndtr, torch.linalg.slogdet, lambda x: (x.hypot(x), x.sum() + 1)],
+)
+def test_compile_returns_the_results_for_an_empty_tensor(function):
+    torch._dynamo.reset()
+    compiled = torch.compile(function, backend="openxla")
+    assert_same(compiled(data(0, 3, 3).to("xla")), function(data(0, 3, 3)))
+
+
+def test_compile_keeps_no_result_from_the_host():
+    torch._dynamo.reset()
+    compiled = torch.compile(lambda x: torch.linalg.svdvals(x * 2) + 1, backend="openxla")
+    for scale in (1, 3j):
+        x = data(3, 3).cfloat() * scale
+        assert_same(compiled(x.to("xla")), torch.linalg.svdvals(x * 2) + 1)
+
+
 def test_threads():
     def work(size):
         x = data(1, 2, size, size)

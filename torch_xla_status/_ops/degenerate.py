@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from .records import Op
+from .records import Op, uploaded
 
 
 def lift(value: Any) -> Any:
@@ -30,7 +30,7 @@ def of_nothing(op: Op, input: Tensor, *rest: Any) -> Any:
         return torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
 
     result = op(*pytree.tree_map_only(Tensor, blank, (input, *rest)))
-    return pytree.tree_map(lambda tensor: tensor.to(input.device), result)
+    return uploaded(result, input.device)
 
 
 def every_dim(input: Tensor) -> list[int]:

@@ -52,6 +52,8 @@ def complex_on_the_host(op: Op, input: Tensor, *rest: Any) -> Any:
     """Leaves complex matrices to the CPU, since XLA's algorithm is for real ones."""
     if not input.is_complex():
         return None
+    # That counts as a fallback. Without one, torch.compile would take the results for constants.
+    input.new_zeros(()).item()
     return pytree.tree_map(lambda result: result.to(input.device), op(input.cpu(), *rest))
 
 

@@ -159,7 +159,12 @@ def _empty_result(op: Op, args: tuple[Any, ...]) -> Any:
         return None
     if any(tensor.numel() for tensor in pytree.tree_leaves(result) if tensor is not None):
         return None
-    return pytree.tree_map_only(torch.Tensor, lambda t: t.to(tensors[0].device), result)
+    return uploaded(result, tensors[0].device)
+
+
+def uploaded(results: Any, device: torch.device) -> Any:
+    """Makes CPU tensors the results of a graph. torch.compile can return no others."""
+    return pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.to(device).clone(), results)
 
 
 def overwrite(argument: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
