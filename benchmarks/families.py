@@ -25,6 +25,7 @@ import torch_xla_status
 MOST_TIME, MOST_MEMORY = 1.5, 2.0
 # Below these, a ratio shows the cost of a step and the allocator's grain.
 LEAST_MILLISECONDS, LEAST_MEBIBYTES = 2.0, 16.0
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 MOST_BYTES = 10 << 30  # A call that needs more fails, and leaves the machine running.
 
 
@@ -51,6 +52,9 @@ def make_step(expression: str, scale: int) -> tuple[Callable[[], None], float]:
 def measure(expression: str, scale: int, on_stock: bool) -> tuple[float, float]:
     """Returns the milliseconds and the peak memory of a warm step, its inputs included."""
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
+    # Left to itself, glibc gives freed memory back in some runs, which then time page faults.
+    ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 1 << 30)
+    ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 32 << 20)
     with torch_xla_status.disabled() if on_stock else contextlib.nullcontext():
         step, inputs = make_step(expression, scale)
         step()

@@ -123,7 +123,6 @@ V([complex(nan, inf)]).nan_to_num(1, 2)
 V([1j]).logical_not(), V([1j]).logical_and(V([1]))
 aten.div.Scalar(V([1 + 1j]), 2)
 torch.linalg.inv_ex(V([[1j, 2], [3, 4j]]))
-[f(V([[1j, 2], [3, 4j]])) for f in (torch.linalg.svdvals, torch.slogdet, torch.logdet)]
 grad(lambda x: torch.einsum("i,i->i", x, V([1j, 2, 1j])), V([1j, 3, 2]))
 """)
 

@@ -1,5 +1,6 @@
 """Valid calls that stock gets wrong."""
 
+import math
 import os
 
 import pytest
@@ -210,6 +211,39 @@ def test_a_matmul_sees_weights_that_were_updated_in_place():
 def test_empty_tensors_can_be_resized_and_strided():
     assert_matches_cpu(
         "T(1, 0, 5).resize_(1, 0, 5, 1), grad(lambda x: x.as_strided((0, 2), (2, 1)), T(3))"
+    )
+
+
+EDGES = torch.tensor([0.0, -0.0, 1, -1, 0.1, 3, 1e38, -1e38, 1e-30, math.inf, -math.inf, math.nan])
+
+
+def test_floor_division_is_exactly_cpus():
+    left, right = torch.cartesian_prod(EDGES, EDGES).T
+    left = torch.cat([left, torch.randn(9999) * 10 ** (torch.rand(9999) * 12), torch.arange(999.0)])
+    right = torch.cat([right, torch.randn(9999), torch.full([999], 0.1)])
+    actual = (left.to("xla") // right.to("xla")).cpu()
+    torch.testing.assert_close(actual, left // right, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("base", [2, 10])
+def test_the_logarithm_of_every_power_is_whole(base):
+    exponents = torch.arange(-37, 39) * (3 if base == 2 else 1)
+    powers = (base ** exponents.double()).float().to("xla")
+    assert getattr(powers, f"log{base}")().tolist() == exponents.tolist()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])
+@pytest.mark.parametrize("function", [torch.argmax, torch.argmin])
+def test_the_index_of_an_extreme_among_edge_values(function, dtype):
+    x = torch.cartesian_prod(EDGES, EDGES, EDGES).to(dtype)
+    assert_same(function(x.to("xla"), 1), function(x, 1))
+    assert_same(function(x.to("xla").T, 0), function(x, 1))
+
+
+def test_complex_matrices_go_to_the_cpu():
+    assert_matches_cpu(
+        "[f(V([[1j, 2], [3, 4j]])) for f in (torch.linalg.svdvals, torch.slogdet, torch.logdet)]",
+        fallbacks=["aten::_local_scalar_dense"],
     )
 
 

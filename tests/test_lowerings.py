@@ -46,6 +46,8 @@ def test_matches_cpu_in_eager_mode(expression, eager):
     F.ctc_loss(T(5, 1, 3).log_softmax(2), V([1, 2]), V([4]) + 1, V([2]))
     F.ctc_loss(T(40, 1, 3).log_softmax(2), V([1, 2]), [5], [2])
     F.interpolate(T(1, 1, 2, 200), 2, mode="bicubic", antialias=True)
+    F.grid_sample(T(1, 1, 3, 3), T(1, 400, 400, 2).sin(), "bicubic", align_corners=True)
+    torch.cholesky_solve(T(20, 128, 1) / 999, T(20, 128, 128) / 1e7 + torch.eye(128).to(device))
     F.interpolate(T(1, 1, 3).double(), 9000, mode="linear")
     """),
 )

@@ -1,5 +1,6 @@
 """Division, for operands of one shape and type."""
 
+from .._runtime.devices import is_for_one_cpu_device
 from .hlo import Op, constant, dtype_of, full_like, is_integral
 
 
@@ -13,8 +14,18 @@ def trunc_divide(dividend: Op, divisor: Op) -> Op:
     return dividend / divisor
 
 
+def _quick_rest(dividend: Op, divisor: Op) -> Op:
+    """The CPU device calls fmod for each element. This is exact wherever a quotient can tell."""
+    if dtype_of(dividend) != "f32" or not is_for_one_cpu_device():
+        return dividend % divisor
+    wide, by = dividend.cast("f64"), divisor.cast("f64")
+    quotient, zero = wide / by, constant(wide, 0)
+    whole = (quotient < zero).select(quotient.ceil(), quotient.floor())
+    return (whole == zero).select(dividend, (wide - whole * by).cast("f32"))
+
+
 def floor_divide(dividend: Op, divisor: Op) -> Op:
-    rest = dividend % divisor
+    rest = _quick_rest(dividend, divisor)
     excess = _is_past_zero(rest, divisor).cast(dtype_of(rest))
     if is_integral(dtype_of(rest)):
         return dividend / divisor - excess

@@ -31,6 +31,14 @@ def extreme(input: Op, dims: Sequence[int], largest: bool, drops_nan: bool) -> O
     return reduce(input, minimum if drops_nan else xb.Op.min, math.inf, dims)
 
 
+def ordered_bits(input: Op, largest: bool) -> Op:
+    """Returns integers in the order of these floats, with NaN at the end that is sought."""
+    bits = input.cast("f32").bitcast("s32")
+    top = full_like(bits, 2**31 - 1)
+    keys = (bits < constant(bits, 0)).select(-(bits & top), bits)
+    return (input != input).select(top if largest else -top, keys)
+
+
 def extreme_and_index(
     input: Op, dim: int, largest: bool, drops_nan: bool, index_type: str
 ) -> tuple[Op, Op]:

@@ -91,6 +91,10 @@ def iota(like: Op, dim: int, dtype: str) -> Op:
     return xb.Op.iota(like.builder(), xb.mkshape(dtype, shape_of(like)), dim)
 
 
+def count_up(like: Op, count: int) -> Op:
+    return iota(full(like, 0, [count]), 0, dtype_of(like))
+
+
 def index_dtype(*counts: int) -> str:
     """Returns the narrowest type that counts this far, with room for padding."""
     return "s32" if max(counts) < 2**30 else "s64"

@@ -1,5 +1,6 @@
 """Interpolation, one axis at a time. The backward is made from the forward's table of taps."""
 
+import math
 import operator
 from typing import NamedTuple
 
@@ -86,7 +87,10 @@ def resample(input: Op, *tables: Op, passes: tuple[Pass, ...]) -> Op:
             weights = constant(values, table.weights.tolist())
         else:
             positions, weights = next(operands), next(operands).cast(dtype_of(values))
-        values = _blend(stored(values), each, positions, weights)
+        reads_twice = math.prod(shape_of(positions)) > shape_of(values)[each.dim]
+        is_input = each is passes[0]
+        values = stored(values) if reads_twice or not is_input else values
+        values = _blend(values, each, positions, weights)
         if rounds:
             values = (values + constant(values, 0.5)).floor()
     return stored(values.cast(dtype))

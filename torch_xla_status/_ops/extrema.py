@@ -49,6 +49,11 @@ def index_of_extreme(op: Op, input: Tensor, dim: int | None, keepdim: bool) -> A
     """Finds the first NaN."""
     if not input.is_floating_point() or is_exporting():
         return None
+    # Stock's single pass is right for integers, and quick along the last dimension.
+    if input.dtype != torch.float64 and dim in (None, -1, input.dim() - 1):
+        largest = _options(op)["largest"]
+        (keys,) = lower(extrema.ordered_bits, [input], [torch.int32], largest=largest)
+        return op.stock(self=keys)[0]
     if dim is not None:
         return extreme_and_index(op, input, dim, keepdim)[1]
     index = op(input.reshape(-1), 0, False)

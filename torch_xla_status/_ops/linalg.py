@@ -1,5 +1,6 @@
 """Matrix products and linear algebra."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ from .precision import NARROW, half_in_f32
 from .records import Op, aten, record
 from .specified import only
 from .values import Check, Checks
+
+_BLOCK, _MOST_INVERTED = 128, 1 << 17
 
 
 def promote_scalar(op: Op, input: Tensor, *rest: Any) -> Any:
@@ -149,6 +152,12 @@ def cross(op: Op, input: Tensor, *rest: Any) -> Any:
     return None if input.dtype in NARROW else decomposition(op, input, *rest)
 
 
+def _solved_on_the_cpu(op: Op, matrix: Tensor, other: Tensor) -> Any:
+    """XLA inverts each block on a matrix's diagonal, which does not pay for many matrices."""
+    work = math.prod(matrix.shape[:-2]) * min(matrix.shape[-1], _BLOCK) ** 2
+    return op.on_the_cpu_if_free(matrix, other) if work > _MOST_INVERTED else None
+
+
 @in_true_f32
 @of_floats
 def solve_triangular(
@@ -157,6 +166,8 @@ def solve_triangular(
     """XLA's own solver."""
     if matrix.dtype in NARROW:
         return None
+    if (on_cpu := _solved_on_the_cpu(op, matrix, other)) is not None:
+        return on_cpu
     options = {"upper": upper, "left": left, "unit_diagonal": unit}
     return lower(triangular.solve, [matrix, other], [other.dtype], **options)[0]
 
@@ -165,6 +176,8 @@ def solve_triangular(
 @of_floats
 def cholesky_solve(op: Op, other: Tensor, factor: Tensor, upper: bool) -> Any:
     """Two triangular solves."""
+    if (on_cpu := _solved_on_the_cpu(op, factor, other)) is not None:
+        return on_cpu
     lower_factor = factor.mT if upper else factor
     halfway = torch.linalg.solve_triangular(lower_factor, other, upper=False)
     return torch.linalg.solve_triangular(lower_factor.mT, halfway, upper=True)
@@ -213,7 +226,8 @@ record(aten.addmv.default, aten.addbmm.default, lowering=scaled_product)
 record(aten.vdot.default, lowering=decomposition)
 record(aten.linalg_cross.default, lowering=cross)
 record(aten.linalg_solve_triangular.default, lowering=solve_triangular)
-record(aten._cholesky_solve_helper.default, lowering=cholesky_solve, name="cholesky_solve")
+# Its helper gets a copy of the factor for each system, and is left for the calls that we decline.
+record(aten.cholesky_solve.default, lowering=cholesky_solve)
 record(aten.dot.default, checks=[checks.dot])
 record(
     aten.scaled_dot_product_attention.default,

@@ -1,6 +1,5 @@
 """Ops on each element. The pipeline itself mends a result whose dtype alone is wrong."""
 
-import math
 from typing import Any
 
 import torch
@@ -8,7 +7,8 @@ from torch import Tensor
 
 from .._C import Layer, checks
 from .._lowerings import hlo
-from .._lowerings.emit import lower
+from .._lowerings.emit import elementwise, lower
+from .._lowerings.logarithm import logarithm as exact_logarithm
 from .._runtime.devices import is_exporting
 from .precision import in_f32
 from .records import Op, aten, record
@@ -49,11 +49,8 @@ def logarithm(op: Op, input: Tensor) -> Any:
     if input.is_complex() or is_exporting():
         return None
     dtype = input.dtype if input.is_floating_point() else torch.get_default_dtype()
-    wide = input.to(torch.promote_types(dtype, torch.float32))
     base = 2 if op.overload is aten.log2.default else 10
-    result = wide.log() / math.log(base)
-    whole = result.round()
-    return whole.where(base**whole == wide, result).to(dtype)
+    return elementwise(exact_logarithm, dtype, input, base=base)
 
 
 def magnitude(op: Op, input: Tensor) -> Any:

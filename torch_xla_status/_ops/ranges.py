@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 from .._C import checks
+from .._lowerings import hlo
+from .._lowerings.emit import lower
 from .._runtime.devices import is_for_the_cpu_device
 from .records import Op, aten, record
 
@@ -41,7 +43,8 @@ def linspace(
     if not dtype.is_floating_point:
         start, end = int(start), int(end)
     step = (end - start) / (steps - 1)
-    positions = torch.arange(steps, dtype=wide, device=device)
+    like = torch.zeros((), dtype=wide, device=device)
+    (positions,) = lower(hlo.count_up, [like], [wide], count=steps)  # Stock's arange is a literal.
     from_start, from_end = start + positions * step, end - (steps - 1 - positions) * step
     return from_start.where(positions < steps // 2, from_end).to(dtype)
 

@@ -1,5 +1,6 @@
 """Interpolation and sampling on a grid."""
 
+import math
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ from .records import Op, aten, record
 
 # The limits of a table that pays for its making and its upload.
 _LONGEST_AXIS, _LONG_AXIS, _FEWEST_ROWS = 1 << 19, 1 << 13, 4
+_MOST_CORNERS, _FEWEST_CHANNELS = 1 << 20, 8
 
 _SAMPLERS = {
     "nearest_exact": taps.nearest_exact,
@@ -160,11 +162,21 @@ def _sampling(input: Tensor, grid: Tensor, mode: int, padding: int, align_corner
     return grid_sample.Sampling(mode, padding, align_corners)
 
 
+def _has_too_many_corners(input: Tensor, grid: Tensor, sampling: grid_sample.Sampling) -> bool:
+    """Whether the tables of corners, which the channels share, would cost more than the reads."""
+    taps = {grid_sample.NEAREST: 1, grid_sample.BILINEAR: 2, grid_sample.BICUBIC: 4}[sampling.mode]
+    corners = math.prod(grid.shape[:-1]) * taps ** grid.shape[-1]
+    return corners >= _MOST_CORNERS and input.shape[1] < _FEWEST_CHANNELS
+
+
 @of_floats
 def on_a_grid(op: Op, input: Tensor, grid: Tensor, *options: Any) -> Any:
     """A gather for each corner."""
     if not (sampling := _sampling(input, grid, *options)):
         return None
+    is_slow = _has_too_many_corners(input, grid, sampling)
+    if is_slow and (on_cpu := op.on_the_cpu_if_free(input, grid)) is not None:
+        return on_cpu
     return lower(grid_sample.grid_sample, [input, grid], [input.dtype], sampling=sampling)[0]
 
 
@@ -175,6 +187,9 @@ def on_a_grid_backward(op: Op, grad: Tensor, input: Tensor, grid: Tensor, *optio
     sampling = _sampling(input, grid, *modes)
     if not sampling or grad.shape != (*input.shape[:2], *grid.shape[1:-1]):
         return None
+    is_slow = _has_too_many_corners(input, grid, sampling)
+    if is_slow and (on_cpu := op.on_the_cpu_if_free(grad, input, grid)) is not None:
+        return on_cpu
     by_input, by_grid = lower(
         grid_sample.grid_sample_backward, [grad, input, grid], [input.dtype] * 2, sampling=sampling
     )

@@ -68,12 +68,12 @@ def bucketize(op: Op, values: Any, boundaries: Tensor, in_int32: bool, right: bo
 
 @in_true_f32
 def isin(op: Op, elements: Any, candidates: Any, assume_unique: bool, invert: bool) -> Any:
-    """A comparison with each of a few candidates, or a search among many."""
+    """A comparison of each pair if either side is short, or else a search."""
     is_bool = [torch.as_tensor(each).dtype == torch.bool for each in (elements, candidates)]
     if any(is_bool) or not (operands := _promoted(elements, candidates)):
         return None
     elements, candidates = operands[0], operands[1].flatten()
-    if len(candidates) <= _MOST_COMPARED:
+    if min(len(candidates), elements.numel()) <= _MOST_COMPARED:
         found = (elements.unsqueeze(-1) == candidates).any(-1)
     else:
         ordered = candidates.sort().values

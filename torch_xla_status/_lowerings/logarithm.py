@@ -1,0 +1,23 @@
+"""Logarithms that are whole numbers for the powers of their base."""
+
+import math
+
+from .._runtime.devices import is_for_one_cpu_device
+from .hlo import Op, absolute, constant, dtype_of, full_like, where
+
+
+def _power(base: int, whole: Op) -> Op:
+    """The CPU device would call pow for each element. An f32's exponent has at most 8 bits."""
+    if dtype_of(whole) != "f32" or not is_for_one_cpu_device():
+        return full_like(whole, base) ** whole
+    bits, power = absolute(whole).cast("s32"), full_like(whole, 1).cast("f64")
+    for bit in (1 << place for place in range(8)):
+        is_set = (bits & constant(bits, bit)) != constant(bits, 0)
+        power = where(is_set, power * constant(power, float(base) ** bit), power)
+    return where(whole < constant(whole, 0), constant(power, 1) / power, power).cast("f32")
+
+
+def logarithm(x: Op, base: int) -> Op:
+    result = x.log() / constant(x, math.log(base))
+    whole = (result + constant(x, 0.5)).floor()
+    return (_power(base, whole) == x).select(whole, result)
