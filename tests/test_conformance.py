@@ -40,6 +40,34 @@ def test_stocks_faults_are_found():
     assert output == "['', 'other shape', 'missed', 'late', 'crash']\n"
 
 
+def test_every_context_can_run_an_op():
+    output = run_script(
+        """
+        from conformance.cases import Case
+        from conformance.contexts import CONTEXTS
+        from conformance.verdicts import verdicts
+        batches = [[Case("sin", kind, 0, 0), Case("hypot", kind, 0, 0)] for kind in CONTEXTS]
+        print([str(case) for verdict, case, *_ in verdicts(batches, 1) if verdict != "agree"])
+        """
+    )
+    assert output == "[]\n"
+
+
+def test_nothing_excuses_a_case_that_stock_gets_right():
+    output = run_script(
+        """
+        from conformance.cases import Case
+        from conformance.judge import Outcome
+        from conformance.verdicts import verdict_on
+        case, inputs = Case("addmm", "dtypes", 0, 0), "bfloat16[2]"
+        near, far = Outcome("wrong", error=0.01), Outcome("wrong", error=0.5)
+        pairs = (near, near), (near, Outcome()), (far, far), (Outcome("crash"), far)
+        print([verdict_on(case, inputs, ours, stocks) for ours, stocks in pairs])
+        """
+    )
+    assert output == "['known', 'worse', 'new', 'worse']\n"
+
+
 def test_the_table_of_limits_is_current():
     run_script(
         """

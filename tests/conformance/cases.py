@@ -45,12 +45,13 @@ _MANY_ANSWERS = re.compile(
 )
 # Of equal elements, any index will do.
 _ANY_INDEX = {"sort", "topk", "median", "nanmedian", "mode", "kthvalue"}
+# CPU's kernels trust their arguments, and read or write outside a tensor if those are wrong.
+_TRUSTING = "grid_sampler_|_batch_norm|lu_unpack|_segment_reduce"
 _UNFIT = {
     "requests": re.compile("empty|resize"),  # Their values are whatever the memory held.
-    # CPU's kernels trust these arguments.
-    "mistakes": re.compile(r"grid_sampler_|_batch_norm|native_dropout_backward|_unsafe_"),
-    # XLA's SVD takes minutes on the CPU device.
-    "large": re.compile(r"svd|pinv|matrix_rank|pca|cond|nuc|norm$|grid_sampler_|_batch_norm"),
+    "mistakes": re.compile(rf"{_TRUSTING}|native_dropout_backward|_unsafe_"),
+    # XLA's SVD, and its transposed convolution in 3-D, take minutes on the CPU device.
+    "large": re.compile(rf"svd|pinv|matrix_rank|pca|cond|nuc|norm$|transpose3d|{_TRUSTING}"),
     # What CPU gives here is an accident of its algorithm, or of a conversion to integers.
     "non-finite": re.compile(
         r"linalg|fft|stft|cholesky|solve|inverse|logdet|matrix_exp|qr|conv|grid_sampl|svd|pca"
@@ -67,6 +68,7 @@ class Trial:
     inputs: tuple
     compared_values: slice  # Of the resulting tensors. The others have their shape and dtype alone.
     precision: torch.dtype = torch.float32
+    sums_narrowly: bool = False  # CPU rounds each partial sum of bf16 or f16.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,7 +94,7 @@ class Case:
         if self.kind == "large" or _MANY_ANSWERS.search(self.subject):
             compared = slice(0)
         if not self.context:
-            return Trial(run, inputs, compared)
+            return Trial(run, inputs, compared, sums_narrowly="conv_transpose" in self.subject)
 
         def in_context(device, args, kwargs):
             return self.context.run(functools.partial(run, device), device, args, kwargs)

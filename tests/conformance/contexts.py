@@ -91,15 +91,19 @@ def _in_a_while_loop(call, device, args, kwargs):
 
 
 def _in_a_scan(call, device, args, kwargs):
+    """Stock wants a gradient for every result, so each is added to a carried zero."""
+
+    def body(zero, step):
+        results = tensors_in(call(*_with_tensors((args, kwargs), step[1:])))
+        return zero + step[0], [t + zero for t in results]
+
+    zero = torch.zeros((), device=device)
+    step = [zero, *tensors_in((args, kwargs))]
     if device == "cpu":
-        return call(args, kwargs)
+        return body(zero, step)[1]
     from torch_xla.experimental.scan import scan
 
-    def body(carry, inputs):
-        return carry + 1, tensors_in(call(*_with_tensors((args, kwargs), inputs)))
-
-    steps = [torch.stack([t, t]) for t in tensors_in((args, kwargs))]
-    return [t[1] for t in scan(body, torch.zeros(1, device=device), steps)[1]]
+    return [t[1] for t in scan(body, zero, [torch.stack([t, t]) for t in step])[1]]
 
 
 def _as_requests(call, device, args, kwargs):

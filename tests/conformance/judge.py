@@ -23,6 +23,7 @@ _NOT_IN_THE_SIGNATURE = re.compile(
     r"out of bounds|index out of range in self|singular|positive.definite|probabilit|ZeroDivision"
     r"|between 0 and 1|invalid max index|non-finite|Class values|negative entry|non-negative int"
     r"|multinomial distribution|weights cannot be negative|single memory location|p_in >= 0"
+    r"|not in the valid range"
 )
 
 
@@ -52,18 +53,22 @@ def _error(want, got):
     return (errors.nan_to_num(math.inf, math.inf).max() / largest).item()
 
 
-def compared(expected, actual, compared_values=slice(None), coarsest=torch.float32):
+def compared(expected, actual, trial):
     wanted, lazy = tensors_in(expected), tensors_in(actual)
     fetched = [tensor.detach().cpu() for tensor in lazy]
     if not summarize(wanted) == summarize(lazy) == summarize(fetched):
         shown = f"CPU gives {summarize(wanted)}, xla {summarize(lazy)}, read {summarize(fetched)}"
         same_shapes = [t.shape for t in wanted] == [t.shape for t in lazy]
         return Outcome("other dtype" if same_shapes else "other shape", shown)
-    outcomes = []
-    for want, got in list(zip(wanted, fetched, strict=True))[compared_values]:
+    narrow = [t.dtype for t in tensors_in(trial.inputs) if t.dtype in _TOLERANCES]
+    coarsest, outcomes = [*narrow, trial.precision][0], []
+    for want, got in list(zip(wanted, fetched, strict=True))[trial.compared_values]:
         tolerance = _TOLERANCES.get(want.dtype, _TOLERANCES.get(coarsest, 2e-3))
+        floor = tolerance
+        if narrow and trial.sums_narrowly and want.numel():
+            floor += 2 * torch.finfo(coarsest).eps * want.abs().max().item()
         try:
-            torch.testing.assert_close(got, want, rtol=tolerance, atol=tolerance, equal_nan=True)
+            torch.testing.assert_close(got, want, rtol=tolerance, atol=floor, equal_nan=True)
         except AssertionError as error:
             outcomes.append(Outcome("wrong", _one_line(error), _error(want, got)))
     return max(outcomes, key=lambda outcome: outcome.error, default=Outcome())
@@ -114,8 +119,7 @@ def _run_on_xla(trial, expected, dtypes_were_changed):
                 tensor.cpu()
             is_excused = _may_run(trial, expected, dtypes_were_changed)
             return Outcome() if is_excused else Outcome("missed", _one_line(expected))
-        narrow = [t.dtype for t in tensors_in(trial.inputs) if t.dtype in _TOLERANCES]
-        return compared(expected, actual, trial.compared_values, [*narrow, trial.precision][0])
+        return compared(expected, actual, trial)
     except Exception as error:
         return Outcome("late", _one_line(error))
 

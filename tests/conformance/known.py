@@ -44,12 +44,25 @@ class Known:
         )
 
 
+_NORMS = r".*(layer|batch|instance|group)_norm.*"
+_BAD_CALLS = "mistakes large"
+
 KNOWN = [
     Known(
-        "Normalization gives other dtypes for bf16 and f16, loses digits on nearly equal values, "
-        "and has no gradient for an empty batch.",
+        "Normalization of bf16 and f16 can give f32 results or statistics.",
         "F.layer_norm(T(2, 3).bfloat16(), [3], T(3))",
-        r".*(layer|batch|instance|group)_norm.* nn\.(Layer|Group)Norm",
+        _NORMS,
+        "dtypes mixed",
+        ("other dtype",),
+        inputs="float16",
+    ),
+    Known(
+        "Layer norm of an empty batch has no gradient.",
+        "grad(lambda x: F.layer_norm(x, [1], T(1), T(1)), T(0, 1))",
+        r".*layer_norm nn\.LayerNorm",
+        "gradients module",
+        ("other shape", "refused"),
+        inputs=r"\[0, ",
     ),
     Known(
         "CPU turns an infinity into NaN in `gelu`, and in the mean that "
@@ -57,6 +70,7 @@ KNOWN = [
         "torch.var_mean(V([inf, 1.0]))[1]",
         r"gelu (var|std)_mean.* native_layer_norm",
         "non-finite",
+        detail="difference: nan",
     ),
     Known(
         "A few mixes of dtypes are refused, or fail at the sync, although CPU takes them.",
@@ -65,6 +79,7 @@ KNOWN = [
         r"_unsafe_masked_index.* index_put embedding_bag scaled_dot_product_attention",
         "mixed",
         ("late", "refused"),
+        detail="[Tt]ype|precision",
     ),
     Known(
         "`as_strided` sees only the storage that was moved to the device.",
@@ -77,6 +92,8 @@ KNOWN = [
         "torch.arange(2.1, -2.9, -1.0, dtype=torch.int32, device=device)",
         "arange",
         "dtypes mixed",
+        ("other shape",),
+        inputs=r"\d\.\d.*int",
     ),
     Known(
         "There is no complex32.",
@@ -84,14 +101,16 @@ KNOWN = [
         "complex view_as_complex",
         "dtypes mixed",
         ("refused",),
+        inputs=r"\bfloat16",
     ),
     Known(
-        "bf16 and f16 are rounded at other steps than on CPU.",
+        "Sums of bf16 and f16 are rounded at other steps than on CPU, by up to 3% of the largest.",
         "F.conv_transpose1d(T(1, 64, 4).half(), T(64, 4, 4).half() / 3)",
-        r"conv.* add(bmm|mm|mv|r|cmul|cdiv).* baddbmm (bi)?linear __rmod__ remainder fmod "
-        r"floor_divide div\..*_rounding (masked\.)?cum(sum|prod) .*trap(ezoid|z) lerp",
+        r"conv.* add(bmm|mm|mv|r|cmul|cdiv).* baddbmm (bi)?linear (masked\.)?cum(sum|prod) "
+        r".*trap(ezoid|z)",
         "dtypes mixed",
         inputs="float16",
+        error=0.03,
     ),
     Known(
         "A negative number becomes 0 in uint8, where CPU wraps it.",
@@ -106,50 +125,95 @@ KNOWN = [
         ".*",
         "mixed",
         ("other type",),
+        detail="CPU: NotImplementedError: .* not implemented for",
     ),
     Known(
-        "An `addbmm_` that grows its input, and `unsafe_chunk` of an empty dimension, are refused.",
+        "An `addbmm_` that grows its input is refused.",
         "T(1).addbmm_(T(1, 2, 2), T(1, 2, 2))",
-        "addbmm unsafe_chunk",
-        "in-place mistakes",
+        "addbmm",
+        "in-place",
         ("refused",),
+    ),
+    Known(
+        "`unsafe_chunk` of an empty dimension is refused.",
+        "T(2, 0).unsafe_chunk(2, 1)",
+        "unsafe_chunk",
+        _BAD_CALLS,
+        ("refused",),
+        inputs=r"\b0[],]",
     ),
     Known(
         "`topk` with k=0 of a 0-d tensor is refused.",
         "T().topk(0)",
         "topk",
-        "mistakes large",
+        _BAD_CALLS,
         ("refused",),
         inputs=r"\[\], 0[],]",
     ),
     Known(
         "Bilinear `interpolate` of uint8 can be off by 1, since CPU rounds its weights to "
         "fixed point.",
-        "F.interpolate(T(2, 3, 4, 4).abs().mul(40).byte(), 7, mode='bilinear')",
+        "F.interpolate(T(2, 3, 4, 4).abs().mul(19).byte(), 7, mode='bilinear')",
         r"interpolate\.bilinear",
         "dtypes mixed",
         inputs="uint8",
+        detail="absolute difference: 1 ",
     ),
     Known(
         "A lazy module cannot be moved to the device before its first call.",
         "torch.nn.LazyConv1d(2, 1).to(device)(T(1, 2, 3)) * 0",
         "nn.Lazy.*",
         faults=("refused",),
+        detail="weight",
     ),
     Known(
         "The number of values that a mask selects is not checked.",
         "T(3).masked_scatter(T(3) < 9, T(2))",
         "masked_scatter index_put",
-        "mistakes large",
+        _BAD_CALLS,
         ("missed", "late"),
+        inputs="bool",
+        detail="number of ones in mask|broadcast",
     ),
     Known(
-        "A few odd calls run although CPU refuses them, or end otherwise than on CPU.",
+        "The nuclear norm takes a batch of matrices, which CPU refuses.",
         "torch.norm(T(2, 3, 3), 'nuc')",
-        r"norm\.nuc isclose scaled_dot_product_attention logit lu_unpack unravel_index "
-        r"embedding_bag _segment_reduce.* baddbmm",
-        "mistakes large",
-        ("missed", "wrong", "refused", "other type"),
+        r"norm\.nuc",
+        _BAD_CALLS,
+        ("missed",),
+        detail="dim must be a 2-tuple",
+    ),
+    Known(
+        "`isclose` with `equal_nan` broadcasts its first argument, which CPU refuses.",
+        "torch.isclose(T(2), T(2, 2), equal_nan=True)",
+        "isclose",
+        _BAD_CALLS,
+        ("missed",),
+        detail="doesn't match the broadcast shape",
+    ),
+    Known(
+        "Attention refuses more values than keys, which CPU's fused kernel overlooks.",
+        "F.scaled_dot_product_attention(T(1, 1, 3, 8), T(1, 1, 6, 8), T(1, 1, 7, 8)) * 0",
+        "scaled_dot_product_attention",
+        _BAD_CALLS,
+        ("refused",),
+        detail="expected the last size",
+    ),
+    Known(
+        "`baddbmm` of a 2-D `batch2` raises `RuntimeError`, where CPU raises `IndexError`.",
+        "torch.baddbmm(T(), T(2, 2, 2), T(2, 2))",
+        "baddbmm",
+        _BAD_CALLS,
+        ("other type",),
+        detail="CPU: IndexError",
+    ),
+    Known(
+        "`embedding_bag` takes offsets that are out of order, and gives other bags than CPU.",
+        "F.embedding_bag(V([0, 1, 2]), T(3, 2), V([0, 2, 0, 2]), mode='sum')",
+        "embedding_bag",
+        _BAD_CALLS,
+        ("wrong", "missed", "other type"),
+        inputs="offsets",
     ),
 ]
 

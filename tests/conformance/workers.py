@@ -40,7 +40,8 @@ def run_case_on_stock(case, report):
 
 
 def _work(cases, run, pipe):
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     warnings.simplefilter("ignore")
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if context := getattr(cases[0], "context", None):
