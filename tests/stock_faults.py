@@ -103,6 +103,7 @@ V([0]).byte().isneginf(), V([False]).isneginf()
 """)
 
 NON_FINITE = lines("""
+F.pdist(V([[1, nan], [2, 3], [2, 4]]), 0), torch.cdist(V([[1, nan], [2, 4]]), V([[2.0, 3]]), 0)
 V([[-inf, -inf], [inf, inf], [1, 1]]).max(1), V([[inf, inf], [1, 1]]).min(-1, True)
 V([-inf]).max(), V([inf, inf]).min(), V([[-inf], [inf]]).amax(1), V([[-inf], [inf]]).amin(1, True)
 V([-inf, inf, 1]).clamp(min=0), V([-inf, inf, 1]).clamp_max(0)

@@ -152,6 +152,25 @@ def test_spmd_keeps_a_sharded_batch_where_it_is(tmp_path):
     assert not any("all-gather" in program for program in programs)
 
 
+def test_spmd_reduces_extremes_across_devices():
+    run_script(
+        """
+        import torch, torch.nn.functional as F, torch_xla, torch_xla_status
+        import torch_xla.distributed.spmd as xs
+        from support import assert_same, data
+        torch_xla.runtime.use_spmd()
+        x = data(3, 400)
+        x[1, 333] = torch.nan
+        sharded = x.to("xla")
+        xs.mark_sharding(sharded, xs.Mesh(range(4), (4,)), (None, 0))
+        def extremes(x):
+            return x.max(), x.amin(1), *x.max(1), x.argmin(1), F.adaptive_max_pool1d(x, 1, True)
+        assert_same(extremes(sharded), extremes(x))
+        """,
+        CPU_NUM_DEVICES="4",
+    )
+
+
 def test_without_functionalization():
     run_script(
         """

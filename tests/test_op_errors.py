@@ -156,6 +156,8 @@ F.batch_norm(T(2, 3), T(3).double(), T(3).double())
 UNSAFE_ON_CPU = table("""
 torch._grouped_mm(T(4, 4), T(2, 4, 4), L(3).int())
     grouped_mm(): expected `offs` to have shape [2], got s32[3].
+T(1).index_copy(0, L(1).bool(), T(1))
+    index_copy(): expected `index` to have dtype s64, got pred[1].
 torch.multinomial(T(2).abs(), 1, out=T(1))
     multinomial(): expected `out` to have dtype s64, got f32[1].
 torch.lu_unpack(T(2, 3, 3), L(3, 3).int() + 1)

@@ -103,7 +103,7 @@ Status index_put(const at::Tensor& input, const c10::IValue& indices, const at::
   return OkStatus();
 }
 
-Status index_fill(const at::Tensor& /*input*/, int64_t /*dim*/, const at::Tensor& index) {
+Status long_index(const at::Tensor& /*input*/, int64_t /*dim*/, const at::Tensor& index) {
   TXS_REQUIRE_AS(kIndexError, index.scalar_type() == at::kLong,
                  "expected `index` to have dtype s64, got ", Describe(index), ".");
   return OkStatus();
@@ -150,7 +150,7 @@ Status scatter(const at::Tensor& input, int64_t dim, const at::Tensor& index,
 
 const Export kFunctions = {
     Check<embedding>("embedding"),   Check<CheckIndices>("indices"),
-    Check<index_fill>("index_fill"), Check<put>("put"),
+    Check<long_index>("long_index"), Check<put>("put"),
     Check<index_put>("index_put"),   Check<slice_scatter>("slice_scatter"),
     Check<scatter>("scatter"),
 };

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from torch_xla.core import xla_builder as xb
 
+from .._runtime.devices import is_for_one_cpu_device
 from .hlo import Op, constant, full_like, index_dtype, iota, reduce, restore_dims, shape_of
 
 
@@ -26,9 +27,15 @@ def relu(input: Op) -> Op:
 
 def extreme(input: Op, dims: Sequence[int], largest: bool, drops_nan: bool) -> Op:
     """`drops_nan` says that the compiler's maximum and minimum do."""
-    if largest:
-        return reduce(input, maximum if drops_nan else xb.Op.max, -math.inf, dims)
-    return reduce(input, minimum if drops_nan else xb.Op.min, math.inf, dims)
+    start = -math.inf if largest else math.inf
+    if drops_nan and is_for_one_cpu_device():
+        return reduce(input, maximum if largest else minimum, start, dims)
+    # A reduction across devices takes only the compiler's own functions.
+    values = reduce(input, xb.Op.max if largest else xb.Op.min, start, dims)
+    if not drops_nan:
+        return values
+    nans = reduce((input != input).cast("s32"), xb.Op.max, 0, dims)
+    return (nans > constant(nans, 0)).select(full_like(values, math.nan), values)
 
 
 def ordered_bits(input: Op, largest: bool) -> Op:

@@ -15,6 +15,7 @@ from torch_xla.core import xla_builder as xb
 from .._C import PoolGeometry
 from .axes import AdaptiveWindows, Axis, adaptive_axes, ceil_div, plane_stride, window_axes
 from .barrier import stored
+from .extrema import extreme
 from .hlo import (
     Op,
     absolute,
@@ -234,7 +235,10 @@ def _search_tiles(geometry: PoolGeometry, start: _Best, axes: Sequence[Axis]) ->
     taps = [iota(value, dim, dtype_of(start.offset)) for dim in dims]
     steps = [constant(start.offset, plane_stride(geometry, axis.dim)) for axis in axes]
     offset = total(map(operator.mul, taps, steps))
-    largest = reduce(value, _larger, lowest(dtype_of(value)), dims)
+    if is_integral(dtype_of(value)):
+        largest = reduce(value, xb.Op.max, lowest(dtype_of(value)), dims)
+    else:
+        largest = extreme(value, dims, largest=True, drops_nan=True)
     ranks = _ranks([_Best(value, offset)], restore_dims(largest, value, dims))
     rank = reduce(ranks, xb.Op.max, 0, dims)
     return _Best(largest, absolute(rank - _middle(rank)))

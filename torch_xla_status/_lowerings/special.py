@@ -141,6 +141,10 @@ def polygamma(x: Op, order: int) -> Op:
     if order > 1:
         positive = where(_is(x, _INF), math.nan, positive)  # As on CPU.
 
+    if order == 1:  # CPU takes the sine of a rounded angle, and so is finite at the poles.
+        pi = constant(x, math.pi)
+        return where(is_negative, _power(pi / (x * pi).sin(), 2) - positive, positive)
+
     # The reflection takes a derivative of the cotangent, which is a polynomial in it.
     derivative = Polynomial([0, math.pi])
     for _ in range(order):
@@ -150,8 +154,6 @@ def polygamma(x: Op, order: int) -> Op:
         cotangent, list(derivative.coef)
     )
     at_pole = (-1) ** (order + 1) * _INF if order else math.nan
-    if order == 1:  # CPU's sine of a rounded multiple of pi is not quite 0.
-        at_pole = _power(constant(x, math.pi) / (x * constant(x, math.pi)).sin(), 2)
     return where(is_negative, where(x == x.floor(), at_pole, reflected), positive)
 
 

@@ -199,13 +199,19 @@ record(
 )
 record(
     aten.index_add.default,
-    aten.index_copy.default,
     corrections=[along_a_scalar, write_scalars, index_from_a_sort],
     values=slices_exist,
 )
 record(
-    aten.index_add_.default,
+    aten.index_copy.default,
+    checks=[checks.long_index],
+    corrections=[along_a_scalar, write_scalars, index_from_a_sort],
+    values=slices_exist,
+)
+record(aten.index_add_.default, corrections=[index_from_a_sort], values=slices_exist)
+record(
     aten.index_copy_.default,
+    checks=[checks.long_index],
     corrections=[index_from_a_sort],
     values=slices_exist,
 )
@@ -214,7 +220,7 @@ record(
     aten.index_fill.int_Tensor,
     aten.index_fill_.int_Scalar,
     aten.index_fill_.int_Tensor,
-    checks=[checks.index_fill],
+    checks=[checks.long_index],
     corrections=[fill_a_scalar, index_from_a_sort],
     values=slices_exist_from_either_end,
 )

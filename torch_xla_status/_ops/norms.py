@@ -44,19 +44,25 @@ def whole_norm(op: Op, input: Tensor, order: float | None, dtype: Any = None) ->
     return norm(op, input, order, None, False, dtype)
 
 
+def _distances(differences: Tensor, order: float) -> Tensor:
+    if order == 0:  # Unlike the 0 norm, this count keeps NaN.
+        return differences.abs().ceil().clamp(max=1).sum(-1)
+    return torch.linalg.vector_norm(differences, order, -1)
+
+
 def pdist(op: Op, input: Tensor, order: float) -> Any:
     """Computes the infinity norm and the 0 norm."""
     if order not in (0, math.inf) or input.numel() == 0:
         return None
     first, second = torch.triu_indices(len(input), len(input), 1, device="cpu").to(input.device)
-    return torch.linalg.vector_norm(input[first] - input[second], order, 1)
+    return _distances(input[first] - input[second], order)
 
 
 def cdist(op: Op, left: Tensor, right: Tensor, order: float, mode: int | None) -> Any:
     """Broadcasts the batch, and computes the infinity norm and the 0 norm."""
     if left.shape[:-2] == right.shape[:-2] and order not in (0, math.inf):
         return None
-    return torch.linalg.vector_norm(left.unsqueeze(-2) - right.unsqueeze(-3), order, -1)
+    return _distances(left.unsqueeze(-2) - right.unsqueeze(-3), order)
 
 
 def _other_dims(tensor: Tensor, dim: int) -> list[int]:
