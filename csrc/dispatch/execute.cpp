@@ -42,6 +42,8 @@ StatusOr<std::optional<Stack>> Counted(const Call& call, StatusOr<std::optional<
 }
 
 StatusOr<Stack> RunOnCpu(const Call& call) {
+  TXS_REQUIRE(!host::IsInScan(), "expected a call that need not run on the CPU, inside scan.",
+              DescribeTensors(call));
   StatusOr<Stack> results = call.RunOnCpu();
   if (!results.ok()) TXS_RETURN(Reword(call, std::move(results).status()));
   return results;

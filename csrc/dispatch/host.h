@@ -37,6 +37,8 @@ StatusOr<std::optional<torch::jit::Stack>> Lower(const Call& call, const Verdict
 
 // Whether a graph may run here, to compute these operands.
 StatusOr<bool> MayCut(const std::vector<at::Tensor>& operands);
+// Whether torch_xla's scan is tracing its body. Its tensors have no memory, and its bools are s64.
+bool IsInScan();
 // Returns a pointer that expires when the op behind these results is no longer pending.
 StatusOr<std::weak_ptr<void>> WatchPending(const std::vector<at::Tensor>& results);
 

@@ -41,6 +41,11 @@ StatusOr<bool> MayCut(const std::vector<at::Tensor>& operands) {
   });
 }
 
+bool IsInScan() {
+  const InPython python;
+  return Hook("is_in_scan")().cast<bool>();
+}
+
 StatusOr<std::weak_ptr<void>> WatchPending(const std::vector<at::Tensor>& results) {
   return Catching([&] {
     const InPython python;

@@ -63,6 +63,14 @@ def _sharded(call, device, args, kwargs):
     return call(args, kwargs)
 
 
+def _with_narrow_floats(call, device, args, kwargs):
+    """CPU gets the rounded inputs too, or the two would be on either side of a step."""
+    for tensor in tensors_in((args, kwargs)):
+        if tensor.is_cpu and tensor.is_floating_point():
+            tensor.data = tensor.data.bfloat16().to(tensor.dtype)
+    return call(args, kwargs)
+
+
 def _with_narrow_longs(call, device, args, kwargs):
     """Such a device calls some int64 results int32."""
     results = [t.detach().cpu() for t in tensors_in(call(args, kwargs))]
@@ -124,7 +132,9 @@ CONTEXTS = {
     "autocast": Context(_autocast, has_gradients=True, precision=torch.bfloat16),
     "inference": Context(_in_inference_mode),
     "spmd": Context(_sharded, {"CPU_NUM_DEVICES": "4"}, torch_xla.runtime.use_spmd),
-    "bf16": Context(env={"XLA_USE_BF16": "1"}, has_gradients=True, precision=torch.bfloat16),
+    "bf16": Context(
+        _with_narrow_floats, {"XLA_USE_BF16": "1"}, has_gradients=True, precision=torch.bfloat16
+    ),
     "long32": Context(_with_narrow_longs, {"XLA_USE_32BIT_LONG": "1"}, has_gradients=True),
     "unfunctionalized": Context(env={"XLA_DISABLE_FUNCTIONALIZATION": "1"}, has_gradients=True),
     "while_loop": Context(_in_a_while_loop),

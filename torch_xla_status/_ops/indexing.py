@@ -85,7 +85,7 @@ def masked_scatter(op: Op, input: Tensor, mask: Tensor, source: Tensor) -> Any:
         and source.shape in (input.shape, (input.numel(),))
     ):
         return None
-    input, mask = torch.broadcast_tensors(input, mask)
+    input, mask = torch.broadcast_tensors(input, mask.bool())
     if source.numel() == 0 or input.numel() == 0:
         return input.clone()
     positions = (mask.flatten().cumsum(0) - 1).clamp(0, source.numel() - 1)

@@ -190,6 +190,7 @@ record(
     aten.pixel_unshuffle.default,
     corrections=[of_nothing],
 )
+record(aten.squeeze_copy.dim, aten.squeeze_copy.dims, corrections=[along_a_scalar])
 record(aten.repeat.default, corrections=[of_nothing, repeat_no_times])
 record(aten.flip.default, guard=Guard.AFTER_STOCK, corrections=[along_a_scalar])
 record(

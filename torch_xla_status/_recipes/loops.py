@@ -88,14 +88,20 @@ def while_loop(
     carried, fixed = list(carried_inputs), list(additional_inputs or ())
     inputs = [*carried, *fixed]
     buffers = list(map(_buffer_like, inputs))
-    reads = sync.reads.count
+
+    def trace() -> tuple[Tensor, list[Tensor]]:
+        pairs = zip(buffers, inputs, strict=True)
+        # The body may write to its arguments, and a buffer must stay a parameter.
+        stand_ins = [each.view(like.shape).clone() for each, like in pairs]
+        return cond_fn(*stand_ins), list(body_fn(*stand_ins))
+
     with xlac.lazy_mode():
-        stand_ins = [each.view(like.shape) for each, like in zip(buffers, inputs, strict=True)]
-        goes_on, results = cond_fn(*stand_ins), list(body_fn(*stand_ins))
-    if sync.reads.count != reads:  # An op ran on the CPU, so the loop must turn there too.
+        traced = sync.unless_it_reads(trace)
+    if traced is None:  # An op runs on the CPU, so the loop must turn there too.
         while cond_fn(*carried, *fixed):
             carried = list(body_fn(*carried, *fixed))
         return carried
+    goes_on, results = traced
     _check(results, carried)
     test, body = _trace("loop_test", [goes_on], buffers), _trace("loop_body", results, buffers)
     operands = [*inputs, *(t for t in (*test.sources, *body.sources) if isinstance(t, Tensor))]

@@ -15,11 +15,8 @@ from . import xlac
 from .devices import is_exporting
 from .patches import Function, always, patch
 
-_CAPTURES = (
-    "torch_xla._dynamo.",
-    "torch_xla.experimental.fori_loop",
-    "torch_xla.experimental.scan",
-)
+_SCAN = "torch_xla.experimental.scan"
+_CAPTURES = ("torch_xla._dynamo.", "torch_xla.experimental.fori_loop", _SCAN)
 _COLLECTIVE = re.compile(
     r"xla::(cross_replica_sum|all_gather|all_to_all|reduce_scatter|collective_permute|send|recv)"
 )
@@ -44,12 +41,20 @@ def stop_counting(stock: Function, /, *args: Any) -> None:
     stock(*args)
 
 
-def is_being_captured() -> bool:
-    """Whether torch_xla is tracing the running code for a graph that it will run otherwise."""
+def _is_called_from(*modules: str) -> bool:
     frame: Any = sys._getframe(1)
-    while frame and not frame.f_globals.get("__name__", "").startswith(_CAPTURES):
+    while frame and not frame.f_globals.get("__name__", "").startswith(modules):
         frame = frame.f_back
     return frame is not None
+
+
+def is_being_captured() -> bool:
+    """Whether torch_xla is tracing the running code for a graph that it will run otherwise."""
+    return _is_called_from(*_CAPTURES)
+
+
+def is_in_scan() -> bool:
+    return _is_called_from(_SCAN)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -7,7 +7,7 @@ from .._errors.user_lines import calling_functional
 from .._lowerings import build_lowering
 from .._ops.records import record_of
 from .custom_call import build_custom_call
-from .cuts import may_cut, watch_pending
+from .cuts import is_in_scan, may_cut, watch_pending
 from .sync import read
 from .targets import on_accelerator
 from .xlac import user_computation, xla_shape

@@ -9,7 +9,7 @@ import torch
 
 from .. import _C
 from .._debug.recorder import current
-from .._errors import StatusError
+from .._errors import StatusError, python_error
 from .._errors.classifier import XLA_ERRORS, execution_error, is_interruption
 from ..ffi import _kernel_errors, _plugin
 from . import targets, wiring, xlac
@@ -52,15 +52,33 @@ def _run(op: str, tensors: Sequence[torch.Tensor] | None, action: Callable[[], R
 
 
 class _Reads(threading.local):
-    count = 0
+    are_refused = False
+    was_refused = False
 
 
-reads = _Reads()
+_reads = _Reads()
 
 
 def read(tensors: Sequence[torch.Tensor], copy: Callable[[], None]) -> None:
-    reads.count += 1
+    if _reads.are_refused:
+        _reads.was_refused = True
+        raise python_error("read", "expected no use of a value that is only being traced.")
     run("read", tensors, copy)
+
+
+def unless_it_reads(trace: Callable[[], Result]) -> Result | None:
+    """Calls `trace`, and stops it at its first read: its tensors' values mean nothing."""
+    outer = _reads.are_refused, _reads.was_refused
+    _reads.are_refused, _reads.was_refused = True, False
+    try:
+        result = trace()
+        return None if _reads.was_refused else result
+    except Exception:
+        if not _reads.was_refused:
+            raise
+        return None
+    finally:
+        _reads.are_refused, _reads.was_refused = outer
 
 
 def _everything(*args: Any, **kwargs: Any) -> None:
