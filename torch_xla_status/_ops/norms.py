@@ -46,7 +46,8 @@ def whole_norm(op: Op, input: Tensor, order: float | None, dtype: Any = None) ->
 
 def _distances(differences: Tensor, order: float) -> Tensor:
     if order == 0:  # Unlike the 0 norm, this count keeps NaN.
-        return differences.abs().ceil().clamp(max=1).sum(-1)
+        sizes = differences.abs()
+        return sizes.masked_fill(sizes > 0, 1).sum(-1)
     return torch.linalg.vector_norm(differences, order, -1)
 
 
