@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from torch_xla_status import disabled
-from torch_xla_status._ops.records import Record, table
+from torch_xla_status._ops._core.records import Record, table
 
 HEADER = """\
 # Ops

@@ -24,7 +24,7 @@ from torch_xla.debug import metrics
 from torch_xla.experimental.stablehlo_custom_call import stablehlo_custom_call
 
 import torch_xla_status
-from torch_xla_status._debug import tolerance
+from torch_xla_status._debug.comparing import tolerance
 
 
 def graph_of(expression):

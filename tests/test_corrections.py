@@ -12,7 +12,7 @@ from support import assert_matches_cpu, assert_same, data, error_of, evaluate, l
 from torch_xla.debug import metrics
 
 import torch_xla_status
-from torch_xla_status._runtime import flags
+from torch_xla_status._install import flags
 
 RIGHT_ON_STOCK = lines("""
 L(2, 3).amax(1) + T(2, 3).mean() + T(2, 3).norm(2, 1) + T(4).bfloat16().sum()

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from support import data, fake_distribution, python, run_script
 
 import torch_xla_status
-from torch_xla_status._runtime import compat
+from torch_xla_status._install import compat
 
 PACKAGE = Path(torch_xla_status.__file__).parent
 INSTALL = 'Run: pip install "torch==2.9.*" "torchvision==0.24.*" "torch_xla==2.9.0"'

@@ -13,7 +13,7 @@ from torch import nn
 
 import torch_xla_status
 import torch_xla_status._cli.run
-from torch_xla_status._runtime.patches import PATCHES
+from torch_xla_status._xla.patches import PATCHES
 
 for late in (each.owner for each in PATCHES if isinstance(each.owner, str)):
     importlib.import_module(late.partition(":")[0])
@@ -101,7 +101,7 @@ def test_nothing_is_patched_but_what_is_declared():
             }
         before = state()
         import torch_xla_status
-        from torch_xla_status._runtime.patches import PATCHES
+        from torch_xla_status._xla.patches import PATCHES
         def changed():
             return {key for key, (owner, old) in before.items() if vars(owner)[key[1]] is not old}
         declared = {(id(each._loaded_owner()), each.name) for each in PATCHES}

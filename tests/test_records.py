@@ -6,7 +6,7 @@ import torch
 from support import evaluate, run_script
 
 from torch_xla_status._C import Layer, checks, methods
-from torch_xla_status._ops.records import record, record_of, table
+from torch_xla_status._ops._core.records import record, record_of, table
 
 DOCS = Path(__file__).parents[1] / "docs"
 aten = torch.ops.aten

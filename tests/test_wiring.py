@@ -6,7 +6,7 @@ import pytest
 import torch
 from support import assert_same
 
-from torch_xla_status._runtime import xlac
+from torch_xla_status._xla import xlac
 
 # A size of its own gives each test graphs that nothing has compiled.
 SIZES = itertools.count(301)

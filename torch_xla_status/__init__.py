@@ -1,6 +1,6 @@
 """After this import, an op on `xla` gives CPU PyTorch's answer or a clear error at its line."""
 
-from ._runtime import checkout
+from ._install import checkout
 
 __version__ = "0.2.0"
 
@@ -20,18 +20,18 @@ __all__ = [
 if not checkout.is_built(__path__):
     checkout.import_installed_copy()
 else:
-    from ._runtime import compat
+    from ._install import compat
 
     compat.import_supported_wheels()
 
     from . import ffi
     from ._cli.notebook import load_ipython_extension  # noqa: F401
-    from ._debug.checking import checked
-    from ._debug.comparing import compare
-    from ._debug.explaining import explain
+    from ._debug.checking.block import checked
+    from ._debug.comparing.comparer import compare
+    from ._debug.explaining.explainer import explain
     from ._errors import StatusCode, StatusError
-    from ._runtime import flags
-    from ._runtime.switch import disable, disabled, enable, is_enabled
+    from ._install import flags
+    from ._install.switch import disable, disabled, enable, is_enabled
 
     flags.avoid_stale_weights()
     enable()

@@ -8,10 +8,10 @@ import torch
 import torch_xla
 
 from .._errors import StatusError
-from .._ops.records import table
-from .._runtime import xlac
-from .._runtime.compat import installed_version
-from .._runtime.skipping import SKIPPED
+from .._install.compat import installed_version
+from .._ops._core.records import table
+from .._ops._core.skipping import SKIPPED
+from .._xla import xlac
 from .trials import try_ops
 
 _PACKAGES = ("torch_xla_status", "torch", "torch_xla", "xla-cpu-pjrt", "jaxlib")

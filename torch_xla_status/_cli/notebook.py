@@ -3,7 +3,7 @@
 import contextlib
 from typing import Any
 
-from .._debug.checking import checked
+from .._debug.checking.block import checked
 from .._errors import StatusError
 
 

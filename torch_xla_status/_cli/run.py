@@ -14,12 +14,12 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch_xla._internal import pjrt
 
-from .._debug.checking import checked
-from .._debug.comparing import Comparer
-from .._debug.explaining import explain
-from .._debug.places import Steps
-from .._runtime import switch
-from .._runtime.patches import Function, Need, patch
+from .._debug.checking.block import checked
+from .._debug.comparing.comparer import Comparer
+from .._debug.explaining.explainer import explain
+from .._debug.record.places import Steps
+from .._install import switch
+from .._xla.patches import Function, Need, patch
 from . import script
 from .progress import Progress
 

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .._debug.comparing import compare
+from .._debug.comparing.comparer import compare
 from .progress import Progress
 
 Trial = Callable[[Tensor], Any]

@@ -1,7 +1,7 @@
 """Division, for operands of one shape and type."""
 
-from .._runtime.devices import is_for_one_cpu_device
-from .hlo import Op, constant, dtype_of, full_like, is_integral
+from .._xla.targets import is_for_one_cpu_device
+from .builder.hlo import Op, constant, dtype_of, full_like, is_integral
 
 
 def _is_past_zero(rest: Op, divisor: Op) -> Op:

@@ -3,7 +3,7 @@
 import math
 import operator
 
-from .hlo import Op, constant, dtype_of, reduce, restore_dims, shape_of, widened
+from .builder.hlo import Op, constant, dtype_of, reduce, restore_dims, shape_of, widened
 
 
 def batch_norm(

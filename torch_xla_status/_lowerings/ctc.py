@@ -8,8 +8,8 @@ import math
 import operator
 from typing import NamedTuple
 
-from .barrier import stored
-from .hlo import (
+from .builder.barrier import stored
+from .builder.hlo import (
     Op,
     broadcast_to,
     constant,
@@ -27,7 +27,7 @@ from .hlo import (
     where,
     with_row,
 )
-from .indexed import scatter_by_row, take, take_by_row
+from .builder.indexed import scatter_by_row, take, take_by_row
 
 
 class _Lattice(NamedTuple):

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from torch_xla.core import xla_builder as xb
 
-from .._runtime.devices import is_for_one_cpu_device
-from .hlo import Op, constant, full_like, index_dtype, iota, reduce, restore_dims, shape_of
+from .._xla.targets import is_for_one_cpu_device
+from .builder.hlo import Op, constant, full_like, index_dtype, iota, reduce, restore_dims, shape_of
 
 
 def maximum(left: Op, right: Op) -> Op:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from torch_xla.core import xla_builder as xb
 
-from .hlo import Op, constant, dtype_of, shape_of
+from .builder.hlo import Op, constant, dtype_of, shape_of
 
 FORWARD, INVERSE, FROM_REAL, TO_REAL = range(4)
 _ELEMENT_TYPES = {"f32": 11, "f64": 12, "c64": 15, "c128": 18}

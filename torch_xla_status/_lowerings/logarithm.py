@@ -2,8 +2,8 @@
 
 import math
 
-from .._runtime.devices import is_for_one_cpu_device
-from .hlo import Op, absolute, constant, dtype_of, full_like, where
+from .._xla.targets import is_for_one_cpu_device
+from .builder.hlo import Op, absolute, constant, dtype_of, full_like, where
 
 
 def _power(base: int, whole: Op) -> Op:

@@ -2,8 +2,8 @@
 
 import math
 
-from .barrier import stored
-from .hlo import (
+from .builder.barrier import stored
+from .builder.hlo import (
     Op,
     constant,
     dtype_of,
@@ -20,7 +20,7 @@ from .hlo import (
     widened,
     with_row,
 )
-from .indexed import take_by_row
+from .builder.indexed import take_by_row
 
 
 def _stays(old: Op, new: Op, largest: bool) -> Op:

@@ -2,8 +2,19 @@
 
 import math
 
-from .hlo import Op, constant, dtype_of, full, index_dtype, loop, negation, shape_of, where, widened
-from .indexed import scatter_by_row, take_by_row
+from .builder.hlo import (
+    Op,
+    constant,
+    dtype_of,
+    full,
+    index_dtype,
+    loop,
+    negation,
+    shape_of,
+    where,
+    widened,
+)
+from .builder.indexed import scatter_by_row, take_by_row
 
 
 def search_sorted(sequence: Op, values: Op, right: bool, index_type: str) -> Op:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.polynomial import Chebyshev, Polynomial
 
-from .hlo import Op, absolute, constant, dtype_of, full_like, total, where
+from .builder.hlo import Op, absolute, constant, dtype_of, full_like, total, where
 
 _INF = math.inf
 # The Bernoulli numbers B2, B4, and so on.

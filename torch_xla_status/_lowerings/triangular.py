@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from .hlo import Op, broadcast_to, shape_of
+from .builder.hlo import Op, broadcast_to, shape_of
 
 
 def solve(matrix: Op, other: Op, upper: bool, left: bool, unit_diagonal: bool) -> Op:

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from .._C import Layer, checks
-from .._runtime.devices import is_exporting
-from .degenerate import along_a_scalar, of_nothing
-from .lowered import decomposition
-from .precision import in_f32
-from .records import Op, aten, record
-from .specified import only
+from .._xla.targets import is_exporting
+from ._core.degenerate import along_a_scalar, of_nothing
+from ._core.lowered import decomposition
+from ._core.precision import in_f32
+from ._core.records import Op, aten, record
+from ._core.specified import only
 
 
 def elu(op: Op, input: Tensor, alpha: float, scale: float, input_scale: float) -> Any:

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from .._C import Guard, checks
 from .._lowerings import arithmetic
-from .._lowerings.emit import elementwise
-from .precision import NARROW, common_arithmetic, common_dtype, half_in_f32
-from .records import Op, aten, record
-from .values import Check, Checks, is_zero
+from .._lowerings.builder.emit import elementwise
+from ._core.precision import NARROW, common_arithmetic, common_dtype, half_in_f32
+from ._core.records import Op, aten, record
+from ._core.values import Check, Checks, is_zero
 
 
 def by_a_number(op: Op, input: Any, other: Any, *mode: str | None) -> Any:

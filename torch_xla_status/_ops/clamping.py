@@ -10,10 +10,10 @@ from torch import Tensor
 
 from .._C import checks
 from .._lowerings import extrema
-from .._lowerings.emit import elementwise
-from .._runtime.devices import is_for_the_cpu_device
-from .precision import common_dtype
-from .records import Op, aten, record
+from .._lowerings.builder.emit import elementwise
+from .._xla.targets import is_for_the_cpu_device
+from ._core.precision import common_dtype
+from ._core.records import Op, aten, record
 
 
 def _drops_nan(*operands: Any) -> bool:

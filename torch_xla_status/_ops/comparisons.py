@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from .._C import checks
-from .precision import common_dtype, rounded
-from .records import Op, aten, record
+from ._core.precision import common_dtype, rounded
+from ._core.records import Op, aten, record
 
 
 def with_a_float(op: Op, input: Tensor, other: Any) -> Any:

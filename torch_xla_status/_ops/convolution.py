@@ -3,10 +3,10 @@
 from typing import Any
 
 from .._C import Guard, Layer, checks
-from .._runtime.devices import is_for_the_cpu_device
-from .precision import in_f32
-from .records import Op, aten, record
-from .specified import wanted_gradients
+from .._xla.targets import is_for_the_cpu_device
+from ._core.precision import in_f32
+from ._core.records import Op, aten, record
+from ._core.specified import wanted_gradients
 
 
 def accumulating_in_f32(op: Op, *args: Any) -> Any:

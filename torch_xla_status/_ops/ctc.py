@@ -7,12 +7,12 @@ from torch import Tensor
 
 from .._C import Guard
 from .._lowerings import ctc
-from .._lowerings.emit import lower
-from .._runtime import cuts, xlac
-from .lowered import are_alike, in_true_f32
-from .records import Op, aten, record
-from .specified import only
-from .values import Checks, in_range
+from .._lowerings.builder.emit import lower
+from .._xla import cuts, xlac
+from ._core.lowered import are_alike, in_true_f32
+from ._core.records import Op, aten, record
+from ._core.specified import only
+from ._core.values import Checks, in_range
 
 _INTEGERS = (torch.int32, torch.int64)
 

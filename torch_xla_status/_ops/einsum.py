@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._C import Guard, Layer
-from .records import Op, aten, record
+from ._core.records import Op, aten, record
 
 
 def promoted(op: Op, equation: str, operands: list[Tensor], path: Any) -> Any:

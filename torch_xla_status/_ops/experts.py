@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .._C import Guard, checks
-from .records import Op, aten, record
+from ._core.records import Op, aten, record
 
 
 class _Blocks(NamedTuple):

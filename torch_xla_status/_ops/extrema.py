@@ -9,11 +9,11 @@ from torch import Tensor
 
 from .._C import Layer, checks
 from .._lowerings import extrema, scans
-from .._lowerings.emit import lower, xla_type
-from .._runtime.devices import is_exporting, is_for_the_cpu_device
-from .degenerate import along_a_scalar, every_dim, of_nothing, over_no_named_dim
-from .records import Op, aten, record
-from .specified import any_of_equal_elements
+from .._lowerings.builder.emit import lower, xla_type
+from .._xla.targets import is_exporting, is_for_the_cpu_device
+from ._core.degenerate import along_a_scalar, every_dim, of_nothing, over_no_named_dim
+from ._core.records import Op, aten, record
+from ._core.specified import any_of_equal_elements
 
 
 def _options(op: Op) -> dict[str, bool]:

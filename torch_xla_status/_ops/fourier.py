@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._custom_calls.runnable import on_accelerator
 from .._lowerings import fourier
-from .._lowerings.emit import lower
-from .._runtime import xlac
-from .._runtime.targets import on_accelerator
-from .lowered import in_true_f32
-from .records import Op, aten, record
+from .._lowerings.builder.emit import lower
+from .._xla import xlac
+from ._core.lowered import in_true_f32
+from ._core.records import Op, aten, record
 
 _REAL = (torch.float32, torch.float64)
 _COMPLEX = (torch.complex64, torch.complex128)

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 
 from .._C import Guard, Layer, checks
-from .._runtime import xlac
-from .._runtime.devices import is_for_the_cpu_device
-from .degenerate import along_a_scalar, lift
-from .precision import in_f32
-from .records import Op, aten, record
-from .specified import only
-from .values import Check, Checks, in_range, outside, size_of
+from .._xla import xlac
+from .._xla.targets import is_for_the_cpu_device
+from ._core.degenerate import along_a_scalar, lift
+from ._core.precision import in_f32
+from ._core.records import Op, aten, record
+from ._core.specified import only
+from ._core.values import Check, Checks, in_range, outside, size_of
 
 
 def gather_with_scalars(op: Op, input: Tensor, dim: int, index: Tensor, *rest: Any) -> Any:

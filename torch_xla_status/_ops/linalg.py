@@ -9,17 +9,18 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from .._C import Guard, Layer, checks, methods
-from .._lowerings import hlo, triangular
-from .._lowerings.emit import lower, xla_type
-from .._runtime import xlac
-from .._runtime.devices import is_for_the_cpu_device
-from .degenerate import of_nothing
-from .lazy_shapes import with_shape
-from .lowered import decomposition, in_true_f32, of_floats
-from .precision import NARROW, half_in_f32
-from .records import Op, aten, record
-from .specified import only
-from .values import Check, Checks
+from .._lowerings import triangular
+from .._lowerings.builder import hlo
+from .._lowerings.builder.emit import lower, xla_type
+from .._xla import xlac
+from .._xla.targets import is_for_the_cpu_device
+from ._core.degenerate import of_nothing
+from ._core.lazy_shapes import with_shape
+from ._core.lowered import decomposition, in_true_f32, of_floats
+from ._core.precision import NARROW, half_in_f32
+from ._core.records import Op, aten, record
+from ._core.specified import only
+from ._core.values import Check, Checks
 
 _BLOCK, _MOST_INVERTED = 128, 1 << 17
 

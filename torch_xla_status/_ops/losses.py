@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from .._C import Layer, checks
-from .lowered import decomposition, of_floats
-from .precision import half_in_f32
-from .records import Op, aten, record
-from .specified import only
-from .values import Checks, in_range, probability
+from ._core.lowered import decomposition, of_floats
+from ._core.precision import half_in_f32
+from ._core.records import Op, aten, record
+from ._core.specified import only
+from ._core.values import Checks, in_range, probability
 
 
 def unbatched_nll_loss(op: Op, input: Tensor, target: Tensor, *rest: Any) -> Any:

@@ -7,11 +7,11 @@ from torch import Tensor
 
 from .._C import Guard, Layer, checks, methods
 from .._lowerings.batch_norm import batch_norm
-from .._lowerings.emit import lower
-from .._runtime.devices import is_exporting
-from .precision import NARROW
-from .records import Op, aten, overwrite, record
-from .specified import statistics_only_in_training, wanted_gradients
+from .._lowerings.builder.emit import lower
+from .._xla.targets import is_exporting
+from ._core.precision import NARROW
+from ._core.records import Op, aten, overwrite, record
+from ._core.specified import statistics_only_in_training, wanted_gradients
 
 _OPTIONAL = ("weight", "bias", "running_mean", "running_var")
 

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from .._C import checks
-from .degenerate import along_a_scalar, every_dim, of_nothing
-from .lowered import are_alike, decomposition, in_true_f32, of_floats
-from .precision import in_f32
-from .records import Op, aten, record
+from ._core.degenerate import along_a_scalar, every_dim, of_nothing
+from ._core.lowered import are_alike, decomposition, in_true_f32, of_floats
+from ._core.precision import in_f32
+from ._core.records import Op, aten, record
 
 
 def of_magnitudes(op: Op, input: Tensor, *rest: Any) -> Any:

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from .._C import Layer, checks
-from .._lowerings import hlo
-from .._lowerings.emit import elementwise, lower
+from .._lowerings.builder import hlo
+from .._lowerings.builder.emit import elementwise, lower
 from .._lowerings.logarithm import logarithm as exact_logarithm
-from .._runtime.devices import is_exporting
-from .precision import in_f32
-from .records import Op, aten, record
+from .._xla.targets import is_exporting
+from ._core.precision import in_f32
+from ._core.records import Op, aten, record
 
 
 def where(op: Op, condition: Tensor, left: Tensor, right: Tensor) -> Any:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from .._C import Guard, Layer, checks, methods
-from .records import aten, record
-from .values import Checks, in_range
+from ._core.records import aten, record
+from ._core.values import Checks, in_range
 
 xla = torch.ops.xla
 

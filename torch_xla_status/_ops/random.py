@@ -8,10 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .._C import Guard, Layer, checks
-from .lowered import of_floats
-from .precision import NARROW
-from .records import Op, aten, overwrite, record
-from .values import Check, Checks, is_zero, not_between, probability
+from ._core.lowered import of_floats
+from ._core.precision import NARROW
+from ._core.records import Op, aten, overwrite, record
+from ._core.values import Check, Checks, is_zero, not_between, probability
 
 
 def broadcast_mean(op: Op, mean: Tensor, std: Tensor, generator: Any) -> Any:

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from .._C import checks
-from .._lowerings import hlo
-from .._lowerings.emit import lower
-from .._runtime.devices import is_for_the_cpu_device
-from .records import Op, aten, record
+from .._lowerings.builder import hlo
+from .._lowerings.builder.emit import lower
+from .._xla.targets import is_for_the_cpu_device
+from ._core.records import Op, aten, record
 
 
 def arange(op: Op, start: float, end: float, step: float, out: Tensor) -> Any:

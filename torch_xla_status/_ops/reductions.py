@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from .._C import Guard, checks
+from ._core.degenerate import along_a_scalar, every_dim, of_nothing, over_no_named_dim
+from ._core.lowered import in_true_f32, of_floats
+from ._core.precision import in_f32
+from ._core.records import Op, aten, record
 from .comparisons import imaginary_is_true
-from .degenerate import along_a_scalar, every_dim, of_nothing, over_no_named_dim
-from .lowered import in_true_f32, of_floats
-from .precision import in_f32
-from .records import Op, aten, record
 
 # Stock adds bf16 and f16 in their own precision, which shows beyond this many terms.
 _MOST_NARROW_TERMS = 16

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from .._C import checks
-from .._lowerings import grid_sample, taps
-from .._lowerings.emit import lower
-from .._lowerings.resample import MOST_UNROLLED_TAPS, Pass, resample, table_of
-from .._runtime import xlac
-from .._runtime.devices import is_for_the_cpu_device
-from .lowered import FLOATS, of_floats
-from .precision import NARROW, in_f32
-from .records import Op, aten, record
+from .._lowerings.builder.emit import lower
+from .._lowerings.image import grid_sample, taps
+from .._lowerings.image.resample import MOST_UNROLLED_TAPS, Pass, resample, table_of
+from .._xla import xlac
+from .._xla.targets import is_for_the_cpu_device
+from ._core.lowered import FLOATS, of_floats
+from ._core.precision import NARROW, in_f32
+from ._core.records import Op, aten, record
 
 # The limits of a table that pays for its making and its upload.
 _LONGEST_AXIS, _LONG_AXIS, _FEWEST_ROWS = 1 << 19, 1 << 13, 4

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from .._C import Guard, checks
 from .._lowerings import searching
-from .._lowerings.emit import lower, xla_type
-from .._runtime import xlac
-from .lowered import FLOATS, in_true_f32, of_floats
-from .records import Op, aten, record
-from .values import Check, Checks, in_range, not_between
+from .._lowerings.builder.emit import lower, xla_type
+from .._xla import xlac
+from ._core.lowered import FLOATS, in_true_f32, of_floats
+from ._core.records import Op, aten, record
+from ._core.values import Check, Checks, in_range, not_between
 
 _ORDERED = (*FLOATS, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 # More candidates than this are sorted and searched, rather than each compared.

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .._C import Layer
-from .records import Op, aten, record
+from ._core.records import Op, aten, record
 
 
 def pack(op: Op, input: Tensor, lengths: Tensor, batch_first: bool) -> Any:

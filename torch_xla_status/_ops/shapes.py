@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 
 from .._C import Guard, Layer, checks, methods
-from .._lowerings import hlo, windows
-from .._lowerings.emit import lower
-from .degenerate import along_a_scalar, of_nothing
-from .lowered import decomposition, of_floats
-from .records import Op, aten, record
+from .._lowerings.builder import hlo
+from .._lowerings.builder.emit import lower
+from .._lowerings.image import windows
+from ._core.degenerate import along_a_scalar, of_nothing
+from ._core.lowered import decomposition, of_floats
+from ._core.records import Op, aten, record
 
 
 def _before_the_beginning(size: int, start: int | None, end: int | None) -> bool:

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from .._C import Layer
 from .._lowerings import special
-from .._lowerings.emit import elementwise
-from .lowered import FLOATS, are_alike, decomposition, formula, in_true_f32, of_floats
-from .records import Op, aten, record
+from .._lowerings.builder.emit import elementwise
+from ._core.lowered import FLOATS, are_alike, decomposition, formula, in_true_f32, of_floats
+from ._core.records import Op, aten, record
 
 _HIGHEST_POLYGAMMA = 8  # The formula grows with the order.
 

@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._lowerings import windows
-from .._lowerings.axes import Axis
-from .._lowerings.emit import lower
-from .lowered import FLOATS, are_alike
-from .records import Op, aten, record
+from .._lowerings.builder.emit import lower
+from .._lowerings.image import windows
+from .._lowerings.pooling.axes import Axis
+from ._core.lowered import FLOATS, are_alike
+from ._core.records import Op, aten, record
 
 _IMAGE_DTYPES = (*FLOATS, torch.complex64, torch.complex128, torch.bool)
 

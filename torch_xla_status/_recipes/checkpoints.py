@@ -12,9 +12,9 @@ import torch_xla.core.xla_model as xm
 from torch import Tensor
 from torch.utils import checkpoint
 
-from .._runtime import xlac
-from .._runtime.devices import is_for_the_cpu_device
-from .._runtime.patches import Function, patch
+from .._xla import xlac
+from .._xla.patches import Function, patch
+from .._xla.targets import is_for_the_cpu_device
 
 # For each device, the latest gradient that its running backward pass took to a checkpoint.
 _latest: dict[torch.device, Tensor] = {}

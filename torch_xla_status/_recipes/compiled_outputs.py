@@ -4,8 +4,8 @@ from typing import Any
 
 from torch_xla._dynamo.dynamo_bridge import Deduper
 
-from .._runtime import xlac
-from .._runtime.patches import Function, always, patch
+from .._xla import xlac
+from .._xla.patches import Function, always, patch
 
 
 @patch(xlac.module, "_unique_id_for_ir_and_data", when=always)

@@ -5,7 +5,7 @@ from typing import Any
 from torch.nn.utils.rnn import PackedSequence
 from torch_xla.experimental.gru import GRU
 
-from .._runtime.patches import Function, patch
+from .._xla.patches import Function, patch
 
 
 def _is_packed(_: GRU, input: Any = None, *rest: Any, **options: Any) -> bool:

@@ -12,9 +12,10 @@ from torch import Tensor
 from torch_xla.core import xla_builder as xb
 
 from .._errors import python_error
-from .._lowerings.hlo import Op, dtype_of, shape_of
-from .._runtime import sync, xlac
-from .._runtime.patches import Function, always, patch
+from .._lowerings.builder.hlo import Op, dtype_of, shape_of
+from .._xla import runs as sync
+from .._xla import xlac
+from .._xla.patches import Function, always, patch
 
 
 class _Traced(NamedTuple):

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-from .._runtime.patches import Function, always, patch
-from .._runtime.xlac import is_xla_tensor
+from .._xla.patches import Function, always, patch
+from .._xla.xlac import is_xla_tensor
 
 # Set during a move. It leads from a parameter's old contents, which a scripted module goes on
 # holding, back to the parameter.

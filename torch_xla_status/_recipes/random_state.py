@@ -14,7 +14,7 @@ import torch_xla
 import torch_xla.core.xla_model as xm
 from torch.utils import checkpoint
 
-from .._runtime.patches import Function, patch
+from .._xla.patches import Function, patch
 
 
 class _DeviceModule:

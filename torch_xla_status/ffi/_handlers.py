@@ -4,9 +4,10 @@ import ctypes
 import os
 from typing import Any
 
+from .._custom_calls import runnable as targets
 from .._errors import StatusCode, python_error
-from .._runtime import targets, xlac
-from .._runtime.patches import Function, patch
+from .._xla import xlac
+from .._xla.patches import Function, patch
 from . import _plugin
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(

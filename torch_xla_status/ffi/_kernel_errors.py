@@ -10,7 +10,7 @@ import torch
 
 from .._errors import StatusError
 from .._errors.user_lines import Line, user_line
-from .._runtime import xlac
+from .._xla import xlac
 from . import _plugin
 
 _lock = threading.Lock()

@@ -13,9 +13,9 @@ from pathlib import Path
 import torch_xla
 from torch_xla.experimental import plugins
 
+from .._custom_calls.runnable import FFI_DEVICE
 from .._errors import StatusCode, StatusError, python_error
-from .._runtime import xlac
-from .._runtime.targets import FFI_DEVICE
+from .._xla import xlac
 
 API_VERSION = 4  # Of a custom call to a typed FFI handler.
 

@@ -1,0 +1,1 @@
+"""Stock's custom calls and user computations, with their arguments checked and hashed."""

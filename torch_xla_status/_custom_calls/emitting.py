@@ -1,0 +1,101 @@
+"""Emits a custom call so that every argument counts in the graph's hash.
+
+Stock hashes only the target, so a second call can run the first one's program. A user computation
+is hashed whole, so the call is lowered once on placeholders and emitted as one.
+"""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .. import _C
+from .._debug.record.hooks import note
+from .._ops._core.skipping import SKIPPED
+from .._xla import runs as sync
+from .._xla import xlac
+from .._xla.patches import Function, patch
+from ..ffi import _kernel_errors, _plugin
+from . import runnable as targets
+
+Tensors = list[torch.Tensor]
+
+
+def _is_not_skipped(*args: Any, **kwargs: Any) -> bool:
+    return "custom_call" not in SKIPPED
+
+
+@patch(xlac.module, "_xla_custom_call", when=_is_not_skipped)
+def custom_call(stock: Function, /, *args: Any, **kwargs: Any) -> Tensors:
+    return _C.custom_call(*args, **kwargs)
+
+
+@patch(xlac.module, "_xla_tpu_custom_call", when=_is_not_skipped)
+def tpu_custom_call(stock: Function, /, *args: Any, **kwargs: Any) -> Tensors:
+    return _C.tpu_custom_call(*args, **kwargs)
+
+
+def build_custom_call(
+    like: Tensors,
+    tpu: bool,
+    target: bytes,
+    shapes: list[list[int]],
+    dtypes: list[torch.dtype],
+    *options: Any,
+) -> tuple[Callable[[Tensors], Tensors], int]:
+    """Returns a function that makes the call on inputs shaped `like` these, and the bytes it holds.
+
+    `options` are stock's: has_side_effect, backend_config, api_version and frontend_attributes.
+    """
+
+    def stock_call(inputs: Tensors) -> Tensors:
+        if tpu:
+            return xlac.stock["_xla_tpu_custom_call"](inputs, target, shapes, dtypes)
+        return xlac.stock["_xla_custom_call"](inputs, target, shapes, dtypes, *options)
+
+    def compile_alone() -> None:
+        inputs = [xlac.placeholder(input_shapes[i]) for i in order]
+        xlac.try_compiling(lambda: xlac.user_computation(op, inputs, computation))
+
+    kind = "tpu_custom_call" if tpu else "custom_call"
+    input_shapes = [xlac.xla_shape(tensor, "") for tensor in like]
+    digest = hashlib.sha256(repr((input_shapes, target, shapes, dtypes, options)).encode())
+    name, op = f"{kind}_{digest.hexdigest()[:16]}", f"xla::{kind}"
+    computation, order = xlac.capture(name, stock_call, input_shapes)
+
+    shown = kind if tpu else target.decode(errors="backslashreplace")
+    # Its handler may be registered only after the call.
+    is_ffi = not tpu and _plugin.is_loaded() and options[2] == _plugin.API_VERSION
+    is_kernel = is_ffi and _plugin.has_handler(shown)
+    is_identity = shown == "Sharding" and (shapes, dtypes) == ([[*like[0].shape]], [like[0].dtype])
+    # Accelerators word their errors in ways that we cannot test, so calls go to them untried.
+    trusted = shown in ("TopK", "Qr", "Eigh") or targets.on_accelerator()
+    call = targets.Call(name, shown, tpu, compile_alone, runs=trusted or is_kernel or is_identity)
+
+    def emit_lazily(inputs: Tensors) -> Tensors:
+        outputs = xlac.user_computation(op, [inputs[i] for i in order], computation)
+        if not call.runs:
+            targets.note(call, outputs[0])
+        if is_ffi:
+            _kernel_errors.note_call(shown)
+        # torch_xla reads the dtype off the XLA type, which loses unsigned and downcast ones.
+        outputs = [
+            output if output.dtype == dtype else output.to(dtype)
+            for output, dtype in zip(outputs, dtypes, strict=True)
+        ]
+        if tpu or not options[0]:  # A call with side effects is never made again.
+            note(kind, outputs, inputs, emit)
+        return outputs
+
+    def emit(inputs: Tensors) -> Tensors:
+        if _C.current_export() != _C.Exporting.NO:
+            return stock_call(inputs)
+        if not xlac.is_eager():
+            return emit_lazily(inputs)
+        with xlac.lazy_mode():  # Eager mode would run the call once for each output.
+            outputs = emit_lazily(inputs)
+        sync.run(kind, outputs, lambda: xlac.run_together(outputs))
+        return outputs
+
+    return emit, xlac.bytes_of(computation)

@@ -1,0 +1,95 @@
+"""Keeps a custom call that cannot run from reaching a sync, which would lose every pending tensor.
+
+An unknown target is legal at the call, because graphs are exported with such targets. So a call is
+only noted there. Before a graph that holds it runs, it is compiled once on its own.
+"""
+
+import dataclasses
+import threading
+from collections.abc import Callable, Sequence
+
+import torch
+import torch_xla
+
+from .. import _C
+from .._errors import StatusCode, StatusError, python_error
+from .._errors.classifier import XLA_ERRORS, is_interruption, is_unknown_target
+from .._errors.user_lines import Line, user_line
+from .._xla import xlac
+
+FFI_DEVICE = "FFICPU"
+
+_MOST_NOTED_CALLS = 1024
+
+
+@dataclasses.dataclass(eq=False)
+class Call:
+    name: str  # Of its computation, by which a program's text shows it.
+    target: str
+    tpu: bool
+    compile_alone: Callable[[], None]
+    runs: bool = False
+    line: Line | None = None
+    uses: list[_C.Pending] = dataclasses.field(default_factory=list)
+
+
+_noted: dict[str, Call] = {}
+_lock = threading.Lock()
+
+
+def on_accelerator() -> bool:
+    return torch_xla.runtime.device_type() not in ("CPU", FFI_DEVICE)
+
+
+def note(call: Call, result: torch.Tensor) -> None:
+    call.line, use = user_line(), xlac.watch(result)
+    with _lock:
+        while call.uses and not call.uses[-1].is_alive:
+            call.uses.pop()
+        call.uses.append(use)
+        _noted[call.name] = call
+        if len(_noted) > _MOST_NOTED_CALLS:
+            del _noted[next(iter(_noted))]
+
+
+def check_runnable(tensors: Sequence[torch.Tensor] | None) -> None:
+    """Raises if the pending work of `tensors`, or of every live one, has a call that cannot run."""
+    if not _noted or (tensors is not None and not tensors):
+        return
+    program = xlac.program_text(tensors) if tensors else None
+    for call in list(_noted.values()):
+        is_pending = any(use.is_alive for use in call.uses)
+        if is_pending and (program is None or call.name in program):
+            _try_compiling(call)
+        if call.runs or not is_pending:
+            with _lock:
+                _noted.pop(call.name, None)
+
+
+def _try_compiling(call: Call) -> None:
+    try:
+        call.compile_alone()
+    except XLA_ERRORS as failure:
+        if is_interruption(failure):
+            raise
+        if is_unknown_target(failure):
+            raise _unknown_target(call) from failure
+        if call.target == "Sharding":
+            raise python_error(
+                "custom_call(Sharding)",
+                f"expected the output to have the input's shape and dtype, "
+                f"in the call at {call.line}.",
+            ) from failure
+        # Anything else may come of compiling the call out of its context.
+    call.runs = True
+
+
+def _unknown_target(call: Call) -> StatusError:
+    advice = "" if call.tpu else "Register a kernel with torch_xla_status.ffi (api_version=4), or "
+    return python_error(
+        "tpu_custom_call" if call.tpu else f"custom_call({call.target})",
+        f"expected a target that platform {xlac.hardware()} can run, got `{call.target}` from the "
+        f"call at {call.line}. {advice}{'Delete' if call.tpu else 'delete'} the tensors that "
+        "depend on it; the others are intact.",
+        StatusCode.NOT_FOUND,
+    )

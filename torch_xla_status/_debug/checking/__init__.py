@@ -1,0 +1,1 @@
+"""checked(), and its search for the origin of a NaN."""

@@ -1,0 +1,108 @@
+"""Tests what a step keeps or reads for NaN and infinities, at one small kernel a tensor."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch_xla.core import xla_builder as xb
+
+from ..._lowerings.builder.emit import lower
+from ..._lowerings.builder.hlo import Op, shape_of
+from ..._xla import xlac
+from ..record.trail import Leaf, Result, Trail, ancestors, parents
+from . import origins
+from .ledger import Failure
+
+
+@functools.lru_cache(maxsize=4096)
+def _excused(*place: object) -> set[str]:
+    """What the result of an op at a place may hold, once a search has found that it is meant."""
+    return set()
+
+
+def _excuses(result: Result) -> set[str]:
+    node, index = result
+    return _excused(node.op, node.place.line, node.place.module, index)
+
+
+def leaf(tensor: Tensor) -> Leaf:
+    if xlac.is_eager():  # An update in place is about to take its memory.
+        return Leaf(xlac.fetch([tensor])[0], was_pending=False)
+    return Leaf(tensor, was_pending=bool(xlac.pending([tensor])))
+
+
+def sums_of_squares(*tensors: Op) -> Op:
+    """NaN only if a value is. A dot is one kernel, and a reduction is several."""
+    flat = (tensor.reshape([math.prod(shape_of(tensor))]).cast("f32") for tensor in tensors)
+    return xb.Op.concat_in_dim([(values @ values).reshape([1]) for values in flat], 0)
+
+
+def _can_be_tested(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() and not xlac.is_dynamic(tensor) and tensor.numel() > 0
+
+
+class Watch:
+    """The test of some results of one device, which runs with their graph."""
+
+    def __init__(self, trail: Trail, tensors: Sequence[Tensor]) -> None:
+        found = ((trail.result_of(tensor), tensor) for tensor in tensors)
+        watched = [(result, t) for result, t in found if result and _can_be_tested(t)]
+        self._watched = sorted(watched, key=lambda pair: pair[0][0].number)
+        self.tensors: list[Tensor] = []
+        if watched:
+            operands = [tensor for _, tensor in self._watched]
+            self.tensors = list(lower(sums_of_squares, operands, [torch.float32]))
+            _mark_ancestors([result for result, _ in watched])
+
+    @classmethod
+    def of_what_is_kept(cls, trail: Trail, device: torch.device, donates: bool) -> "Watch":
+        """Leaves out what leads to another kept result: a NaN shows there, or was masked away."""
+        kept = {
+            tensor: result
+            for tensor in trail.live()
+            if tensor.device == device and (result := trail.result_of(tensor))
+        }
+        _mark_ancestors([result for tensor, result in kept.items() if _can_be_tested(tensor)])
+        nodes = ancestors(node for node, _ in kept.values())
+        leaves = [edge for node in nodes for edge in node.inputs if isinstance(edge, Leaf)]
+        inputs = {xlac.tensor_id(each.tensor) for each in leaves if xlac.is_xla_tensor(each.tensor)}
+        updates = {tensor for tensor in kept if xlac.alias_id(tensor) in inputs}
+        if donates:
+            _copy_overwritten(leaves, {xlac.alias_id(tensor) for tensor in updates})
+        return cls(
+            trail, [t for t, (node, _) in kept.items() if t in updates or not node.is_looked_at]
+        )
+
+    def drop(self) -> None:
+        self.tensors, self._watched = [], []
+
+    def read(self) -> Failure | None:
+        if not self.tensors:
+            return None
+        totals = xlac.fetch(self.tensors)[0].tolist()
+        for total, (result, tensor) in zip(totals, self._watched, strict=True):
+            kind = "nan" if math.isnan(total) else "inf"
+            if math.isfinite(total) or kind in _excuses(result):
+                continue
+            if error := origins.find(result, xlac.fetch([tensor])[0], tensor.device):
+                return Failure(math.inf, error)  # A bad index or label would be the cause.
+            _excuses(result).add(kind)
+        return None
+
+
+def _mark_ancestors(results: list[Result]) -> None:
+    above = (parent for node, _ in results for parent in parents(node))
+    for node in ancestors(above, stops=lambda node: node.is_looked_at):
+        node.is_looked_at = True
+
+
+def _copy_overwritten(leaves: list[Leaf], overwritten: set[int]) -> None:
+    """A sync gives an input's memory to its update, and a search needs the old values."""
+    copies: dict[int, Tensor] = {}
+    for each in leaves:
+        if xlac.is_xla_tensor(each.tensor) and (key := xlac.tensor_id(each.tensor)) in overwritten:
+            each.tensor = (
+                copies[key] if key in copies else copies.setdefault(key, each.tensor.clone())
+            )

@@ -1,0 +1,171 @@
+"""Why a graph had to be compiled: the first way in which its calls differ from an earlier one's."""
+
+import collections
+import functools
+from collections.abc import Container, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ... import _C
+from ..._errors.classifier import is_interruption
+from ..._xla import xlac
+from ..record.places import Place
+
+# The op, and its line, module and autograd node. It is the same at every step of a loop.
+_Role = tuple[str, object, str, str]
+
+
+class Stretch(NamedTuple):
+    """The calls between two runs of a graph, and the place of each by its path."""
+
+    calls: _C.Calls
+    places: Mapping[int, Place]
+
+
+class Cause(NamedTuple):
+    kind: str  # "shape", "number", "ops" or "inputs"
+    op: str
+    place: Place
+    detail: str
+
+
+class _Call(NamedTuple):
+    role: _Role
+    place: Place
+    repeat: _C.Repeat
+
+    @property
+    def op(self) -> str:
+        name = self.repeat.name.partition("::")[2].partition(".")[0]
+        return name if self.place.backward_of else self.place.typed_name(name)
+
+
+class Graph:
+    """The calls that led up to a run. They are looked at only when something is compiled."""
+
+    def __init__(self, site: int, stretches: Sequence[Stretch]) -> None:
+        self.site, self._stretches = site, stretches
+        self.signature = tuple(stretch.calls.signature for stretch in stretches)
+        self.length = sum(len(stretch.calls) for stretch in stretches)
+
+    @functools.cached_property
+    def calls(self) -> list[_Call]:
+        found = []
+        for calls, places in self._stretches:
+            for call in calls.list:
+                place = places.get(call.path, Place())
+                role = call.repeat.name, place.line, place.module, place.backward_of
+                found.append(_Call(role, place, call.repeat))
+        return found
+
+    @functools.cached_property
+    def roles(self) -> collections.Counter[_Role]:
+        return collections.Counter(call.role for call in self.calls)
+
+    def likeness(self, other: "Graph") -> tuple[int, bool, bool]:
+        unshared = len(self.roles.items() ^ other.roles.items())
+        return -unshared, self.signature == other.signature, self.site == other.site
+
+
+def _pairs(old: Graph, new: Graph) -> Iterator[tuple[_Call | None, _Call]]:
+    """Gives each new call its counterpart, if its line ran that op as often as before."""
+    earlier = collections.defaultdict(list)
+    for call in reversed(old.calls):
+        earlier[call.role].append(call)
+    for call in new.calls:
+        has_counterpart = old.roles[call.role] == new.roles[call.role]
+        yield earlier[call.role].pop() if has_counterpart else None, call
+
+
+def _type(sizes: Sequence[int], dtype: torch.dtype) -> str:
+    return f"{str(dtype).removeprefix('torch.')}{list(sizes)}"
+
+
+def _other_shape(old: _Call, new: _Call) -> Cause | None:
+    before, after = ([_type(*each) for each in call.repeat.inputs] for call in (old, new))
+    if len(before) != len(after):
+        detail = f"{new.op}() got {len(after)} tensors, after {len(before)}"
+        return Cause("shape", new.op, new.place, detail)
+    for was, now in zip(before, after, strict=True):
+        if was != now:
+            detail = f"an input of {new.op}() went from {was} to {now}"
+            return Cause("shape", new.op, new.place, detail)
+    return None
+
+
+def changed_shape(old: Graph, new: Graph) -> Cause | None:
+    causes = (_other_shape(before, call) for before, call in _pairs(old, new) if before)
+    return next(filter(None, causes), None)
+
+
+def _options(call: _Call) -> dict[str, str]:
+    def text(value: Any) -> str:
+        return repr(value.item() if isinstance(value, Tensor) else value)
+
+    return {name: text(value) for name, value in call.repeat.options.items()}
+
+
+def _other_number(old: _Call, new: _Call) -> tuple[Cause, str, str] | None:
+    before = _options(old)
+    for name, now in _options(new).items():
+        if (was := before.get(name, now)) != now:
+            detail = f"`{name}` of {new.op}() went from {was} to {now}"
+            return Cause("number", new.op, new.place, detail), was, now
+    return None
+
+
+def _own_graph(call: _Call) -> bytes | None:
+    """Returns the hash of the call's graph alone. Most numbers are inputs, and not part of it."""
+    try:
+        with xlac.as_at_top_level(), xlac.lazy_mode(), torch.no_grad():
+            specs = call.repeat.inputs
+            zeros = [torch.zeros(sizes, dtype=dtype, device="xla") for sizes, dtype in specs]
+            return xlac.graph_hash(call.repeat(zeros))
+    except Exception as refusal:
+        if is_interruption(refusal):
+            raise
+        return None
+
+
+def _uses_of_numbers(graph: Graph) -> collections.Counter[str]:
+    return collections.Counter(text for call in graph.calls for text in _options(call).values())
+
+
+def first_difference(old: Graph, new: Graph, on_host: Container[str]) -> Cause | None:
+    """Returns the first call that surely made the graph another. `on_host` names the fallbacks."""
+    for before, call in _pairs(old, new):
+        if before is None:
+            was, now = old.roles[call.role], new.roles[call.role]
+            detail = f"the calls of {call.op}() went from {was} to {now}"
+            return Cause("ops", call.op, call.place, detail)
+        if cause := _other_shape(before, call):
+            return cause
+        # To repeat either would run a graph, or move the random state.
+        if call.repeat.name in on_host or call.repeat.is_random:
+            continue
+        if (number := _other_number(before, call)) and _own_graph(before) != _own_graph(call):
+            return number[0]
+    for call in old.calls:
+        if call.role not in new.roles:
+            detail = f"the calls of {call.op}() went from {old.roles[call.role]} to 0"
+            return Cause("ops", call.op, call.place, detail)
+    return None
+
+
+def likely_number(old: Graph, new: Graph) -> Cause | None:
+    """Returns a random op's new number, or one that now equals another or no longer does.
+
+    torch_xla passes equal numbers as one input.
+    """
+    old_uses, new_uses = _uses_of_numbers(old), _uses_of_numbers(new)
+    for before, call in _pairs(old, new):
+        if before and (number := _other_number(before, call)):
+            cause, was, now = number
+            if call.repeat.is_random:
+                return cause
+            if old_uses[was] != new_uses[now]:
+                shared = now if new_uses[now] > old_uses[was] else was
+                return cause._replace(detail=f"{cause.detail}, and another op uses {shared} too")
+    return None

@@ -1,0 +1,189 @@
+"""explain(): notes each run of a graph that was compiled again, or that came in mid-step."""
+
+import collections
+import contextlib
+import linecache
+import sys
+import time
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from ... import _C
+from ..._install import switch
+from ..._xla import xlac
+from ..record.places import Place, Steps
+from ..record.recorder import Recorder
+from . import causes
+from .causes import Cause, Graph, Stretch
+from .report import Explanation
+
+_MOST_PATHS = 1 << 16
+_MOST_SITES = 1 << 12
+_MOST_STRETCHES = 256  # In one step.
+_MOST_GRAPHS, _MOST_CALLS = 256, 1 << 18  # Of the earlier graphs, together.
+# A loop's first graph starts from the set-up's pending work, and makes the optimizer's state.
+_WARM_UP = 2
+
+
+class Explainer:
+    """A site is a place where a graph runs: a sync, a read or a fallback."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.reports: list[Explanation] = []
+        self._recorder, self._trace = recorder, recorder.trail.tally.trace
+        self._places: dict[int, Place] = {}
+        self._step = collections.deque[tuple[int, Stretch]](maxlen=_MOST_STRETCHES)
+        self._graphs: dict[tuple[int, ...], Graph] = {}  # The latest is the last.
+        self._calls_kept = 0
+        self._runs_by_site: collections.Counter[int] = collections.Counter()
+        self._optimizer_steps, self._runs_excused = Steps(), 0
+        self._on_host: set[str] = set()
+        self._last_fallback = -1
+        self._is_running = False
+
+    def note_new_path(self) -> None:
+        self._places[self._trace.path] = self._recorder.places.here()
+
+    def after_optimizer(self, optimizer: torch.optim.Optimizer) -> None:
+        self._optimizer_steps.after_optimizer(optimizer)
+        self._runs_excused = max(self._runs_excused, _WARM_UP + 2 - self._optimizer_steps.number)
+
+    @contextlib.contextmanager
+    def running(self, op: str, tensors: Sequence[Tensor] | None) -> Iterator[None]:
+        """Stands around a run of the graph of `tensors`, or of every live tensor for None."""
+        if self._is_running or self._recorder.trail.tally.is_paused:
+            yield
+            return
+        is_fallback = op == "read" and _C.observed_depth() > 1
+        is_early_read = op == "read" and bool(tensors and xlac.pending(tensors))
+        before, start = xlac.graph_counts(), time.perf_counter()
+        self._is_running = True
+        try:
+            yield
+        finally:
+            self._is_running = False
+        seconds, after = time.perf_counter() - start, xlac.graph_counts()
+        has_run, was_compiled = after != before, after[0] > before[0]
+        if not (has_run or is_fallback):
+            return
+        place = self._place()
+        if self._note_run(place, tensors is None, was_compiled, seconds):
+            seconds = 0.0
+        for report in self.reports:
+            report._runs += has_run
+            report._compiles += was_compiled
+        if is_fallback:
+            self._note_fallback(place, seconds)
+        elif is_early_read:
+            self._note_read(place, seconds)
+
+    def _place(self) -> Place:
+        """Only the step that first takes a path knows the lines of its backward ops."""
+        place = self._recorder.places.here()
+        if place.backward_of:
+            return self._places.setdefault(hash((self._trace.path, _C.observed_call()[0])), place)
+        return place
+
+    def _add(
+        self, cause: str, op: str, place: Place, detail: str, seconds: float, count: int = 1
+    ) -> None:
+        for report in self.reports:
+            report._add(cause, op, place, detail, seconds, count)
+
+    def _note_fallback(self, place: Place, seconds: float) -> None:
+        name, serial = _C.observed_call()  # One call may copy to the host several times.
+        self._on_host.add(name)
+        op = name.partition("::")[2].partition(".")[0]
+        is_new, self._last_fallback = serial != self._last_fallback, serial
+        self._add("fallback", op, place, f"{op}() ran on the CPU", seconds, is_new)
+
+    def _note_read(self, place: Place, seconds: float) -> None:
+        is_item = _C.observed_call()[0] == "aten::_local_scalar_dense"
+        text = linecache.getline(*place.line).strip() if place.line else ""
+        detail = f"read {'a number' if is_item else 'a tensor'} before a sync"
+        self._add(
+            "read",
+            "item" if is_item else "cpu",
+            place,
+            detail + f": `{text}`" * bool(text),
+            seconds,
+        )
+
+    def _note_run(self, place: Place, ends_step: bool, was_compiled: bool, seconds: float) -> bool:
+        """Returns whether the run was a recompile."""
+        site = hash((place.line, place.module, place.backward_of)) % sys.maxsize
+        graph = self._take_graph(site, ends_step)
+        is_warm_up = self._runs_by_site[site] < _WARM_UP or self._runs_excused > 0
+        cause = self._cause(graph, place, is_warm_up) if was_compiled else None
+        if cause:
+            self._add(*cause, seconds)
+        self._remember(graph)
+        if len(self._runs_by_site) > _MOST_SITES:
+            self._runs_by_site.clear()
+        self._runs_by_site[site] += 1
+        self._runs_excused -= self._runs_excused > 0
+        return cause is not None
+
+    def _take_graph(self, site: int, ends_step: bool) -> Graph:
+        """A read leaves work pending, so a graph goes back to the last sync or turn of its loop."""
+        stretches = collections.deque([Stretch(self._trace.take(site), self._places)])
+        for earlier_site, stretch in reversed(self._step):
+            if earlier_site == site:
+                break
+            stretches.appendleft(stretch)
+        self._step.append((site, stretches[-1]))
+        if ends_step:
+            self._step.clear()
+        if len(self._places) > _MOST_PATHS:
+            self._places = {}
+            self._trace.forget_paths()
+        return Graph(site, stretches)
+
+    def _remember(self, graph: Graph) -> None:
+        if same := self._graphs.pop(graph.signature, None):
+            self._calls_kept -= same.length
+        self._graphs[graph.signature] = graph
+        self._calls_kept += graph.length
+        while len(self._graphs) > _MOST_GRAPHS or self._calls_kept > max(_MOST_CALLS, graph.length):
+            self._calls_kept -= self._graphs.pop(next(iter(self._graphs))).length
+
+    def _cause(self, graph: Graph, place: Place, is_warm_up: bool) -> Cause | None:
+        nearest = max(reversed(self._graphs.values()), key=graph.likeness, default=None)
+        if nearest is None:
+            return None
+        if is_warm_up and nearest.roles != graph.roles:  # It had to be compiled in any case.
+            return causes.changed_shape(nearest, graph) if nearest.site == graph.site else None
+        with self._recorder.working():
+            cause = causes.first_difference(nearest, graph, self._on_host)
+        if cause or is_warm_up:
+            return cause
+        unknown = Cause("inputs", "", place, "the same ops ran with other inputs or results")
+        return causes.likely_number(nearest, graph) or unknown
+
+
+@contextlib.contextmanager
+def explain() -> Iterator[Explanation]:
+    """Reports what makes this thread's xla steps slow: recompiles, CPU fallbacks and early reads.
+
+    It changes no graph. The first compiles of a loop are expected, and are not listed.
+
+    Example:
+        with torch_xla_status.explain() as report:
+            train()
+        print(report)
+    """
+    report, eager_compiles = Explanation(), xlac.eager_compiles()
+    with switch.watching():
+        recorder = Recorder.of_this_thread(Steps())
+        if not isinstance(explainer := recorder.explainer, Explainer):
+            recorder.set_explainer(explainer := Explainer(recorder))
+        explainer.reports.append(report)
+        try:
+            yield report
+        finally:
+            report._eager_compiles = max(xlac.eager_compiles() - eager_compiles, 0)
+            explainer.reports.remove(report)
+            if not explainer.reports:
+                recorder.set_explainer(None)

@@ -1,0 +1,92 @@
+"""What explain() has found."""
+
+import dataclasses
+import re
+
+from ..comparing.report import short_place, table
+from ..record.places import Place
+
+_CURES = {
+    "shape": "Each new shape is compiled again: pad to a few fixed sizes, and drop a short last"
+    " batch.",
+    "number": "A Python number that changes can be part of the graph: pass it as a tensor, such as"
+    " `torch.tensor([value]).to(device)`.",
+    "ops": "Steps that run other ops are other graphs: keep every step alike, choose with"
+    " `torch.where`, and call `torch_xla.sync()` once a step.",
+    "inputs": "The same ops make another graph if other results are kept or earlier work is"
+    " pending: call `torch_xla.sync()` once a step, and keep the same tensors at each.",
+    "fallback": "An op that runs on the CPU cuts the step in two: use an op with fixed shapes in"
+    " its place, such as `torch.where` for a mask, or move it to the data loader.",
+    "read": "A read runs the graph so far and waits for it: read after `torch_xla.sync()` or in"
+    " `xm.add_step_closure`, and replace `if tensor:` with `torch.where`.",
+}
+
+
+@dataclasses.dataclass
+class Finding:
+    """Something that slowed the run, at one place.
+
+    Attributes:
+        kind: "recompile", "fallback" or "read".
+        op: The op that changed, that ran on the CPU, or that read.
+        file, line: The program's line. For a backward op, that of its forward.
+        module: The path of the running module. `layers.*.mlp` stands for several.
+        detail: What happened the first time.
+        count: How often it happened.
+        seconds: How long the program waited for the graphs that it compiled or ran.
+    """
+
+    kind: str
+    op: str
+    file: str
+    line: int
+    module: str
+    detail: str
+    count: int = 0
+    seconds: float = 0.0
+
+
+class Explanation:
+    """The report of explain(). Print it for a table."""
+
+    def __init__(self) -> None:
+        self._findings: dict[tuple[str, str, str, int, str], Finding] = {}
+        self._runs = self._compiles = self._eager_compiles = 0
+
+    @property
+    def findings(self) -> list[Finding]:
+        """One entry for each cause and place, worst first."""
+        return sorted(self._findings.values(), key=lambda finding: -finding.seconds)
+
+    def _add(
+        self, cause: str, op: str, place: Place, detail: str, seconds: float, count: int
+    ) -> None:
+        file, line = place.line or ("", 0)
+        layers = re.sub(r"(?<![^.])\d+(?![^.])", "*", place.module)
+        kind = cause if cause in ("fallback", "read") else "recompile"
+        new = Finding(kind, op, file, line, place.module, detail)
+        known = self._findings.setdefault((cause, op, file, line, layers), new)
+        if known.module != place.module:
+            known.module = layers
+        known.count += count
+        known.seconds += seconds
+
+    def __str__(self) -> str:
+        graphs = f"Ran {self._runs} graph{'s' * (self._runs != 1)}, and compiled {self._compiles}"
+        if self._findings:
+            rows = [["what", "times", "seconds", "where", "why"]]
+            for each in self.findings:
+                where = short_place(each.file, each.line, each.module)
+                rows.append([each.kind, str(each.count), f"{each.seconds:.3f}", where, each.detail])
+            causes = {cause for cause, *_ in self._findings}
+            cures = [cure for cause, cure in _CURES.items() if cause in causes]
+            lines = [f"{graphs}. What slowed the run, worst first:", *table(rows), *cures]
+        else:
+            lines = [f"{graphs}: no recompile, no CPU fallback and no read in mid-step."]
+        if self._eager_compiles:
+            lines.append(
+                f"Eager mode compiled {self._eager_compiles} more, which are not explained."
+            )
+        return "\n".join(lines)
+
+    __repr__ = __str__

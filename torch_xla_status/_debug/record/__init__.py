@@ -1,0 +1,1 @@
+"""The one record of a step, to which every tool listens."""

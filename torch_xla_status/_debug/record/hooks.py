@@ -1,0 +1,71 @@
+"""What the recorder is told from outside the dispatcher."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from ... import _C
+from ..._xla import xlac
+from ..._xla.patches import Function, Need, patch
+from .recorder import Recorder, current
+from .trail import inner
+
+
+class _Call:
+    def __init__(self, function: Callable[[list[Tensor]], list[Tensor]], like: Sequence[Tensor]):
+        self._function = function
+        self.inputs = [(list(xlac.xla_shape(t, "")["sizes"]), t.dtype) for t in like]
+
+    def __call__(self, inputs: list[Tensor]) -> list[Tensor]:
+        return self._function(inputs)
+
+
+def note(
+    op: str,
+    outputs: Sequence[Tensor],
+    inputs: Sequence[Tensor],
+    function: Callable[[list[Tensor]], list[Tensor]],
+) -> None:
+    """Records a node that did not come through the dispatcher. `function` makes it again."""
+    if (recorder := current()) and recorder.keeps_a_trail and _C.observed_depth() == 0:
+        results, operands = list(map(inner, outputs)), list(map(inner, inputs))
+        recorder.trail.tally.connect(abs(hash(op)), results, operands, 0)
+        recorder.note(op, results, operands, _Call(function, inputs))
+
+
+def after_optimizer(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+    if not torch.compiler.is_compiling() and (recorder := current()):
+        recorder.after_optimizer(optimizer)
+
+
+# It stays for good, since a step may be running its hooks during a switch.
+register_optimizer_step_post_hook(after_optimizer)
+
+
+def _is_recording(*args: Any, **kwargs: Any) -> bool:
+    return current() is not None
+
+
+@patch(xlac.module, "_spmd_full_to_shard_shape", when=_is_recording, stays_for=Need.TOOLS)
+def full_to_shard_shape(stock: Function, /, *args: Any, **kwargs: Any) -> Tensor:
+    shard = stock(*args, **kwargs)
+    if (recorder := current()) and recorder.keeps_a_trail:
+        recorder.trail.mark_shard(shard)
+    return shard
+
+
+def _tell_before(binding: str, tell: Callable[[Recorder], None]) -> None:
+    @patch(xlac.module, binding, when=_is_recording, stays_for=Need.TOOLS)
+    def tell_the_recorder(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
+        if recorder := current():
+            tell(recorder)
+        return stock(*args, **kwargs)
+
+
+# torch.compile and scan trace graphs that they never run as traced, so neither can their checks.
+_tell_before("_clear_pending_irs", Recorder.discard)
+_tell_before("_xla_create_placeholder_tensor", Recorder.pause)
+_tell_before("_run_cached_graph", Recorder.note_compiled_graph)

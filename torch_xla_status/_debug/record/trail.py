@@ -1,0 +1,171 @@
+"""The ops traced since the last sync, as a graph that can be walked and run again.
+
+A result owns its op, and an op its inputs' ops, as in torch_xla's own graph. So what the program
+drops is dropped here too, and no tensor becomes an output of the step for our sake.
+"""
+
+import collections
+import dataclasses
+import itertools
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from ... import _C
+from ..._xla import xlac
+from .places import Place
+
+_MOST_BRIEF_NODES = 4096
+
+
+class Repeat(Protocol):
+    """Makes a call again, on other tensors of these shapes and dtypes."""
+
+    inputs: list[tuple[list[int], torch.dtype]]
+
+    def __call__(self, inputs: list[Tensor]) -> list[Tensor]: ...
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class Leaf:
+    """An input that no recorded op made, kept for a search that needs its values."""
+
+    tensor: Tensor
+    was_pending: bool
+
+
+@dataclasses.dataclass(eq=False, slots=True)
+class Node:
+    number: int
+    op: str
+    place: Place
+    repeat: Repeat
+    inputs: list["Edge"]
+    seed: int | None = None  # The device's random state before a random op.
+    reads: bool = False  # It ran on the host.
+    is_looked_at: bool = False  # A result that descends from it was tested for NaN.
+
+    def __str__(self) -> str:
+        return f"{self.op}() {self.place}"
+
+
+Result = tuple[Node, int]
+Edge = Result | Leaf | None
+
+
+class _Entry(weakref.ref[Tensor]):
+    __slots__ = ("is_shard", "key", "result")
+    key: int
+    result: Result | None
+    is_shard: bool
+
+    def tensor(self) -> Tensor | None:
+        if (tensor := self()) is not None:
+            tensor._fix_weakref()  # type: ignore[attr-defined]
+        return tensor
+
+
+def inner(tensor: Tensor) -> Tensor:
+    """Returns the tensor that kernels see, below functionalization."""
+    if not torch._is_functional_tensor(tensor):
+        return tensor
+    return torch._from_functional_tensor(tensor)
+
+
+def ancestors(nodes: Iterable[Node], stops: Callable[[Node], bool] = lambda _: False) -> list[Node]:
+    """Returns the nodes and all that they descend from, in program order."""
+    found, waiting = set(), list(nodes)
+    while waiting:
+        node = waiting.pop()
+        if node not in found and not stops(node):
+            found.add(node)
+            waiting += parents(node)
+    return sorted(found, key=lambda node: node.number)
+
+
+def parents(node: Node) -> list[Node]:
+    return [edge[0] for edge in node.inputs if isinstance(edge, tuple)]
+
+
+class Trail:
+    def __init__(self) -> None:
+        self._entries: dict[int, _Entry] = {}
+        self._numbers = itertools.count()
+        self.tally = _C.Tally()
+        # A brief trail has gaps, so its nodes are not all ancestors of what is alive.
+        self.brief: collections.deque[Node] = collections.deque(maxlen=_MOST_BRIEF_NODES)
+        self.largest: tuple[float, str, Place] | None = None
+
+    def _forget(self, entry: Any) -> None:
+        key = entry.key
+        if self._entries.get(key) is entry:
+            del self._entries[key]
+
+    def _enter(self, tensor: Tensor, result: Result | None, is_shard: bool = False) -> _Entry:
+        entry = self._entries[id(tensor)] = _Entry(tensor, self._forget)
+        entry.key, entry.result, entry.is_shard = id(tensor), result, is_shard
+        return entry
+
+    def add(
+        self,
+        node: Node,
+        outputs: Sequence[Tensor],
+        inputs: Sequence[Tensor],
+        size: float,
+        keep: Callable[[Tensor], Leaf] | None,
+    ) -> bool:
+        """Returns whether the op works on one shard, in a region of manual sharding."""
+        is_shard = False
+        for tensor in inputs:
+            entry = self._entries.get(id(tensor)) or self._enter(tensor, None)
+            is_shard = is_shard or entry.is_shard
+            node.inputs.append(entry.result or (keep(tensor) if keep and not is_shard else None))
+        if is_shard:
+            node.inputs.clear()
+        elif self.tally.is_brief:
+            self.brief.append(node)
+        node.number = next(self._numbers)
+        for index, output in enumerate(outputs):
+            self._enter(output, None if is_shard else (node, index), is_shard)
+        if self.largest is None or size > self.largest[0]:
+            self.largest = size, node.op, node.place
+        return is_shard
+
+    def set_brief(self, is_brief: bool) -> None:
+        if self.tally.is_brief and not is_brief:  # Its nodes have gaps, and cannot be run again.
+            self._entries.clear()
+        self.tally.is_brief = is_brief and not any(e.is_shard for e in [*self._entries.values()])
+
+    def mark_shard(self, tensor: Tensor) -> None:
+        self._enter(inner(tensor), None, is_shard=True)
+        self.tally.is_brief = False
+
+    def cut(self, tensor: Tensor) -> None:
+        """Forgets how a tensor was made."""
+        self._entries.pop(id(tensor), None)
+
+    def result_of(self, tensor: Tensor) -> Result | None:
+        entry = self._entries.get(id(tensor))
+        return entry.result if entry else None
+
+    def live(self) -> list[Tensor]:
+        """Returns the tensors that the step has touched and the program still holds."""
+        found = {id(tensor): tensor for tensor in self.tally.live()}
+        for key, entry in list(self._entries.items()):
+            if not entry.is_shard and (tensor := entry.tensor()) is not None:
+                found.setdefault(key, tensor)
+        return list(found.values())
+
+    def pending(self, device: torch.device) -> list[Tensor]:
+        """The order is the same for a step that is recorded briefly and in full."""
+        found = [tensor for tensor in xlac.pending(self.live()) if tensor.device == device]
+        return sorted(found, key=xlac.tensor_id)
+
+    def clear(self) -> None:
+        self._entries.clear()
+        self.brief.clear()
+        self.tally.clear()
+        self.largest = None

@@ -1,0 +1,1 @@
+"""What the import does: the look at the wheels, the switch, and what C++ calls back."""

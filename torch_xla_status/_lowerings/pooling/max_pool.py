@@ -1,0 +1,301 @@
+"""Max pooling with CPU's choices: the first of equal maxima, and the last NaN.
+
+XLA's `max` drops NaN on CPU, so the values are compared and selected.
+"""
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from torch_xla.core import xla_builder as xb
+
+from ..._C import PoolGeometry
+from ..builder.barrier import stored
+from ..builder.hlo import (
+    Op,
+    absolute,
+    constant,
+    dtype_of,
+    full,
+    full_like,
+    index_dtype,
+    iota,
+    is_integral,
+    lowest,
+    pad,
+    reduce,
+    reduce_window,
+    restore_dims,
+    shape_of,
+    total,
+    where,
+)
+from ..builder.indexed import take
+from ..builder.tables import along
+from ..extrema import extreme
+from .axes import AdaptiveWindows, Axis, adaptive_axes, ceil_div, plane_stride, window_axes
+
+# A window up to this size is one pass over its taps. A larger one is a pass for each dimension,
+# in rounds of at most _ROUND_TAPS, so the graph grows with the logarithm of the kernel.
+_ONE_PASS_TAPS = 27
+_ROUND_TAPS = 8
+# A longer window that overlaps no other is a reduction: rounds would search at every position.
+_LONG_WINDOW = _ROUND_TAPS**2
+# From this many elements on, a padded copy costs more than searching the borders apart.
+_LARGE_INPUT = 1 << 21
+
+
+class _Best(NamedTuple):
+    """Running maxima, and how far each lies from the start of its window."""
+
+    value: Op
+    offset: Op
+
+    def stored(self) -> "_Best":
+        return _Best(stored(self.value), stored(self.offset))
+
+
+def values(geometry: PoolGeometry, input: Op) -> Op:
+    axes = window_axes(geometry)
+    best = _comparable(input)
+    is_large = math.prod(shape_of(input)) >= _LARGE_INPUT
+    if any(axis.dilation > 1 for axis in axes) or (is_large and _is_one_pass(axes)):
+        return stored(_search(geometry, best, axes).value).cast(dtype_of(input))
+    # Overlapping windows share the work of the earlier dimensions.
+    is_shared = any(axis.overlaps for axis in axes) and not _is_one_pass(axes)
+    passes = [[axis] for axis in axes] if is_shared else [axes]
+    floor = lowest(dtype_of(best))
+    for group in passes:
+        best = reduce_window(
+            _pad(best, group),
+            _larger,
+            floor,
+            {axis.dim: (axis.taps, axis.stride) for axis in group},
+        )
+    return best.cast(dtype_of(input))
+
+
+def with_indices(geometry: PoolGeometry, input: Op) -> Op:
+    axes = window_axes(geometry)
+    value, offset = _search(geometry, _comparable(input), axes).stored()
+    start = first_inside = full(offset, 0, shape_of(offset))
+    for axis, padding, spacing in zip(axes, geometry.padding, geometry.dilation, strict=True):
+        step = constant(offset, plane_stride(geometry, axis.dim))
+        position = iota(offset, axis.dim, dtype_of(offset)) * constant(offset, axis.stride)
+        start += (position - constant(offset, axis.before)) * step
+        # Where the window starts in the padding, this is its first tap past it.
+        position -= constant(offset, padding)
+        dilation = constant(offset, spacing)
+        first_inside += position.max((position % dilation + dilation) % dilation) * step
+    indices = start + offset
+    if any(geometry.padding):
+        # Padding ties with the lowest value, and must not win.
+        is_lowest = value == constant(value, lowest(dtype_of(value)))
+        indices = is_lowest.select(first_inside, indices)
+    return _results(input, value, indices)
+
+
+def adaptive(geometry: PoolGeometry, input: Op) -> Op:
+    axes = adaptive_axes(geometry)
+    if all(axis.size % axis.windows == 0 for axis in axes):
+        best = _search(geometry, _comparable(input), axes).stored()
+    else:
+        best = _start(geometry, _comparable(input), axes)
+        for axis in axes:
+            best = _search_uneven(best, axis, plane_stride(geometry, axis.dim)).stored()
+    indices = best.offset
+    for axis in axes:
+        starts = along(indices, axis.dim, AdaptiveWindows(axis.size, axis.windows).start)
+        indices += starts * constant(indices, plane_stride(geometry, axis.dim))
+    return _results(input, best.value, indices)
+
+
+def _results(input: Op, value: Op, indices: Op) -> Op:
+    return xb.Op.tuple([value.cast(dtype_of(input)), indices.cast("s64")])
+
+
+def _comparable(op: Op) -> Op:
+    """Widens the types that have no order, or no infinity to pad with."""
+    dtype = dtype_of(op)
+    return op.cast("u8" if dtype == "pred" else "f32" if dtype.startswith("f8") else dtype)
+
+
+def _is_one_pass(axes: Sequence[Axis]) -> bool:
+    return math.prod(axis.taps for axis in axes) <= _ONE_PASS_TAPS
+
+
+def _larger(old: Op, new: Op) -> Op:
+    """The CPU device vectorizes one select, and makes branches of two."""
+    return ((new > old) | (new != new)).select(new, old)
+
+
+def _pad(op: Op, axes: Iterable[Axis]) -> Op:
+    edges = {dim: edge for axis in axes for dim, edge in axis.edges.items()}
+    return pad(op, lowest(dtype_of(op)), edges)
+
+
+def _start(geometry: PoolGeometry, value: Op, axes: Sequence[Axis]) -> _Best:
+    plane = math.prod(geometry.input_shape[-geometry.spatial_rank :])
+    reach = sum((a.taps - 1) * a.dilation * plane_stride(geometry, a.dim) for a in axes)
+    dtype = index_dtype(plane, reach, *geometry.padding, *geometry.dilation)
+    return _Best(value, full(value, 0, shape_of(value), dtype))
+
+
+def _middle(like: Op) -> Op:
+    return full_like(like, 2 ** (int(dtype_of(like)[1:]) - 2))
+
+
+def _ranks(candidates: Sequence[_Best], largest: Op) -> Op:
+    """The highest rank wins. A maximum ranks below the middle by its offset, and a NaN above it."""
+    middle = _middle(candidates[0].offset)
+    ranks = [where(value == largest, middle - offset, 0) for value, offset in candidates]
+    if not is_integral(dtype_of(largest)):
+        ranks += [where(value != value, middle + offset, 0) for value, offset in candidates]
+    return functools.reduce(xb.Op.max, ranks)
+
+
+def _choose(candidates: Sequence[_Best]) -> _Best:
+    """The candidates may come in any order."""
+    values = [value for value, _ in candidates]
+    rank = _ranks(candidates, functools.reduce(xb.Op.max, values))
+    return _Best(functools.reduce(_larger, values), absolute(rank - _middle(rank)))
+
+
+def _candidate(best: _Best, read: Callable[..., Op], where: Sequence[object], shift: int) -> _Best:
+    offset = read(best.offset, *where)
+    return _Best(read(best.value, *where), offset + constant(offset, shift))
+
+
+def _search(geometry: PoolGeometry, input: Op, axes: Sequence[Axis]) -> _Best:
+    padded = [axis for axis in axes if axis.before > 0 or axis.after > 0]
+    if not padded or math.prod(shape_of(input)) < _LARGE_INPUT:
+        return _search_padded(geometry, input, axes)
+    # XLA copies whatever it pads, so only the thin borders are padded.
+    axis = padded[0]
+    first = ceil_div(max(axis.before, 0), axis.stride)
+    last = axis.windows - ceil_div(max(axis.after, 0), axis.stride)
+    if last - first < 0.8 * axis.windows:
+        return _search_padded(geometry, input, axes)
+    parts = []
+    for start, stop, search in [
+        (0, first, _search_padded),
+        (first, last, _search),
+        (last, axis.windows, _search_padded),
+    ]:
+        if start < stop:
+            begin, part = axis.part(start, stop)
+            piece = input.slice_in_dim(begin, begin + part.size, axis.dim)
+            best = search(geometry, piece, [part if a is axis else a for a in axes])
+            # A loop that held the borders' searches too, or a 3-D one, would not be vectorized.
+            is_inlined = search is _search and (len(padded) > 1 or len(axes) < 3)
+            parts.append(best if is_inlined else _Best(*(stored(op, 1) for op in best)))
+    return _Best(*(xb.Op.concat_in_dim(list(ops), axis.dim) for ops in zip(*parts, strict=True)))
+
+
+def _search_padded(geometry: PoolGeometry, input: Op, axes: Sequence[Axis]) -> _Best:
+    best = _start(geometry, _pad(input, axes), axes)
+    if all(map(_is_tiled, axes)) and any(axis.taps > _LONG_WINDOW for axis in axes):
+        return _search_tiles(geometry, best, axes)
+    if not _is_one_pass(axes):
+        # The innermost dimension is the slowest to stride along, so it goes last.
+        for axis in axes:
+            best = best if axis is axes[0] else best.stored()
+            best = _search_axis(best, axis, plane_stride(geometry, axis.dim))
+        return best
+
+    def read(op: Op, *taps: int) -> Op:
+        for axis, tap in zip(axes, taps, strict=True):
+            op = _strided(op, axis.dim, tap, axis.windows, axis.stride)
+        return op
+
+    steps = [plane_stride(geometry, axis.dim) for axis in axes]
+    window = itertools.product(*(range(0, a.taps * a.dilation, a.dilation) for a in axes))
+    return _choose(
+        [
+            _candidate(best, read, taps, sum(map(math.prod, zip(taps, steps, strict=True))))
+            for taps in window
+        ]
+    )
+
+
+def _is_tiled(axis: Axis) -> bool:
+    return axis.dilation == 1 and (axis.windows == 1 or axis.stride == axis.taps)
+
+
+def _search_tiles(geometry: PoolGeometry, start: _Best, axes: Sequence[Axis]) -> _Best:
+    """One reduction finds the maxima, and another their places, if the program uses those."""
+    value, leading = start.value, shape_of(start.value)[: axes[0].dim]
+    for axis in axes:
+        value = value.slice_in_dim(0, axis.windows * axis.taps, axis.dim)
+    value = value.reshape([*leading, *(size for a in axes for size in (a.windows, a.taps))])
+    dims = range(len(leading) + 1, len(shape_of(value)), 2)
+    taps = [iota(value, dim, dtype_of(start.offset)) for dim in dims]
+    steps = [constant(start.offset, plane_stride(geometry, axis.dim)) for axis in axes]
+    offset = total(map(operator.mul, taps, steps))
+    if is_integral(dtype_of(value)):
+        largest = reduce(value, xb.Op.max, lowest(dtype_of(value)), dims)
+    else:
+        largest = extreme(value, dims, largest=True, drops_nan=True)
+    ranks = _ranks([_Best(value, offset)], restore_dims(largest, value, dims))
+    rank = reduce(ranks, xb.Op.max, 0, dims)
+    return _Best(largest, absolute(rank - _middle(rank)))
+
+
+def _strided(op: Op, dim: int, start: int, count: int, stride: int) -> Op:
+    return op.slice_in_dim(start, start + (count - 1) * stride + 1, dim, stride)
+
+
+def _search_axis(best: _Best, axis: Axis, step: int) -> _Best:
+    """Widens every window round by round, each from the narrower ones of the round before."""
+    rounds: list[list[int]] = []
+    covered = 1
+    while covered < axis.taps or not rounds:
+        wider = min(axis.taps, covered * _ROUND_TAPS)
+        starts = [*range(0, wider - covered, covered), wider - covered]
+        rounds.append([start * axis.dilation for start in starts])
+        covered = wider
+
+    spacing = 1  # Between the positions that are still needed.
+    for number, shifts in enumerate(rounds):
+        later = rounds[number + 1 :]
+        wider_spacing = math.gcd(axis.stride, *itertools.chain(*later))
+        reach = (axis.windows - 1) * axis.stride + sum(rest[-1] for rest in later)
+        count, stride = reach // wider_spacing + 1, wider_spacing // spacing
+        best = best.stored() if number else best
+        best = _choose(
+            [
+                _candidate(best, _strided, (axis.dim, at // spacing, count, stride), at * step)
+                for at in shifts
+            ]
+        )
+        spacing = wider_spacing
+    return best
+
+
+def _search_uneven(best: _Best, axis: Axis, step: int) -> _Best:
+    """Covers each adaptive window with a few runs of one length, which may overlap."""
+    windows = AdaptiveWindows(axis.size, axis.windows)
+    run = ceil_div(windows.longest, _ONE_PASS_TAPS)
+    if run > 1:
+        sliding = Axis(axis.dim, axis.size, axis.size - run + 1, run, stride=1, before=0)
+        best = _search_axis(best, sliding, step).stored()
+
+    taps, dtype = ceil_div(windows.longest, run), dtype_of(best.offset)
+    grid = full(best.offset, 0, [taps, axis.windows])
+    last = along(grid, 1, lambda window: windows.length(window) - run)
+    insets = (iota(grid, 0, dtype) * constant(grid, run)).min(last)
+    value, offset = (take(op, axis.dim, along(grid, 1, windows.start) + insets) for op in best)
+    value, shifts = stored(value), insets * constant(grid, step)
+    shape = [size for dim, size in enumerate(shape_of(value)) if dim != axis.dim]
+
+    def candidate(tap: int) -> _Best:
+        found = _Best(
+            *(op.slice_in_dim(tap, tap + 1, axis.dim).reshape(shape) for op in (value, offset))
+        )
+        shift = shifts.slice_in_dim(tap, tap + 1, 0).reshape([axis.windows])
+        return _Best(found.value, found.offset + shift.broadcast_in_dim(shape, [axis.dim]))
+
+    return _choose(list(map(candidate, range(taps))))

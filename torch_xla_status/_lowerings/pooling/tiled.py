@@ -1,0 +1,46 @@
+"""Max pooling's backward without a scatter, which XLA's CPU backend runs on one core.
+
+The input is cut into tiles of one stride. Each element is compared with the indices of the few
+windows that reach its tile, so this is right only for indices that lie in their own window.
+"""
+
+import functools
+import itertools
+import math
+import operator
+
+from ..._C import PoolGeometry
+from ..builder.barrier import stored
+from ..builder.hlo import Op, full, iota, pad
+from .axes import ceil_div, spatial_dims
+
+
+def max_pool_backward(geometry: PoolGeometry, grad_output: Op, indices: Op) -> Op:
+    dims = spatial_dims(geometry)
+    split, tiles, edges = geometry.input_shape[: dims.start], {}, {}
+    shifts = []
+    for i, dim in enumerate(dims):
+        kernel, stride, padding = geometry.kernel[i], geometry.stride[i], geometry.padding[i]
+        tiles[dim] = geometry.input_shape[dim] // stride
+        split += [tiles[dim], stride]
+        # Tile t is reached by the windows from t + first to t + last.
+        first, last = ceil_div(padding - kernel + 1, stride), ceil_div(padding, stride)
+        edges[dim] = (-first, tiles[dim] + last - geometry.output_shape[dim], 0)
+        shifts.append(range(last - first + 1))
+
+    indices = indices.cast("f32")
+    indices, grad_output = pad(indices, -1, edges), pad(grad_output, 0, edges)
+    plane = full(indices, 0, [math.prod(split[dims.start :])])
+    positions = iota(plane, 0, "f32").reshape(split[dims.start :]).broadcast(split[: dims.start])
+
+    def over_tiles(op: Op, shift: tuple[int, ...]) -> Op:
+        for dim, start in zip(dims, shift, strict=True):
+            op = op.slice_in_dim(start, start + tiles[dim], dim)
+        return op.broadcast_in_dim(split, [*range(dims.start), *range(dims.start, len(split), 2)])
+
+    zeros = full(grad_output, 0, split)
+    terms = (
+        (over_tiles(indices, shift) == positions).select(over_tiles(grad_output, shift), zeros)
+        for shift in itertools.product(*shifts)
+    )
+    return stored(functools.reduce(operator.add, terms)).reshape(geometry.input_shape)

@@ -1,0 +1,1 @@
+"""The record of an op, and what the families share."""

@@ -1,0 +1,100 @@
+"""Says when a graph may be cut. csrc/dispatch/cuts.cpp decides when it should be."""
+
+import functools
+import re
+import sys
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import torch_xla
+from torch import Tensor
+
+from .. import _C
+from . import xlac
+from .patches import Function, always, patch
+from .targets import is_exporting
+
+_SCAN = "torch_xla.experimental.scan"
+_CAPTURES = ("torch_xla._dynamo.", "torch_xla.experimental.fori_loop", _SCAN)
+_COLLECTIVE = re.compile(
+    r"xla::(cross_replica_sum|all_gather|all_to_all|reduce_scatter|collective_permute|send|recv)"
+)
+
+
+class _Session(threading.local):
+    counts_graphs = False  # As `torch_xla.compile(max_different_graphs=...)` does.
+
+
+_session = _Session()
+
+
+@patch(xlac.module, "_dynamic_shape_detector_start_session", when=always)
+def start_counting(stock: Function, /, *args: Any) -> None:
+    stock(*args)
+    _session.counts_graphs = True
+
+
+@patch(xlac.module, "_dynamic_shape_detector_end_session", when=always)
+def stop_counting(stock: Function, /, *args: Any) -> None:
+    _session.counts_graphs = False
+    stock(*args)
+
+
+def _is_called_from(*modules: str) -> bool:
+    frame: Any = sys._getframe(1)
+    while frame and not frame.f_globals.get("__name__", "").startswith(modules):
+        frame = frame.f_back
+    return frame is not None
+
+
+def is_being_captured() -> bool:
+    """Whether torch_xla is tracing the running code for a graph that it will run otherwise."""
+    return _is_called_from(*_CAPTURES)
+
+
+def is_in_scan() -> bool:
+    return _is_called_from(_SCAN)
+
+
+@functools.lru_cache(maxsize=1024)
+def _facts(graph_hash: bytes) -> dict[str, bool]:
+    """What is known of a graph. Printing one is slow, so it is done once."""
+    return {}
+
+
+def communicates(tensors: Sequence[Tensor]) -> bool:
+    """Whether computing the tensors needs other ranks to take part."""
+    if not (tensors := xlac.pending(tensors)):
+        return False
+    if torch_xla.runtime.is_spmd() and torch_xla.runtime.process_count() > 1:
+        return True
+    facts = _facts(xlac.graph_hash(tensors))
+    if "communicates" not in facts:
+        facts["communicates"] = bool(_COLLECTIVE.search(xlac.ir_text(tensors)))
+    return facts["communicates"]
+
+
+def _must_be_one_graph() -> bool:
+    is_free = xlac.execution_is_allowed() and not (is_exporting() or _session.counts_graphs)
+    return not is_free or is_being_captured()
+
+
+def may_cut(operands: Sequence[Tensor]) -> bool:
+    """Ranks may decide otherwise, so a cut that would need the others is never made."""
+    if _must_be_one_graph():
+        return False
+    if torch_xla.runtime.is_spmd():
+        return torch_xla.runtime.process_count() == 1
+    return not (xlac.rank_among_several() and communicates(operands))
+
+
+def is_under_checked() -> bool:
+    """Then values are checked in the graph, and no call needs the CPU for that."""
+    recorder = _C.get_observer()
+    return recorder is not None and bool(recorder.scopes)
+
+
+def watch_pending(results: Sequence[Tensor]) -> _C.Pending | None:
+    pending = xlac.pending(results)
+    return xlac.watch(pending[0]) if pending and not _must_be_one_graph() else None
