@@ -5,7 +5,6 @@ os.environ["PJRT_DEVICE"] = "CPU"
 import pytest
 import torch
 import torch_xla
-from accelerator import use_stand_in_accelerator
 
 import torch_xla_status
 
@@ -14,6 +13,8 @@ pytest.register_assert_rewrite("support")
 if os.environ.get("TEST_DEVICE") == "ffi":
     torch_xla_status.ffi.use_cpu_plugin()
 elif os.environ.get("TEST_DEVICE") == "accelerator":
+    from support.accelerator import use_stand_in_accelerator
+
     use_stand_in_accelerator()
 
 # Autograd counts the devices once, so xla must exist before the first backward() on CPU.

@@ -23,7 +23,7 @@ def use_stand_in_accelerator():
     _plugin.use_cpu_plugin()
     package = importlib.metadata.distribution("xla-cpu-pjrt")
     headers = package.locate_file("xla_plugins/xla_cpu_pjrt/include")
-    source, library = Path(__file__).parent / "cpp/accelerator.cpp", Path(_folder.name, "plugin.so")
+    source, library = Path(__file__).with_suffix(".cpp"), Path(_folder.name, "plugin.so")
     flags = ["-std=c++17", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", f"-isystem{headers}"]
     subprocess.run(["c++", *flags, source, "-o", library], check=True)
     _plugin._adapter.GetPjrtApi.restype = ctypes.c_void_p

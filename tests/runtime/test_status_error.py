@@ -14,7 +14,7 @@ from torch_xla_status import StatusCode, StatusError
 from torch_xla_status._errors.classifier import execution_error
 
 MESSAGE = "avg_pool3d(): expected argument kernel_size [2, 2] (size: 2) to have size of 3."
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def short_kernel():

@@ -4,10 +4,10 @@ import contextlib
 import re
 
 import pytest
-import stock_faults
 import torch
 import torch.nn.functional as F
 import torch_xla
+from ops import stock_faults
 from support import data, error_of, evaluate, lines
 from torch import nn
 

@@ -4,7 +4,6 @@ import math
 import os
 
 import pytest
-import stock_faults
 import torch
 import torch.nn.functional as F
 import torch_xla
@@ -12,6 +11,7 @@ from support import assert_matches_cpu, assert_same, data, error_of, evaluate, l
 from torch_xla.debug import metrics
 
 import torch_xla_status
+from ops import stock_faults
 from torch_xla_status._install import flags
 
 RIGHT_ON_STOCK = lines("""
@@ -27,7 +27,8 @@ F.batch_norm(T(4, 3), T(3), T(3))
 def test_stock_is_wrong():
     output = run_script(
         """
-        import stock_faults, torch_xla_status
+        import torch_xla_status
+        from ops import stock_faults
         from conformance.judge import Outcome
         from conformance.workers import run_all
         from support import assert_same, evaluate

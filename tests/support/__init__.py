@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 import torch
@@ -118,7 +119,7 @@ def fake_distribution(folder, name, version):
 
 def python(*args, cwd=None, input=None, **env):
     """Runs a fresh interpreter that can import this module."""
-    path = os.pathsep.join([os.path.dirname(__file__), *filter(None, [env.pop("path", "")])])
+    path = os.pathsep.join([str(Path(__file__).parents[1]), *filter(None, [env.pop("path", "")])])
     environment = {**os.environ, "PYTHONPATH": path, **env}
     command = [sys.executable, *map(str, args)]
     return subprocess.run(

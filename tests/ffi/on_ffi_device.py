@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import test_modes
 import torch
 import torch_xla
+from runtime import test_modes
 from support import assert_same, data, error_of
 
 import torch_xla_status
@@ -19,7 +19,7 @@ from torch_xla_status import StatusCode, ffi
 @pytest.fixture(scope="module", autouse=True)
 def library(tmp_path_factory):
     path = tmp_path_factory.mktemp("ffi") / "handlers.so"
-    source = Path(__file__).parent / "cpp" / "handlers.cc"
+    source = Path(__file__).with_name("handlers.cc")
     flags = ["-std=c++17", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror"]
     subprocess.run(["c++", *flags, "-isystem", ffi.include_dir(), source, "-o", path], check=True)
     for target in ("scale", "count", "echo"):

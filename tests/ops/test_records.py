@@ -8,7 +8,7 @@ from support import evaluate, run_script
 from torch_xla_status._C import Layer, checks, methods
 from torch_xla_status._ops._core.records import record, record_of, table
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 aten = torch.ops.aten
 
 

@@ -5,13 +5,14 @@ import math
 import random
 
 import pytest
-import stock_fallbacks
 import torch
 import torch.nn.functional as F
 import torch_xla
 from support import assert_fails_like_cpu, assert_matches_cpu, assert_same, evaluate, lines
 from torch.utils import _pytree as pytree
 from torch_xla.debug import metrics
+
+from ops import stock_fallbacks
 
 
 def assert_stays_and_matches(function, *inputs, tolerance=0):

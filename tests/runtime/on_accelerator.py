@@ -3,14 +3,10 @@
 import random
 
 import pytest
-import stock_fallbacks
-import stock_faults
-import test_modes
-import test_op_errors
-import test_pool_values
 import torch
 import torch.nn.functional as F
 import torch_xla
+from ops import stock_fallbacks, stock_faults, test_op_errors, test_pool_values
 from support import (
     assert_fails_like_cpu,
     assert_matches_cpu,
@@ -24,6 +20,7 @@ from torch_xla.debug import metrics
 from torch_xla.experimental.stablehlo_custom_call import stablehlo_custom_call
 
 import torch_xla_status
+from runtime import test_modes
 from torch_xla_status._debug.comparing import tolerance
 
 

@@ -131,7 +131,7 @@ def test_spmd_keeps_a_sharded_batch_where_it_is(tmp_path):
         """
         import torch, torch_xla, torch_xla_status, torch_xla.distributed.spmd as xs
         from support import assert_same, data
-        from test_modes import check, network
+        from runtime.test_modes import check, network
         torch_xla.runtime.use_spmd()
         x = data(4, 2, 4, 8, 8)
         sharded = x.to("xla")
@@ -174,7 +174,8 @@ def test_spmd_reduces_extremes_across_devices():
 def test_without_functionalization():
     run_script(
         """
-        import stock_fallbacks, test_modes, test_pool_errors, test_pool_values
+        from ops import stock_fallbacks, test_pool_errors, test_pool_values
+        from runtime import test_modes
         from support import assert_fails_like_cpu, assert_matches_cpu
         test_modes.check()
         for case in test_pool_errors.CASES:

@@ -6,8 +6,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torch_xla.core.xla_model as xm
+from runtime.test_modes import network
 from support import data, run_script
-from test_modes import network
 from torch_xla.experimental.mark_pattern_utils import StableHLOCompositeBuilder
 from torch_xla.stablehlo import exported_program_to_stablehlo
 
@@ -81,7 +81,7 @@ def test_a_dynamic_batch():
         """
         import torch, torch.nn.functional as F, torch_xla_status
         from support import data, error_of
-        from test_export import export
+        from ops.test_export import export
         x, batch = data(4, 2, 8, 8), {"dynamic_shapes": ({0: torch.export.Dim("batch")},)}
         for pool in [
             lambda x: F.avg_pool2d(x, 5),

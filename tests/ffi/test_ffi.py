@@ -9,7 +9,7 @@ from support import data, error_of, fake_distribution, python, run_script
 
 from torch_xla_status import ffi
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 INSTALL = "Run: pip install xla-cpu-pjrt==0.0.1 jaxlib"
 CHOOSE_THE_PLUGIN = """
 import support, torch_xla_status
@@ -18,7 +18,7 @@ print(support.error_of(torch_xla_status.ffi.use_cpu_plugin))
 
 
 def test_on_the_ffi_device():
-    result = python("-m", "pytest", "-q", ROOT / "tests/on_ffi_device.py", TEST_DEVICE="ffi")
+    result = python("-m", "pytest", "-q", ROOT / "tests/ffi/on_ffi_device.py", TEST_DEVICE="ffi")
     assert result.returncode == 0, result.stdout + result.stderr
 
 

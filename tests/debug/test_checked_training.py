@@ -12,10 +12,10 @@ import torch_xla
 import torch_xla.core.xla_model as xm
 import torch_xla.stablehlo
 from support import assert_same, data, error_of, here, python, run_script
-from test_checked import broken
 from torch import nn
 from torch_xla.debug import metrics
 
+from debug.test_checked import broken
 from torch_xla_status import StatusError, checked, disabled
 
 XLAC = torch_xla._XLAC
@@ -234,7 +234,7 @@ if __name__ == "__main__":
 
 def test_the_recipe_for_skipping_a_batch_keeps_ranks_in_step(tmp_path):
     (tmp_path / "train.py").write_text(TAKING_TURNS)
-    examples = str(Path(__file__).parents[1] / "examples")
+    examples = str(Path(__file__).parents[2] / "examples")
     result = python(tmp_path / "train.py", path=examples, CPU_NUM_DEVICES="2")
     assert result.returncode == 0, result.stderr
     skipped, *weights = sorted(result.stdout.splitlines(), reverse=True)

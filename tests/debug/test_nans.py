@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 import torch_xla
 import transformers
+from runtime.test_training import SIZES
 from support import assert_same, data, error_of, evaluate, here, lines, table
-from test_training import SIZES
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 from torch_xla.debug import metrics

@@ -178,7 +178,7 @@ def test_sharding_marks_around_a_call():
         """
         import torch_xla, torch_xla_status, torch_xla.distributed.spmd as xs
         from support import assert_same, data
-        from test_custom_call import check_top_k, top_k
+        from ffi.test_custom_call import check_top_k, top_k
         torch_xla.runtime.use_spmd()
         check_top_k()
         xs.set_global_mesh(xs.Mesh(range(4), (4,)))
@@ -192,7 +192,7 @@ def test_sharding_marks_around_a_call():
 
 def test_processes_share_the_persistent_cache(tmp_path):
     code = f"""
-        import torch_xla, torch_xla_status, test_custom_call as t
+        import torch_xla, torch_xla_status, ffi.test_custom_call as t
         torch_xla.runtime.initialize_cache({str(tmp_path)!r})
         print(t.XLAC._get_graph_hash(t.call(attributes=dict(a="1", b="2", c="3"))))
         t.check_top_k()

@@ -1,0 +1,1 @@
+"""checked(), compare() and explain()."""

@@ -1,0 +1,1 @@
+"""Custom calls, and kernels of a user's own."""

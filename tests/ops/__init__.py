@@ -1,0 +1,1 @@
+"""What each op gives, and its errors."""
