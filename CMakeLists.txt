@@ -34,7 +34,7 @@ include_directories(SYSTEM "${TORCH_ROOT}/include")
 # Ops register themselves, so their objects must be linked in directly, not through an archive.
 # They include nothing of Python, so one build of them serves the wheel of every version.
 file(GLOB core_sources CONFIGURE_DEPENDS
-     csrc/checks/*.cpp csrc/tensor_methods/*.cpp csrc/guard/*.cpp csrc/dispatch/*.cpp)
+     csrc/base/*.cpp csrc/checks/*.cpp csrc/tensor_methods/*.cpp csrc/dispatch/*.cpp csrc/record/*.cpp)
 add_library(core OBJECT ${core_sources})
 # torch's headers cost more than our code, so files are compiled in batches: large enough for a quick
 # build, and small enough for a quick rebuild. Each file's `kFunctions` gets a name of its own.

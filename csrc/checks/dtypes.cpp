@@ -1,8 +1,8 @@
 // The dtypes for which stock aborts, fails at the sync or returns nonsense. Any other dtype is let
 // through, whatever CPU thinks of it.
-#include "checks/tensors.h"
-#include "dispatch/arguments.h"
-#include "dispatch/functions.h"
+#include "base/arguments.h"
+#include "base/functions.h"
+#include "base/tensors.h"
 #include "dispatch/host.h"
 
 namespace txs {

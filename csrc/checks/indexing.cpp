@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "checks/tensors.h"
-#include "dispatch/functions.h"
+#include "base/functions.h"
+#include "base/tensors.h"
 
 namespace txs {
 namespace {

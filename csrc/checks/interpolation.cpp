@@ -1,6 +1,6 @@
-#include "checks/tensors.h"
-#include "dispatch/functions.h"
-#include "tensor_methods/window.h"
+#include "base/functions.h"
+#include "base/tensors.h"
+#include "base/window.h"
 
 namespace txs {
 namespace {

@@ -1,7 +1,7 @@
 #include <ATen/ExpandUtils.h>
 
-#include "checks/tensors.h"
-#include "dispatch/functions.h"
+#include "base/functions.h"
+#include "base/tensors.h"
 
 namespace txs {
 namespace {

@@ -1,6 +1,6 @@
-#include "checks/tensors.h"
-#include "dispatch/arguments.h"
-#include "dispatch/functions.h"
+#include "base/arguments.h"
+#include "base/functions.h"
+#include "base/tensors.h"
 
 namespace txs {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "checks/tensors.h"
-#include "dispatch/functions.h"
+#include "base/functions.h"
+#include "base/tensors.h"
 
 namespace txs {
 namespace {

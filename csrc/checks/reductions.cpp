@@ -1,6 +1,6 @@
 // Ops along dimensions, whose meta kernels miss a bad one or object to a good call.
-#include "checks/tensors.h"
-#include "dispatch/functions.h"
+#include "base/functions.h"
+#include "base/tensors.h"
 
 namespace txs {
 namespace {

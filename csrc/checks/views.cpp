@@ -2,8 +2,8 @@
 #include <ATen/FunctionalTensorWrapper.h>
 #include <c10/util/accumulate.h>
 
-#include "checks/tensors.h"
-#include "dispatch/functions.h"
+#include "base/functions.h"
+#include "base/tensors.h"
 
 namespace txs {
 namespace {

@@ -1,6 +1,6 @@
 #include "dispatch/autocast.h"
 
-#include "dispatch/arguments.h"
+#include "base/arguments.h"
 
 namespace at::autocast {
 // Its header includes every op of ATen, which is slow to compile.

@@ -11,10 +11,10 @@
 #include <mutex>
 #include <unordered_set>
 
-#include "checks/tensors.h"
-#include "dispatch/arguments.h"
+#include "base/arguments.h"
+#include "base/tensors.h"
 #include "dispatch/host.h"
-#include "guard/signature.h"
+#include "dispatch/signature.h"
 
 namespace txs {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <optional>
 
-#include "dispatch/call.h"
+#include "base/call.h"
 
 namespace txs {
 

@@ -1,7 +1,7 @@
 #include "dispatch/execute.h"
 
-#include "checks/tensors.h"
-#include "dispatch/arguments.h"
+#include "base/arguments.h"
+#include "base/tensors.h"
 #include "dispatch/cuts.h"
 #include "dispatch/host.h"
 

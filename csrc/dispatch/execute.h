@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dispatch/table.h"
-#include "guard/verdict.h"
+#include "dispatch/verdict.h"
 
 namespace txs {
 

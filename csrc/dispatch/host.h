@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "dispatch/call.h"
+#include "base/call.h"
 
 namespace txs {
 

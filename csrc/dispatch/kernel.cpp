@@ -3,17 +3,17 @@
 
 #include <c10/util/ScopeExit.h>
 
-#include "checks/tensors.h"
-#include "dispatch/arguments.h"
+#include "base/arguments.h"
+#include "base/lru_cache.h"
+#include "base/tensors.h"
 #include "dispatch/autocast.h"
 #include "dispatch/cuts.h"
 #include "dispatch/execute.h"
 #include "dispatch/host.h"
 #include "dispatch/inference_views.h"
-#include "dispatch/lru_cache.h"
+#include "dispatch/signature.h"
 #include "dispatch/updates.h"
-#include "guard/signature.h"
-#include "guard/verdict.h"
+#include "dispatch/verdict.h"
 
 namespace txs {
 namespace {

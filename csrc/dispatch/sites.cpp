@@ -2,11 +2,11 @@
 
 #include <unordered_set>
 
+#include "base/quiet.h"
 #include "dispatch/host.h"
 #include "dispatch/interpose.h"
 #include "dispatch/kernel.h"
-#include "dispatch/quiet.h"
-#include "guard/meta.h"
+#include "dispatch/meta.h"
 
 namespace txs {
 namespace {

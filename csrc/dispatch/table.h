@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "dispatch/functions.h"
+#include "base/functions.h"
 
 namespace txs {
 

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "checks/tensors.h"
-#include "dispatch/arguments.h"
+#include "base/arguments.h"
+#include "base/tensors.h"
 
 namespace txs {
 namespace {

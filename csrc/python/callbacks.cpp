@@ -6,14 +6,14 @@
 
 #include <atomic>
 
-#include "checks/tensors.h"
-#include "dispatch/arguments.h"
+#include "base/arguments.h"
+#include "base/tensors.h"
 #include "dispatch/host.h"
 #include "dispatch/kernel.h"
-#include "guard/verdict.h"
+#include "dispatch/verdict.h"
 #include "python/python.h"
-#include "python/repeat.h"
-#include "python/tally.h"
+#include "record/repeat.h"
+#include "record/tally.h"
 
 namespace torch::jit {
 // Its header takes half a minute to compile.

@@ -4,13 +4,13 @@
 
 #include <atomic>
 
-#include "checks/tensors.h"
-#include "dispatch/call.h"
+#include "base/call.h"
+#include "base/lru_cache.h"
+#include "base/tensors.h"
+#include "base/window.h"
 #include "dispatch/host.h"
-#include "dispatch/lru_cache.h"
 #include "python/python.h"
 #include "tensor_methods/custom_call.h"
-#include "tensor_methods/window.h"
 
 namespace txs {
 namespace {

@@ -3,7 +3,7 @@
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/cpp_stacktraces.h>
 
-#include "dispatch/call.h"
+#include "base/call.h"
 #include "dispatch/host.h"
 #include "python/python.h"
 

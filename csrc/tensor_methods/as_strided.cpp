@@ -1,6 +1,6 @@
 #include <c10/core/GradMode.h>
 
-#include "dispatch/functions.h"
+#include "base/functions.h"
 
 namespace txs {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "checks/tensors.h"
-#include "dispatch/functions.h"
+#include "base/functions.h"
+#include "base/tensors.h"
 #include "tensor_methods/lower.h"
 
 namespace txs {

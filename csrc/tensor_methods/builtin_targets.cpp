@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "checks/tensors.h"
+#include "base/tensors.h"
 #include "tensor_methods/custom_call.h"
 
 namespace txs {

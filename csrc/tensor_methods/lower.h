@@ -1,12 +1,12 @@
 // Produces a method's result with one of our lowerings.
 #pragma once
 
-#include "checks/tensors.h"
-#include "dispatch/arguments.h"
+#include "base/arguments.h"
+#include "base/functions.h"
+#include "base/tensors.h"
+#include "base/window.h"
 #include "dispatch/cuts.h"
-#include "dispatch/functions.h"
 #include "dispatch/host.h"
-#include "tensor_methods/window.h"
 
 namespace txs {
 

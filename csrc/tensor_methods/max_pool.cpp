@@ -5,8 +5,8 @@
 #include <c10/util/accumulate.h>
 #include <torch/csrc/autograd/function.h>
 
-#include "checks/tensors.h"
-#include "dispatch/functions.h"
+#include "base/functions.h"
+#include "base/tensors.h"
 #include "tensor_methods/lower.h"
 
 namespace txs {

@@ -1,5 +1,5 @@
-#include "checks/tensors.h"
-#include "dispatch/functions.h"
+#include "base/functions.h"
+#include "base/tensors.h"
 #include "tensor_methods/lower.h"
 
 namespace txs {

@@ -3,8 +3,8 @@
 // checks.
 #include <ATen/native/Resize.h>
 
-#include "checks/tensors.h"
-#include "dispatch/functions.h"
+#include "base/functions.h"
+#include "base/tensors.h"
 
 namespace txs {
 namespace {

@@ -5,12 +5,12 @@
 
 #include <algorithm>
 
-#include "checks/tensors.h"
+#include "base/functions.h"
+#include "base/tensors.h"
+#include "base/window.h"
 #include "dispatch/cuts.h"
-#include "dispatch/functions.h"
 #include "dispatch/host.h"
 #include "dispatch/kernel.h"
-#include "tensor_methods/window.h"
 
 namespace txs {
 namespace {

@@ -2,7 +2,7 @@
 #include <ATen/ops/le.h>
 #include <torch/csrc/autograd/function.h>
 
-#include "dispatch/functions.h"
+#include "base/functions.h"
 #include "tensor_methods/lower.h"
 
 namespace txs {

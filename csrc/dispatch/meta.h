@@ -1,7 +1,7 @@
 // Runs PyTorch's meta kernels, which compute shapes and dtypes and no values.
 #pragma once
 
-#include "dispatch/call.h"
+#include "base/call.h"
 
 namespace txs {
 

@@ -5,8 +5,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "dispatch/call.h"
-#include "python/trace.h"
+#include "base/call.h"
+#include "record/trace.h"
 
 namespace txs {
 

@@ -1,9 +1,9 @@
-#include "tensor_methods/window.h"
+#include "base/window.h"
 
 #include <algorithm>
 #include <limits>
 
-#include "checks/tensors.h"
+#include "base/tensors.h"
 
 namespace txs {
 namespace {

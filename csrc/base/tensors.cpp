@@ -1,4 +1,4 @@
-#include "checks/tensors.h"
+#include "base/tensors.h"
 
 #include <algorithm>
 

@@ -1,8 +1,8 @@
-#include "python/trace.h"
+#include "record/trace.h"
 
 #include <c10/util/hash.h>
 
-#include "python/tally.h"
+#include "record/tally.h"
 
 namespace txs {
 namespace {

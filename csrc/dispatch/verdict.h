@@ -1,7 +1,7 @@
 // What PyTorch's meta kernel says of a call. A verdict depends on the call's signature alone.
 #pragma once
 
-#include "dispatch/call.h"
+#include "base/call.h"
 
 namespace txs {
 

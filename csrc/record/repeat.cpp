@@ -1,7 +1,7 @@
-#include "python/repeat.h"
+#include "record/repeat.h"
 
-#include "checks/tensors.h"
-#include "dispatch/arguments.h"
+#include "base/arguments.h"
+#include "base/tensors.h"
 
 namespace txs {
 namespace {

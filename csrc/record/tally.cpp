@@ -1,10 +1,10 @@
-#include "python/tally.h"
+#include "record/tally.h"
 
 #include <c10/util/hash.h>
 
 #include <mutex>
 
-#include "checks/tensors.h"
+#include "base/tensors.h"
 
 namespace txs {
 namespace {

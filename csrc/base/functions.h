@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "dispatch/call.h"
+#include "base/call.h"
 
 namespace txs {
 

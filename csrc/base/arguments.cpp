@@ -1,6 +1,6 @@
-#include "dispatch/arguments.h"
+#include "base/arguments.h"
 
-#include "checks/tensors.h"
+#include "base/tensors.h"
 
 namespace txs {
 

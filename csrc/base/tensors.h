@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-#include "checks/format.h"
+#include "base/format.h"
 #include "status/macros.h"
 
 namespace txs {

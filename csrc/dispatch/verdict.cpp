@@ -1,12 +1,12 @@
-#include "guard/verdict.h"
+#include "dispatch/verdict.h"
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include "dispatch/arguments.h"
+#include "base/arguments.h"
 #include "dispatch/host.h"
-#include "guard/meta.h"
-#include "guard/signature.h"
+#include "dispatch/meta.h"
+#include "dispatch/signature.h"
 
 namespace txs {
 namespace {

@@ -1,4 +1,4 @@
-#include "checks/format.h"
+#include "base/format.h"
 
 #include "status/macros.h"
 

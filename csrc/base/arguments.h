@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "dispatch/call.h"
+#include "base/call.h"
 
 namespace txs {
 

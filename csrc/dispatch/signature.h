@@ -1,8 +1,8 @@
 // All that the verdict on a call depends on.
 #pragma once
 
-#include "dispatch/call.h"
-#include "dispatch/lru_cache.h"
+#include "base/call.h"
+#include "base/lru_cache.h"
 
 namespace txs {
 

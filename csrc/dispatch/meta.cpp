@@ -1,4 +1,4 @@
-#include "guard/meta.h"
+#include "dispatch/meta.h"
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/PythonTorchFunctionTLS.h>
@@ -7,8 +7,8 @@
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 #include <c10/util/ScopeExit.h>
 
+#include "base/quiet.h"
 #include "dispatch/host.h"
-#include "dispatch/quiet.h"
 
 namespace txs {
 namespace {

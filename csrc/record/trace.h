@@ -3,7 +3,7 @@
 
 #include <unordered_set>
 
-#include "python/repeat.h"
+#include "record/repeat.h"
 
 namespace txs {
 

@@ -1,4 +1,4 @@
-#include "guard/signature.h"
+#include "dispatch/signature.h"
 
 #include <ATen/Context.h>
 #include <c10/util/bit_cast.h>
@@ -8,7 +8,7 @@
 #include <array>
 #include <cmath>
 
-#include "dispatch/arguments.h"
+#include "base/arguments.h"
 #include "dispatch/host.h"
 
 namespace txs {

@@ -3,7 +3,7 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include "dispatch/call.h"
+#include "base/call.h"
 
 namespace txs {
 
