@@ -1,5 +1,6 @@
 #include "status/status.h"
 
+#include <stdexcept>
 #include <utility>
 
 namespace txs {
@@ -31,6 +32,14 @@ Status Status::FromCurrentException(Frame origin) {
 Status Status::Through(Frame frame) && {
   if (!ok()) error_->trace.push_back(frame);
   return std::move(*this);
+}
+
+void ThrowBadAccess(const Status& status) {
+  if (status.ok()) throw std::logic_error("Bad StatusOr access: its status was moved out.");
+  if (status.cause()) std::rethrow_exception(status.cause());
+  const Frame& origin = status.trace().front();
+  throw std::logic_error("Bad StatusOr access: " + status.message() + " From " + origin.function +
+                         " at " + origin.file + ":" + std::to_string(origin.line) + ".");
 }
 
 }  // namespace txs

@@ -87,4 +87,6 @@ class [[nodiscard]] Status {
 
 inline Status OkStatus() { return {}; }
 
+[[noreturn]] void ThrowBadAccess(const Status& status);
+
 }  // namespace txs

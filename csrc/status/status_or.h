@@ -1,4 +1,6 @@
 // StatusOr<T>: a value, or the error that prevented it.
+//
+//   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry, FillAndCheckPoolNdInputs(...));
 #pragma once
 
 #include <optional>
@@ -21,10 +23,13 @@ class [[nodiscard]] StatusOr {
   const Status& status() const& { return status_; }
   Status status() && { return std::move(status_); }
 
-  // Reading the value of an error is a bug of ours, and throws std::bad_optional_access.
-  const T& operator*() const& { return value_.value(); }
-  T&& operator*() && { return std::move(value_).value(); }
-  const T* operator->() const { return &value_.value(); }
+  // Reading the value of an error is a bug of ours. It throws, with the status in its message.
+  const T& operator*() const& { return *operator->(); }
+  T&& operator*() && { return std::move(const_cast<T&>(**this)); }
+  const T* operator->() const {
+    if (!value_) ThrowBadAccess(status_);
+    return &*value_;
+  }
 
  private:
   Status status_;

@@ -90,15 +90,33 @@ void AnExceptionTravelsAsTheCause() {
   }
 }
 
-void ReadingTheValueOfAnErrorThrows() {
-  const txs::StatusOr<int> error = TXS_ERROR(kRuntimeError, "no value.");
-  bool threw = false;
+template <typename Read>
+std::string ThrownBy(Read read) {
   try {
-    static_cast<void>(*error);
-  } catch (const std::bad_optional_access&) {
-    threw = true;
+    read();
+  } catch (const std::exception& error) {
+    return error.what();
   }
-  Expect(threw);
+  return "nothing";
+}
+
+void ReadingTheValueOfAnErrorThrows() {
+  const int line = __LINE__ + 1;
+  txs::StatusOr<std::string> error = TXS_ERROR(kRuntimeError, "no value.");
+  const std::string expected = txs::StrCat("Bad StatusOr access: no value. From ", __func__, " at ",
+                                           __FILE__, ":", line, ".");
+  Expect(ThrownBy([&] { return *error; }) == expected);
+  Expect(ThrownBy([&] { return error->size(); }) == expected);
+  Expect(ThrownBy([&] { return *std::move(error); }) == expected);
+
+  const txs::Status taken = std::move(error).status();
+  Expect(ThrownBy([&] { return *error; }) == "Bad StatusOr access: its status was moved out.");
+  try {
+    throw std::range_error("theirs");
+  } catch (...) {
+    error = txs::Status::FromCurrentException();
+  }
+  Expect(ThrownBy([&] { return *error; }) == "theirs");
 }
 
 }  // namespace
