@@ -33,8 +33,8 @@ include_directories(SYSTEM "${TORCH_ROOT}/include")
 
 # Ops register themselves, so their objects must be linked in directly, not through an archive.
 # They include nothing of Python, so one build of them serves the wheel of every version.
-file(GLOB core_sources CONFIGURE_DEPENDS
-     csrc/base/*.cpp csrc/checks/*.cpp csrc/tensor_methods/*.cpp csrc/dispatch/*.cpp csrc/record/*.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS csrc/*/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "csrc/(status|python)/[^/]*$")
 add_library(core OBJECT ${core_sources})
 # torch's headers cost more than our code, so files are compiled in batches: large enough for a quick
 # build, and small enough for a quick rebuild. Each file's `kFunctions` gets a name of its own.
@@ -46,7 +46,6 @@ file(GLOB python_sources CONFIGURE_DEPENDS csrc/python/*.cpp)
 Python_add_library(_C MODULE WITH_SOABI ${python_sources})
 target_precompile_headers(_C PRIVATE <torch/csrc/utils/pybind.h> <ATen/core/dispatch/Dispatcher.h>)
 set_target_properties(_C PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 3)
-set_source_files_properties(csrc/python/callbacks.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_directories(_C PRIVATE "${TORCH_ROOT}/lib")
 target_link_libraries(_C PRIVATE status core c10 torch_cpu torch_python)
 # torch is imported first and has loaded its libraries by then.

@@ -15,6 +15,14 @@ c10::IValue MapTensors(const c10::IValue& value,
   return mapped;
 }
 
+std::vector<at::Tensor> XlaTensorsAmong(c10::ArrayRef<c10::IValue> values) {
+  std::vector<at::Tensor> tensors;
+  ForEachTensor(values, [&](const at::Tensor& tensor) {
+    if (tensor.is_xla()) tensors.push_back(tensor);
+  });
+  return tensors;
+}
+
 bool HasDynamicTensor(const Call& call) {
   bool found = false;
   ForEachTensor(call.args(), [&](const at::Tensor& t) { found = found || IsDynamic(t); });

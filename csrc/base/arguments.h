@@ -31,6 +31,7 @@ inline bool IsNumber(const at::Tensor& tensor) {
   return tensor.unsafeGetTensorImpl()->is_wrapped_number();
 }
 
+std::vector<at::Tensor> XlaTensorsAmong(c10::ArrayRef<c10::IValue> values);
 bool HasDynamicTensor(const Call& call);
 
 // What a tensor argument is for. Only operands take part in type promotion.

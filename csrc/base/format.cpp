@@ -26,6 +26,10 @@ std::string PythonName(at::ScalarType dtype) {
   return StrCat("torch.", c10::getDtypeNames(dtype).first);
 }
 
+std::string FullName(const c10::FunctionSchema& schema) {
+  return c10::toString(schema.operator_name());
+}
+
 std::string_view UserName(std::string_view parameter) {
   return parameter == "self" ? "input" : parameter;
 }

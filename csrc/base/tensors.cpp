@@ -1,8 +1,11 @@
 #include "base/tensors.h"
 
-#include <algorithm>
+#include <sys/mman.h>
 
-#include "dispatch/host.h"
+#include <algorithm>
+#include <iomanip>
+
+#include "base/host.h"
 
 namespace txs {
 
@@ -22,6 +25,12 @@ bool IsEmpty(const at::Tensor& tensor) {
 at::DimVector UpperBounds(const at::Tensor& tensor) {
   if (!IsDynamic(tensor)) return at::DimVector(C10_AS_INTARRAYREF_SLOW(tensor.sym_sizes()));
   return at::DimVector(host::Bounds(tensor));
+}
+
+double BytesOf(at::ScalarType dtype, at::IntArrayRef sizes) {
+  double bytes = c10::elementSize(dtype);
+  for (const int64_t size : sizes) bytes *= size;
+  return bytes;
 }
 
 Status CheckOnXla(std::string_view name, const at::Tensor& tensor) {
@@ -92,6 +101,24 @@ Status CheckAllocatable(std::string_view name, at::ScalarType dtype, at::IntArra
     TXS_REQUIRE(!__builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes), "expected ",
                 name, " to take less than 2^63 bytes, got ", Describe(dtype, sizes), ".");
   }
+  return OkStatus();
+}
+
+Status CheckFitsInMemory(at::ScalarType dtype, at::IntArrayRef sizes) {
+  constexpr double kGibibyte = 1 << 30;
+  const double bytes = BytesOf(dtype, sizes);
+  if (bytes < kGibibyte || host::CurrentExport() != host::Exporting::kNo) return OkStatus();
+  // The system answers as it would answer CPU's allocator, and no page is touched.
+  const size_t length = std::min(bytes, 0x1p62);
+  void* const block =
+      mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (block == MAP_FAILED) {
+    return TXS_ERROR(kRuntimeError, "expected a result that fits in memory, got ",
+                     Describe(dtype, sizes), ", which takes ", std::fixed, std::setprecision(0),
+                     bytes / kGibibyte, " GiB.")
+        .WithCode(StatusCode::kResourceExhausted);
+  }
+  munmap(block, length);
   return OkStatus();
 }
 

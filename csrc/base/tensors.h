@@ -18,6 +18,9 @@ bool IsEmpty(const at::Tensor& tensor);
 // The sizes, with the bound standing for each dynamic one.
 at::DimVector UpperBounds(const at::Tensor& tensor);
 
+// A double cannot overflow, as an integer could.
+double BytesOf(at::ScalarType dtype, at::IntArrayRef sizes);
+
 Status CheckOnXla(std::string_view name, const at::Tensor& tensor);
 Status CheckDimInRange(std::string_view name, int64_t dim, const at::Tensor& tensor);
 Status CheckRank(std::string_view name, const at::Tensor& tensor, int64_t rank);
@@ -36,5 +39,8 @@ Status CheckSamePrecision(std::string_view name, const at::Tensor& tensor,
 
 // Checks that a tensor of this description can exist: no negative size, and no overflow.
 Status CheckAllocatable(std::string_view name, at::ScalarType dtype, at::IntArrayRef sizes);
+// Stock allocates a fallback's result on the host, and so refuses an absurd size at the call. In a
+// graph, it would fail the sync and take the other tensors with it.
+Status CheckFitsInMemory(at::ScalarType dtype, at::IntArrayRef sizes);
 
 }  // namespace txs

@@ -2,8 +2,8 @@
 // through, whatever CPU thinks of it.
 #include "base/arguments.h"
 #include "base/functions.h"
+#include "base/host.h"
 #include "base/tensors.h"
-#include "dispatch/host.h"
 
 namespace txs {
 namespace {

@@ -3,11 +3,9 @@
 #include <ATen/SequenceNumber.h>
 #include <c10/util/ScopeExit.h>
 #include <c10/util/hash.h>
-#include <sys/mman.h>
 #include <torch/csrc/autograd/function.h>
 
 #include <array>
-#include <iomanip>
 #include <mutex>
 #include <unordered_set>
 
@@ -193,14 +191,6 @@ Device& DeviceAt(c10::DeviceIndex index) { return devices[static_cast<uint8_t>(i
 
 thread_local bool is_lowering = false;
 
-std::vector<at::Tensor> XlaTensorsAmong(c10::ArrayRef<c10::IValue> values) {
-  std::vector<at::Tensor> tensors;
-  ForEachTensor(values, [&](const at::Tensor& tensor) {
-    if (tensor.is_xla()) tensors.push_back(tensor);
-  });
-  return tensors;
-}
-
 StatusOr<Lowered> LowerAndCheck(Lowering lower) {
   const auto restore = c10::make_scope_exit(
       [was_lowering = std::exchange(is_lowering, true)] { is_lowering = was_lowering; });
@@ -249,25 +239,6 @@ StatusOr<Lowered> LowerUnlessCut(const Call& call, Lowering lower) {
     if (weight > 0) op.pile.NoteLowered(pending, weight);
   });
   return lowered;
-}
-
-Status CheckFitsInMemory(at::ScalarType dtype, at::IntArrayRef sizes) {
-  constexpr double kGibibyte = 1 << 30;
-  double bytes = c10::elementSize(dtype);  // It cannot overflow, as an integer could.
-  for (const int64_t size : sizes) bytes *= size;
-  if (bytes < kGibibyte || host::CurrentExport() != host::Exporting::kNo) return OkStatus();
-  // The system answers as it would answer CPU's allocator, and no page is touched.
-  const size_t length = std::min(bytes, 0x1p62);
-  void* const block =
-      mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (block == MAP_FAILED) {
-    return TXS_ERROR(kRuntimeError, "expected a result that fits in memory, got ",
-                     Describe(dtype, sizes), ", which takes ", std::fixed, std::setprecision(0),
-                     bytes / kGibibyte, " GiB.")
-        .WithCode(StatusCode::kResourceExhausted);
-  }
-  munmap(block, length);
-  return OkStatus();
 }
 
 namespace history {

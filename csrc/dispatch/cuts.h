@@ -21,10 +21,6 @@ struct Lowered {
 
 StatusOr<Lowered> LowerUnlessCut(const Call& call, Lowering lower);
 
-// Stock allocates a fallback's result on the host, and so refuses an absurd size at the call. In a
-// graph, it would fail the sync and take the other tensors with it.
-Status CheckFitsInMemory(at::ScalarType dtype, at::IntArrayRef sizes);
-
 // The events that make up a device's history.
 namespace history {
 

@@ -1,32 +1,10 @@
-// What the C++ core needs from Python. csrc/python defines these functions.
+// What the kernel needs from Python. csrc/python defines these functions.
 #pragma once
 
-#include <ATen/core/Tensor.h>
+#include "base/host.h"
+#include "dispatch/verdict.h"
 
-#include <functional>
-#include <memory>
-#include <string>
-#include <string_view>
-#include <vector>
-
-#include "base/call.h"
-
-namespace txs {
-
-struct CustomCall;
-struct PoolGeometry;
-struct Verdict;
-
-namespace host {
-
-// Adds the lowering of this name in torch_xla_status/_lowerings to the graph, as one node.
-StatusOr<std::vector<at::Tensor>> EmitLowering(std::string_view name, const PoolGeometry& geometry,
-                                               at::TensorList operands);
-
-StatusOr<std::vector<at::Tensor>> EmitCustomCall(const CustomCall& call);
-
-// Runs `copy`, which brings `tensors` to the host, with Python's checks before and after it.
-Status Read(at::TensorList tensors, const std::function<void()>& copy);
+namespace txs::host {
 
 // Runs the op's correction in torch_xla_status/_ops, if it has one for these arguments. At the op's
 // entry, autograd sees what that does.
@@ -37,8 +15,6 @@ StatusOr<std::optional<torch::jit::Stack>> Lower(const Call& call, const Verdict
 
 // Whether a graph may run here, to compute these operands.
 StatusOr<bool> MayCut(const std::vector<at::Tensor>& operands);
-// Whether torch_xla's scan is tracing its body. Its tensors have no memory, and its bools are s64.
-bool IsInScan();
 // Returns a pointer that expires when the op behind these results is no longer pending.
 StatusOr<std::weak_ptr<void>> WatchPending(const std::vector<at::Tensor>& results);
 
@@ -68,29 +44,8 @@ struct Exception {
 Exception DescribeException(const std::exception_ptr& exception);
 bool IsWithdrawnKernel(const char* error);
 
-// Whether the device is one that our lowerings were not tuned on.
-bool OnAccelerator();
-
-// Whether this thread is exporting an op to StableHLO, and with a dimension of any size.
-enum class Exporting { kNo, kStatic, kDynamic };
-Exporting CurrentExport();
-
-// The element type on the device, such as "f32". A dtype does not settle it, since some are
-// downcast.
-std::string XlaType(const at::Tensor& tensor);
-
-// The sizes of a tensor with a dynamic shape, at their largest.
-std::vector<int64_t> Bounds(const at::Tensor& tensor);
-
-// Whether XLA_USE_32BIT_LONG makes the device hold int64 in 32 bits.
-bool NarrowsLongs();
-
-// The function of torch.nn.functional that made this call, if one did.
-std::string CallingFunctional();
-
 // Throws `status` as a StatusError of `op`, or rethrows its cause. Only the boundary calls it. The
 // name of a dispatched op is looked up in its record.
 [[noreturn]] void Raise(const std::string& op, Status status, bool is_dispatched = true);
 
-}  // namespace host
-}  // namespace txs
+}  // namespace txs::host

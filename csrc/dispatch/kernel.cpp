@@ -25,10 +25,17 @@ using torch::jit::Stack;
 constexpr size_t kRememberedSignatures = 8192, kBytesOfSignatures = 8 << 20;
 auto& verdicts = *new LruCache<Verdict>(kRememberedSignatures, kBytesOfSignatures);
 
-thread_local int nesting = 0;
-thread_local int depth = 0;
+thread_local int nesting = 0;  // How many XLA kernels this thread is inside.
+thread_local int depth = 0;    // The same, of those that are observed.
 thread_local const Site* outermost = nullptr;
 thread_local int64_t outermost_calls = 0;
+
+// Adds one to `counter` for as long as the result lives, if the site is an XLA kernel.
+auto CountKernel(const Site& site, int& counter) {
+  const int outer = counter;
+  if (site.key == DispatchKey::XLA) ++counter;
+  return c10::make_scope_exit([&counter, outer] { counter = outer; });
+}
 
 class SiteCall final : public Call {
  public:
@@ -45,6 +52,20 @@ class SiteCall final : public Call {
   const c10::FunctionSchema& schema() const override { return site_.schema; }
   c10::ArrayRef<c10::IValue> args() const override { return args_; }
   void Count() const override { site_.Count(); }
+
+  void NoteTransfer() const override {
+    const bool is_programs_own_call = nesting <= 1;
+    if (is_programs_own_call) history::NoteTransfer();
+  }
+
+  StatusOr<Stack> LowerOrCut(c10::function_ref<StatusOr<Stack>()> lower) const override {
+    const auto never_declines = [&]() -> StatusOr<std::optional<Stack>> {
+      TXS_ASSIGN_OR_RETURN(Stack results, lower());
+      return std::optional(std::move(results));
+    };
+    TXS_ASSIGN_OR_RETURN(Lowered lowered, LowerUnlessCut(*this, never_declines));
+    return lowered.is_cut ? RunOnCpu() : *std::move(lowered.results);
+  }
 
   StatusOr<Stack> RunStock() const override {
     return Catching([&] { return RunStockOrThrow(args_); });
@@ -185,13 +206,10 @@ StatusOr<Stack> ServeAndObserve(const Site& site, const Call& call) {
   if (at_entry && (site.duty != Site::Duty::kRecord || site.record.layer != Layer::kEntry)) {
     return Serve(site, call);
   }
-  if (at_entry || site.changes_state) {
-    TXS_RETURN_IF_ERROR(host::Announce(call));
-  }
+  if (at_entry || site.changes_state) TXS_RETURN_IF_ERROR(host::Announce(call));
   outermost = &site;
   ++outermost_calls;
-  depth += !at_entry;
-  const auto leave = c10::make_scope_exit([&] { depth -= !at_entry; });
+  const auto inside = CountKernel(site, depth);
   StatusOr<Stack> results = Serve(site, call);
   if (results.ok() && !results->empty()) {
     TXS_RETURN_IF_ERROR(host::Observe(call, *results, at_entry));
@@ -209,8 +227,6 @@ StatusOr<Stack> Run(const Site& site, const Call& call) {
 
 }  // namespace
 
-bool IsProgramsOwnCall() { return nesting <= 1; }
-
 int ObservedDepth() { return depth; }
 
 std::pair<std::string, int64_t> ObservedCall() {
@@ -227,9 +243,7 @@ void RunKernel(Site& site, c10::DispatchKeySet keys, Stack& stack) {
 
   const NormalViewScope scope(site.makes_view ? &args[0].toTensor() : nullptr);
   const SiteCall call(site, keys, stack);
-  const bool computes = site.key == DispatchKey::XLA;
-  nesting += computes;
-  const auto leave = c10::make_scope_exit([&] { nesting -= computes; });
+  const auto inside = CountKernel(site, nesting);
   StatusOr<Stack> results = Run(site, call);
   if (!results.ok()) host::Raise(site.record.name, std::move(results).status());
   if (stack.empty()) {

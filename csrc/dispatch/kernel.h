@@ -7,9 +7,6 @@ namespace txs {
 // The one kernel of every op, and the only place where an op's status becomes an exception.
 void RunKernel(Site& site, c10::DispatchKeySet keys, torch::jit::Stack& stack);
 
-// Whether the innermost XLA kernel of this thread was called by no other.
-bool IsProgramsOwnCall();
-
 // How many observed XLA kernels this thread is inside. Only the outermost is recorded.
 int ObservedDepth();
 // The op of that outermost kernel, and how many such calls this thread has made.

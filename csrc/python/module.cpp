@@ -22,10 +22,14 @@ PYBIND11_MODULE(_C, module) {
   });
   module.def("withdraw", txs::Withdraw);
   module.def("watch_other_ops", txs::WatchOtherOps);
+  pybind11::class_<txs::Callback>(module, "_Callback")
+      .def("__call__", [](const txs::Callback& callback, const pybind11::kwargs& kwargs) {
+        return callback.function(kwargs);
+      });
   txs::BindCustomCalls(module);
   txs::BindUnseen(module);
   txs::BindTable(module);
-  txs::BindCallbacks(module);
+  txs::BindRecord(module);
   txs::BindLowerings(module);
   txs::BindCuts(module);
 }

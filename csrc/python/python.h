@@ -1,13 +1,14 @@
 // What the files of the pybind11 module share.
 #pragma once
 
+#include <pybind11/native_enum.h>
 #include <torch/csrc/utils/pybind.h>
 
 namespace txs {
 
 namespace py = pybind11;
 
-// An attribute of torch_xla_status._runtime.host, the Python side of dispatch/host.h.
+// An attribute of torch_xla_status._install.host, the Python side of each host.h.
 py::object Hook(const char* name);
 
 // Decodes text that may hold a user's bytes, which need not be UTF-8.
@@ -33,7 +34,7 @@ struct Callback {
 void BindUnseen(py::module_& module);
 void BindTable(py::module_& module);
 void BindCustomCalls(py::module_& module);
-void BindCallbacks(py::module_& module);
+void BindRecord(py::module_& module);
 void BindCuts(py::module_& module);
 void BindLowerings(py::module_& module);
 

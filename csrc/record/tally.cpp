@@ -36,6 +36,14 @@ size_t HashOf(const Call& call) {
   return hash;
 }
 
+double BytesOfLargest(const std::vector<at::Tensor>& tensors) {
+  double largest = 0;
+  for (const at::Tensor& tensor : tensors) {
+    largest = std::max(largest, BytesOf(tensor.scalar_type(), UpperBounds(tensor)));
+  }
+  return largest;
+}
+
 bool Tally::Add(const Call& call, const std::vector<at::Tensor>& outputs,
                 const std::vector<at::Tensor>& inputs, double bytes) {
   Connect(std::hash<const void*>()(&call.schema()), outputs, inputs, bytes);
@@ -43,7 +51,7 @@ bool Tally::Add(const Call& call, const std::vector<at::Tensor>& outputs,
   const bool is_largest = bytes > largest_;
   largest_ = std::max(largest_, bytes);
   const std::lock_guard lock(mutex);
-  return !is_brief || is_largest || signatures_that_ran.count(last_signature_) == 0;
+  return detail == Detail::kFull || is_largest || signatures_that_ran.count(last_signature_) == 0;
 }
 
 void Tally::Connect(size_t op, const std::vector<at::Tensor>& outputs,
@@ -58,7 +66,8 @@ void Tally::Connect(size_t op, const std::vector<at::Tensor>& outputs,
   }
   for (const at::Tensor& output : outputs) {
     positions_[output.unsafeGetTensorImpl()] = next_position_++;
-    if (is_brief && held_.insert(output.unsafeGetTensorImpl()).second) results_.push_back(output);
+    if (detail != Detail::kBrief) continue;
+    if (held_.insert(output.unsafeGetTensorImpl()).second) results_.push_back(output);
   }
 }
 

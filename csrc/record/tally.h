@@ -13,11 +13,15 @@ namespace txs {
 // Of the op, its tensors' shapes and dtypes, and its integers, flags and strings.
 size_t HashOf(const Call& call);
 
+double BytesOfLargest(const std::vector<at::Tensor>& tensors);
+
+// Which ops Python sees. A brief record leaves out those that have run before on such operands,
+// since they cannot be why a graph fails, but for the one with the largest result.
+enum class Detail { kNone, kBrief, kFull };
+
 class Tally {
  public:
-  // Returns whether Python must see the call too: a brief record leaves out an op that has run
-  // before on such operands, since it cannot be why a graph fails, unless its result is the
-  // largest.
+  // Returns whether Python must see the call too.
   bool Add(const Call& call, const std::vector<at::Tensor>& outputs,
            const std::vector<at::Tensor>& inputs, double bytes);
   void Connect(size_t op, const std::vector<at::Tensor>& outputs,
@@ -33,8 +37,7 @@ class Tally {
   void Clear();
 
   Trace trace;
-  bool is_on = false;  // A tool needs more than the trace.
-  bool is_brief = false;
+  Detail detail = Detail::kNone;
   bool is_paused = false;  // The ops are our own.
   size_t wiring = 0;
   int64_t length = 0;

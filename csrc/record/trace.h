@@ -23,6 +23,11 @@ class Trace {
   bool Add(const Call& call);
   // Hands over the calls so far. The paths of the next ones start from `origin`.
   Calls Take(size_t origin);
+  // A change starts it afresh.
+  void Switch(bool on) {
+    if (on != is_on) *this = {};
+    is_on = on;
+  }
   void ForgetPaths() { paths_.clear(); }
 
   bool is_on = false;

@@ -1,7 +1,6 @@
 #include "tensor_methods/custom_call.h"
 
 #include "base/tensors.h"
-#include "dispatch/host.h"
 
 namespace txs {
 namespace {

@@ -3,10 +3,9 @@
 
 #include "base/arguments.h"
 #include "base/functions.h"
+#include "base/host.h"
 #include "base/tensors.h"
 #include "base/window.h"
-#include "dispatch/cuts.h"
-#include "dispatch/host.h"
 
 namespace txs {
 
@@ -39,15 +38,12 @@ StatusOr<Result> LowerFallback(const Call& call, std::string_view lowering,
   if (!at::isFloatingType(dtype) || geometry.empty()) {
     TXS_RETURN(Lower<Result>(call, lowering, geometry, operands));
   }
-  const auto lower = [&]() -> StatusOr<std::optional<torch::jit::Stack>> {
+  const auto lower = [&]() -> StatusOr<torch::jit::Stack> {
     TXS_ASSIGN_OR_RETURN(Result result, Lower<Result>(call, lowering, geometry, operands));
-    return std::optional(boxing::Box(std::move(result)));
+    return boxing::Box(std::move(result));
   };
-  TXS_ASSIGN_OR_RETURN(Lowered lowered, LowerUnlessCut(call, lower));
-  if (lowered.is_cut) {
-    TXS_ASSIGN_OR_RETURN(lowered.results, call.RunOnCpu());
-  }
-  return ResultOf<Result>(*std::move(lowered.results));
+  TXS_ASSIGN_OR_RETURN(torch::jit::Stack results, call.LowerOrCut(lower));
+  return ResultOf<Result>(std::move(results));
 }
 
 // Our lowerings are built for fixed sizes.

@@ -6,11 +6,9 @@
 #include <algorithm>
 
 #include "base/functions.h"
+#include "base/host.h"
 #include "base/tensors.h"
 #include "base/window.h"
-#include "dispatch/cuts.h"
-#include "dispatch/host.h"
-#include "dispatch/kernel.h"
 
 namespace txs {
 namespace {
@@ -32,14 +30,14 @@ StatusOr<Stack> Read(const Call& call, std::vector<at::Tensor> tensors) {
   };
   tensors.erase(std::remove_if(tensors.begin(), tensors.end(), elsewhere), tensors.end());
   if (tensors.empty()) TXS_RETURN(call.RunStock());
-  if (IsProgramsOwnCall()) history::NoteTransfer();
+  call.NoteTransfer();
   Stack results;
   TXS_RETURN_IF_ERROR(host::Read(tensors, [&] { results = call.RunStockOrThrow(call.args()); }));
   return results;
 }
 
 StatusOr<Stack> Upload(const Call& call, const at::Tensor& source) {
-  if (!source.is_xla() && source.dim() > 0 && IsProgramsOwnCall()) history::NoteTransfer();
+  if (!source.is_xla() && source.dim() > 0) call.NoteTransfer();
   TXS_RETURN(call.RunStock());
 }
 

@@ -19,7 +19,8 @@ from .._debug.comparing.comparer import Comparer
 from .._debug.explaining.explainer import explain
 from .._debug.record.places import Steps
 from .._install import switch
-from .._xla.patches import Function, Need, patch
+from .._xla.needs import Need
+from .._xla.patches import Function, patch
 from . import script
 from .progress import Progress
 
@@ -76,7 +77,10 @@ def _explaining() -> Iterator[None]:
 
 def _call(tools: Tools, function: Callable[..., Any], *args: Any) -> Any:
     _command.tools = tools
-    switch.reapply()  # The patches below have only just been declared.
+    if switch.is_enabled():
+        switch.enable()  # The patches below have only just been declared.
+    else:
+        switch.disable()
     with contextlib.ExitStack() as stack:
         if tools.checked:
             stack.enter_context(checked(nans=tools.nans))
@@ -100,7 +104,7 @@ def _is_under_run(*args: Any, **kwargs: Any) -> bool:
 
 
 # Both torch_xla.launch and xla_multiprocessing.spawn end here.
-@patch(pjrt, "spawn", when=_is_under_run, stays_for=Need.TOOLS)
+@patch(pjrt, "spawn", when=_is_under_run, stays_for=[Need.TOOLS])
 def spawn(stock: Function, fn: Function, *rest: Any, **options: Any) -> Any:
     # Unpickling _call is what imports the extension in the new process.
     return stock(functools.partial(_call, _command.tools or Tools(), fn), *rest, **options)
@@ -110,7 +114,7 @@ def _has_checks(*args: Any, **kwargs: Any) -> bool:
     return _command.tools is not None and _command.tools.checked
 
 
-@patch(threading.Thread, "start", when=_has_checks, stays_for=Need.TOOLS)
+@patch(threading.Thread, "start", when=_has_checks, stays_for=[Need.TOOLS])
 def start_checked(stock: Function, thread: threading.Thread) -> None:
     nans = bool(_command.tools and _command.tools.nans)
     thread.run = checked(nans=nans)(thread.run)  # type: ignore[method-assign]

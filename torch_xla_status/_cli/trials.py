@@ -131,6 +131,7 @@ def try_ops() -> bool:
             fault = _try(trial)
         except RuntimeError as error:
             fault = f"{type(error).__name__}: {error}"
-        faults += bool(fault)
+        if fault:
+            faults += 1
         print(f"{name}: {f'FAILED: {fault}' if fault else 'matches CPU'}", flush=True)
     return faults == 0

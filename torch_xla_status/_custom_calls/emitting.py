@@ -13,11 +13,10 @@ import torch
 from .. import _C
 from .._debug.record.hooks import note
 from .._ops._core.skipping import SKIPPED
-from .._xla import runs as sync
-from .._xla import xlac
+from .._xla import runs, targets, xlac
 from .._xla.patches import Function, patch
 from ..ffi import _kernel_errors, _plugin
-from . import runnable as targets
+from . import runnable
 
 Tensors = list[torch.Tensor]
 
@@ -71,12 +70,12 @@ def build_custom_call(
     is_identity = shown == "Sharding" and (shapes, dtypes) == ([[*like[0].shape]], [like[0].dtype])
     # Accelerators word their errors in ways that we cannot test, so calls go to them untried.
     trusted = shown in ("TopK", "Qr", "Eigh") or targets.on_accelerator()
-    call = targets.Call(name, shown, tpu, compile_alone, runs=trusted or is_kernel or is_identity)
+    call = runnable.Call(name, shown, tpu, compile_alone, runs=trusted or is_kernel or is_identity)
 
     def emit_lazily(inputs: Tensors) -> Tensors:
         outputs = xlac.user_computation(op, [inputs[i] for i in order], computation)
         if not call.runs:
-            targets.note(call, outputs[0])
+            runnable.note(call, outputs[0])
         if is_ffi:
             _kernel_errors.note_call(shown)
         # torch_xla reads the dtype off the XLA type, which loses unsigned and downcast ones.
@@ -95,7 +94,7 @@ def build_custom_call(
             return emit_lazily(inputs)
         with xlac.lazy_mode():  # Eager mode would run the call once for each output.
             outputs = emit_lazily(inputs)
-        sync.run(kind, outputs, lambda: xlac.run_together(outputs))
+        runs.run(kind, outputs, lambda: xlac.run_together(outputs))
         return outputs
 
     return emit, xlac.bytes_of(computation)

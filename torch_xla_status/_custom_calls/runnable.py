@@ -6,18 +6,15 @@ only noted there. Before a graph that holds it runs, it is compiled once on its 
 
 import dataclasses
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import torch
-import torch_xla
 
 from .. import _C
 from .._errors import StatusCode, StatusError, python_error
 from .._errors.classifier import XLA_ERRORS, is_interruption, is_unknown_target
 from .._errors.user_lines import Line, user_line
-from .._xla import xlac
-
-FFI_DEVICE = "FFICPU"
+from .._xla import runs, xlac
 
 _MOST_NOTED_CALLS = 1024
 
@@ -37,10 +34,6 @@ _noted: dict[str, Call] = {}
 _lock = threading.Lock()
 
 
-def on_accelerator() -> bool:
-    return torch_xla.runtime.device_type() not in ("CPU", FFI_DEVICE)
-
-
 def note(call: Call, result: torch.Tensor) -> None:
     call.line, use = user_line(), xlac.watch(result)
     with _lock:
@@ -52,11 +45,10 @@ def note(call: Call, result: torch.Tensor) -> None:
             del _noted[next(iter(_noted))]
 
 
-def check_runnable(tensors: Sequence[torch.Tensor] | None) -> None:
-    """Raises if the pending work of `tensors`, or of every live one, has a call that cannot run."""
-    if not _noted or (tensors is not None and not tensors):
+def _refuse_what_cannot_run(run: runs.Run) -> None:
+    if not _noted or not (run.ends_step or run.tensors):
         return
-    program = xlac.program_text(tensors) if tensors else None
+    program = xlac.program_text(run.tensors) if run.tensors else None
     for call in list(_noted.values()):
         is_pending = any(use.is_alive for use in call.uses)
         if is_pending and (program is None or call.name in program):
@@ -93,3 +85,6 @@ def _unknown_target(call: Call) -> StatusError:
         "depend on it; the others are intact.",
         StatusCode.NOT_FOUND,
     )
+
+
+runs.listen(runs.Stage.REFUSE, _refuse_what_cannot_run)

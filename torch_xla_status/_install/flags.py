@@ -3,9 +3,9 @@
 import os
 from typing import Any
 
-from .._custom_calls.runnable import FFI_DEVICE
 from .._xla import xlac
 from .._xla.patches import Function, patch
+from .._xla.targets import FFI_DEVICE
 
 # XNNPACK keeps its copy of a matmul's right operand for as long as the address stays the same, so
 # it goes on multiplying by weights that have been updated in place.

@@ -1,8 +1,7 @@
-"""What the C++ core calls in Python; csrc/dispatch/host.h is the other side."""
+"""What the C++ core calls in Python; the host.h files in csrc/ are the other side."""
 
 # ruff: noqa: F401
 from .._custom_calls.emitting import build_custom_call
-from .._custom_calls.runnable import on_accelerator
 from .._errors.classifier import classify, is_withdrawn_kernel
 from .._errors.status import Frame, StatusCode, StatusError, make_error
 from .._errors.user_lines import calling_functional
@@ -10,6 +9,7 @@ from .._lowerings.pooling import build_lowering
 from .._ops._core.records import record_of
 from .._xla.cuts import is_in_scan, may_cut, watch_pending
 from .._xla.runs import read
+from .._xla.targets import on_accelerator
 from .._xla.xlac import user_computation, xla_shape
 
 

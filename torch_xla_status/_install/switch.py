@@ -1,21 +1,23 @@
 """Switches the extension on and off, for the whole process."""
 
 import contextlib
-import threading
+import importlib
+import pkgutil
 from collections.abc import Iterator
 
-from .. import _C, _recipes  # noqa: F401
-from .._custom_calls import user_computation  # noqa: F401
+from .. import _C, _custom_calls, _ops, _recipes, _xla
+from .._debug import record
 from .._ops._core.records import RECORDS, skipped_ops
-from .._xla import export, patches  # noqa: F401
-from .._xla.patches import Need
-from ..ffi import _plugin
+from .._xla import needs, patches
 from . import host
+
+# A module declares its records, patches and listeners as it is imported.
+for package in (_xla, _ops, record, _custom_calls, _recipes):
+    for module in pkgutil.iter_modules(package.__path__):
+        importlib.import_module(f"{package.__name__}.{module.name}")
 
 _SKIPPED = skipped_ops()
 _enabled = False
-_watchers = 0  # Blocks such as compare(), which go on recording ops while we are off.
-_watchers_lock = threading.Lock()
 
 
 def enable() -> None:
@@ -41,40 +43,19 @@ def disable() -> None:
         train()
     """
     global _enabled
-    # The FFI plugin takes a kernel's error aside, and only our syncs and reads would raise it.
-    needs = Need.KERNELS if _plugin.is_loaded() else Need.NOTHING
-    if _watchers:
-        needs |= Need.TOOLS
-    reads = {op.name() for op, record in RECORDS.items() if record.reads and needs}
-    _C.withdraw(reads, _watchers > 0)
-    patches.restore(needs)
+    held = needs.held()
+    reads = {op.name() for op, record in RECORDS.items() if record.reads and held}
+    _C.withdraw(reads, needs.Need.TOOLS in held)
+    patches.restore(held)
     _enabled = False
 
 
-def reapply() -> None:
-    (enable if _enabled else disable)()
+def _suit_the_needs() -> None:
+    if not _enabled:
+        disable()
 
 
-_plugin.when_loaded.append(reapply)
-
-
-@contextlib.contextmanager
-def watching() -> Iterator[None]:
-    """Has every xla op shown to its thread's recorder, whether the extension is on or off."""
-
-    def count(change: int) -> None:
-        global _watchers
-        with _watchers_lock:
-            _watchers += change
-            if not _enabled:
-                disable()
-
-    _C.watch_other_ops()
-    count(1)
-    try:
-        yield
-    finally:
-        count(-1)
+needs.on_change.append(_suit_the_needs)
 
 
 def is_enabled() -> bool:

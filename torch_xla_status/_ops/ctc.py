@@ -12,7 +12,7 @@ from .._xla import cuts, xlac
 from ._core.lowered import are_alike, in_true_f32
 from ._core.records import Op, aten, record
 from ._core.specified import only
-from ._core.values import Checks, in_range
+from ._core.values import Checks, are_checked, in_range
 
 _INTEGERS = (torch.int32, torch.int64)
 
@@ -61,7 +61,7 @@ def loss(op: Op, log_probs: Tensor, targets: Tensor, *rest: Any) -> Any:
     if not _fits(log_probs, targets, lengths, blank):
         return None
     known = lengths
-    need_a_check = any(map(xlac.is_xla_tensor, lengths)) and not cuts.is_under_checked()
+    need_a_check = any(map(xlac.is_xla_tensor, lengths)) and not are_checked()
     if need_a_check and cuts.may_cut([log_probs, targets, *lengths]):
         if xlac.pending(lengths):  # Only the CPU can check them.
             return tuple(op.stock())

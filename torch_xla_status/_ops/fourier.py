@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._custom_calls.runnable import on_accelerator
 from .._lowerings import fourier
 from .._lowerings.builder.emit import lower
 from .._xla import xlac
+from .._xla.targets import on_accelerator
 from ._core.lowered import in_true_f32
 from ._core.records import Op, aten, record
 

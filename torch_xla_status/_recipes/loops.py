@@ -13,8 +13,7 @@ from torch_xla.core import xla_builder as xb
 
 from .._errors import python_error
 from .._lowerings.builder.hlo import Op, dtype_of, shape_of
-from .._xla import runs as sync
-from .._xla import xlac
+from .._xla import runs, xlac
 from .._xla.patches import Function, always, patch
 
 
@@ -97,7 +96,7 @@ def while_loop(
         return cond_fn(*stand_ins), list(body_fn(*stand_ins))
 
     with xlac.lazy_mode():
-        traced = sync.unless_it_reads(trace)
+        traced = runs.unless_it_reads(trace)
     if traced is None:  # An op runs on the CPU, so the loop must turn there too.
         while cond_fn(*carried, *fixed):
             carried = list(body_fn(*carried, *fixed))

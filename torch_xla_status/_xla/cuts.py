@@ -1,7 +1,5 @@
 """Says when a graph may be cut. csrc/dispatch/cuts.cpp decides when it should be."""
 
-import functools
-import re
 import sys
 import threading
 from collections.abc import Sequence
@@ -12,14 +10,12 @@ from torch import Tensor
 
 from .. import _C
 from . import xlac
+from .graphs import communicates
 from .patches import Function, always, patch
 from .targets import is_exporting
 
 _SCAN = "torch_xla.experimental.scan"
 _CAPTURES = ("torch_xla._dynamo.", "torch_xla.experimental.fori_loop", _SCAN)
-_COLLECTIVE = re.compile(
-    r"xla::(cross_replica_sum|all_gather|all_to_all|reduce_scatter|collective_permute|send|recv)"
-)
 
 
 class _Session(threading.local):
@@ -57,24 +53,6 @@ def is_in_scan() -> bool:
     return _is_called_from(_SCAN)
 
 
-@functools.lru_cache(maxsize=1024)
-def _facts(graph_hash: bytes) -> dict[str, bool]:
-    """What is known of a graph. Printing one is slow, so it is done once."""
-    return {}
-
-
-def communicates(tensors: Sequence[Tensor]) -> bool:
-    """Whether computing the tensors needs other ranks to take part."""
-    if not (tensors := xlac.pending(tensors)):
-        return False
-    if torch_xla.runtime.is_spmd() and torch_xla.runtime.process_count() > 1:
-        return True
-    facts = _facts(xlac.graph_hash(tensors))
-    if "communicates" not in facts:
-        facts["communicates"] = bool(_COLLECTIVE.search(xlac.ir_text(tensors)))
-    return facts["communicates"]
-
-
 def _must_be_one_graph() -> bool:
     is_free = xlac.execution_is_allowed() and not (is_exporting() or _session.counts_graphs)
     return not is_free or is_being_captured()
@@ -87,12 +65,6 @@ def may_cut(operands: Sequence[Tensor]) -> bool:
     if torch_xla.runtime.is_spmd():
         return torch_xla.runtime.process_count() == 1
     return not (xlac.rank_among_several() and communicates(operands))
-
-
-def is_under_checked() -> bool:
-    """Then values are checked in the graph, and no call needs the CPU for that."""
-    recorder = _C.get_observer()
-    return recorder is not None and bool(recorder.scopes)
 
 
 def watch_pending(results: Sequence[Tensor]) -> _C.Pending | None:

@@ -48,7 +48,10 @@ def _is_outside_an_export(*args: Any, **kwargs: Any) -> bool:
 def mark_tensor(stock: Function, tensor: torch.Tensor, marker: str) -> torch.Tensor:
     """A composite is made only to be exported. Its ops are moved out of `main`, but not a call."""
     marked, boundary = stock(tensor, marker), json.loads(marker)
-    (_open.ids.add if boundary["is_input"] else _open.ids.discard)(boundary["id"])
+    if boundary["is_input"]:
+        _open.ids.add(boundary["id"])
+    else:
+        _open.ids.discard(boundary["id"])
     _C.set_export(_C.Exporting.STATIC if _open.ids else _C.Exporting.NO)
     return marked
 

@@ -1,4 +1,4 @@
-"""Stock's graph hash leaves out which node feeds which, so two graphs can share one program."""
+"""A graph's identity. Stock's hash leaves out which node feeds which, so two may share one."""
 
 import dataclasses
 import functools
@@ -7,14 +7,19 @@ import re
 from collections.abc import Sequence
 
 import torch
+import torch_xla
 from torch import Tensor
 from torch_xla.core import xla_builder as xb
 
 from . import xlac
+from .recent import Recent
 
-_OPERANDS = re.compile(r"\((?:%[\d.]+(?:, )?)*\)")
-# Printing a graph is slow. A hash is trusted once its reads have agreed this many times, and on
-# this many nodes in all, which take about as long to print as a small graph takes to compile.
+_WIRES = re.compile(r"\((?:%[\d.]+(?:, )?)*\)|ROOT=\d+")
+_COLLECTIVE = re.compile(
+    r"xla::(cross_replica_sum|all_gather|all_to_all|reduce_scatter|collective_permute|send|recv)"
+)
+# A hash is trusted once its reads have agreed this many times, and on this many nodes in all, which
+# take about as long to print as a small graph takes to compile.
 _TRUSTED_READS = 3
 _TRUSTED_NODES = 500
 
@@ -29,15 +34,21 @@ def through(op: str, tensor: Tensor, name: str = "identity") -> Tensor:
     return xlac.user_computation(op, [tensor], _identity(name, shape["type"], shape["sizes"]))[0]
 
 
+def digest_of(ir_text: str) -> str:
+    """Stands for what the hash leaves out. Ranks agree on it."""
+    return hashlib.sha256("".join(_WIRES.findall(ir_text)).encode()).hexdigest()[:32]
+
+
 def marker_of(digest: str, device: torch.device) -> Tensor:
     """Returns a tensor that puts `digest` in the hash of the graph that computes it."""
     return through("xla::wiring", torch.zeros((), device=device), f"wiring_{digest}")
 
 
 @dataclasses.dataclass
-class _History:
-    """The reads of the graphs that have one hash."""
+class _Facts:
+    """What is known of the graphs that have one hash. Printing one is slow."""
 
+    communicates: bool | None = None
     first_digest: str = ""
     reads: int = 0
     nodes: int = 0
@@ -47,9 +58,19 @@ class _History:
         return not self.is_shared and self.reads >= _TRUSTED_READS and self.nodes >= _TRUSTED_NODES
 
 
-@functools.lru_cache(maxsize=4096)  # It outlasts torch_xla's 2,048 programs.
-def _history(graph_hash: bytes) -> _History:
-    return _History()
+_facts = Recent(_Facts, 4096)  # It outlasts torch_xla's 2,048 programs.
+
+
+def communicates(tensors: Sequence[Tensor]) -> bool:
+    """Whether computing the tensors needs other ranks to take part."""
+    if not (tensors := xlac.pending(tensors)):
+        return False
+    if torch_xla.runtime.is_spmd() and torch_xla.runtime.process_count() > 1:
+        return True
+    facts = _facts[xlac.graph_hash(tensors)]
+    if facts.communicates is None:
+        facts.communicates = bool(_COLLECTIVE.search(xlac.ir_text(tensors)))
+    return facts.communicates
 
 
 def run_if_mistakable(tensors: Sequence[Tensor]) -> None:
@@ -59,14 +80,14 @@ def run_if_mistakable(tensors: Sequence[Tensor]) -> None:
     """
     if not (pending := xlac.pending(tensors)):
         return
-    history = _history(xlac.graph_hash(pending))
-    if history.is_trusted():
+    facts = _facts[xlac.graph_hash(pending)]
+    if facts.is_trusted():
         return
     text = xlac.ir_text(pending)
-    digest = hashlib.sha256("".join(_OPERANDS.findall(text)).encode()).hexdigest()[:32]
-    history.first_digest = history.first_digest or digest
-    history.reads += 1
-    history.nodes += text.count(" = ")
-    if digest != history.first_digest:
-        history.is_shared = True
+    digest = digest_of(text)
+    facts.first_digest = facts.first_digest or digest
+    facts.reads += 1
+    facts.nodes += text.count(" = ")
+    if digest != facts.first_digest:
+        facts.is_shared = True
         xlac.run_together([*pending, marker_of(digest, pending[0].device)], wait=True)

@@ -7,26 +7,18 @@ A call for which `when` is false is the original call, with the original objects
 """
 
 import dataclasses
-import enum
 import functools
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 from .. import _C
 from .late_imports import after_import
+from .needs import Need
 
 Function = Callable[..., Any]
 Ours = TypeVar("Ours", bound=Function)
-
-
-class Need(enum.Flag):
-    """What may need a patch while the extension is off."""
-
-    NOTHING = 0
-    KERNELS = enum.auto()  # The errors of a user's own kernels.
-    TOOLS = enum.auto()  # A block such as compare().
 
 
 def always(*args: Any, **kwargs: Any) -> bool:
@@ -40,7 +32,7 @@ class Patch:
     name: str
     ours: Function  # Takes the original function, and then the call's arguments.
     when: Callable[..., bool]  # Takes the call's arguments, right or wrong.
-    stays_for: Need = Need.NOTHING
+    stays_for: Collection[Need] = ()
     is_on: bool = False
     _is_installed: bool = False
     _original: Any = None
@@ -92,7 +84,7 @@ PATCHES: list[Patch] = []
 
 
 def patch(
-    owner: Any, name: str, *, when: Callable[..., bool], stays_for: Need = Need.NOTHING
+    owner: Any, name: str, *, when: Callable[..., bool], stays_for: Collection[Need] = ()
 ) -> Callable[[Ours], Ours]:
     """Declares the decorated function as a `Patch`."""
 
@@ -110,9 +102,9 @@ def install() -> None:
         each.switch_on()
 
 
-def restore(needs: Need) -> None:
+def restore(needs: set[Need]) -> None:
     for each in reversed(PATCHES):
         each.switch_off()
     for each in PATCHES:
-        if each.stays_for & needs:
+        if needs.intersection(each.stays_for):
             each.switch_on()

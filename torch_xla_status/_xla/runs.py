@@ -1,6 +1,8 @@
 """Stands around everything that runs a graph: syncs, reads and compiled functions."""
 
 import contextlib
+import dataclasses
+import enum
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -8,16 +10,42 @@ from typing import Any, TypeVar
 import torch
 
 from .. import _C
-from .._custom_calls import runnable as targets
-from .._debug.record.recorder import current
 from .._errors import StatusError, python_error
 from .._errors.classifier import XLA_ERRORS, execution_error, is_interruption
-from ..ffi import _kernel_errors, _plugin
-from . import graphs as wiring
-from . import xlac
-from .patches import Function, Need, always, patch
+from . import graphs, xlac
+from .needs import Need
+from .patches import Function, always, patch
 
 Result = TypeVar("Result")
+
+
+@dataclasses.dataclass
+class Run:
+    op: str  # Its name in errors, such as "sync" or "read".
+    tensors: Sequence[torch.Tensor] | None  # What it computes, or None for every live tensor.
+    is_claimed: bool = False  # A listener sees to the graph's identity.
+
+    @property
+    def ends_step(self) -> bool:
+        return self.tensors is None
+
+
+class Stage(enum.Enum):
+    """The order in which listeners hear of a run. Each stands around those that follow."""
+
+    REPORT = enum.auto()  # Raises what went wrong in the run and was put aside.
+    RELEASE = enum.auto()  # Lets go of tensors, which then need not be computed.
+    REFUSE = enum.auto()  # Stops a graph that cannot run.
+    OBSERVE = enum.auto()
+
+
+# It is called before the run, and may return a block for the run to take place in.
+Listener = Callable[[Run], contextlib.AbstractContextManager[None] | None]
+_listeners: dict[Stage, list[Listener]] = {stage: [] for stage in Stage}
+
+
+def listen(stage: Stage, listener: Listener) -> None:
+    _listeners[stage].append(listener)
 
 
 def run(op: str, tensors: Sequence[torch.Tensor] | None, action: Callable[[], Result]) -> Result:
@@ -26,26 +54,15 @@ def run(op: str, tensors: Sequence[torch.Tensor] | None, action: Callable[[], Re
         _C.note_sync(torch.device(xlac.default_device()))
     elif tensors and op != "compile":
         _C.note_graph(tensors[0].device)
-    if not _plugin.is_loaded():
-        return _run(op, tensors, action)
-    with _kernel_errors.reporting(runs_everything=tensors is None):
-        return _run(op, tensors, action)
-
-
-def _run(op: str, tensors: Sequence[torch.Tensor] | None, action: Callable[[], Result]) -> Result:
+    this = Run(op, tensors)
     try:
         with contextlib.ExitStack() as stack:
-            recorder = current()
-            keeps_a_trail = recorder and recorder.keeps_a_trail and op in ("sync", "read")
-            if recorder and keeps_a_trail:
-                recorder.trail.tally.live()  # It lets go of what the program has dropped.
-            targets.check_runnable(tensors)
-            if recorder and recorder.explainer:
-                stack.enter_context(recorder.explainer.running(op, tensors))
-            if recorder and keeps_a_trail:
-                stack.enter_context(recorder.running(op, tensors))
-            elif op == "read" and tensors:
-                wiring.run_if_mistakable(tensors)
+            for listeners in _listeners.values():
+                for listener in listeners:
+                    if block := listener(this):
+                        stack.enter_context(block)
+            if op == "read" and tensors and not this.is_claimed:
+                graphs.run_if_mistakable(tensors)
             return action()
     except XLA_ERRORS as failure:
         if isinstance(failure, StatusError) or is_interruption(failure):
@@ -98,7 +115,7 @@ def _its_tensors(tensors: Sequence[torch.Tensor], *args: Any, **kwargs: Any) -> 
 def _runs_a_graph(binding: str, op: str, computes: Function) -> None:
     """`op` is the binding's name in errors, and `computes` gives its tensors."""
 
-    @patch(xlac.module, binding, when=always, stays_for=Need.KERNELS | Need.TOOLS)
+    @patch(xlac.module, binding, when=always, stays_for=[Need.KERNELS, Need.TOOLS])
     def run_graph(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
         return run(op, computes(*args, **kwargs), lambda: stock(*args, **kwargs))
 
@@ -110,15 +127,3 @@ _runs_a_graph("_xla_get_cpu_tensors", "read", _its_tensors)
 _runs_a_graph("_xla_warm_up_cache", "compile", _its_tensors)
 _runs_a_graph("_run_cached_graph", "compile", _nothing_pending)
 _runs_a_graph("_xla_wait_device_ops", "wait_device_ops", _nothing_pending)
-
-
-@patch(xlac.module, "_xla_step_marker", when=always, stays_for=Need.KERNELS | Need.TOOLS)
-def end_step(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
-    """An error in the marker cuts `torch_xla.sync()` short, which puts ranks out of step."""
-    is_checked = (recorder := current()) and recorder.keeps_a_trail
-    try:
-        return stock(*args, **kwargs)
-    except StatusError:
-        if is_checked:
-            xlac.finish_step()
-        raise

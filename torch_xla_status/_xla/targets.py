@@ -3,7 +3,12 @@
 import torch_xla
 
 from .. import _C
-from .._custom_calls.runnable import on_accelerator
+
+FFI_DEVICE = "FFICPU"
+
+
+def on_accelerator() -> bool:
+    return torch_xla.runtime.device_type() not in ("CPU", FFI_DEVICE)
 
 
 def is_exporting() -> bool:

@@ -4,9 +4,8 @@ import ctypes
 import os
 from typing import Any
 
-from .._custom_calls import runnable as targets
 from .._errors import StatusCode, python_error
-from .._xla import xlac
+from .._xla import targets, xlac
 from .._xla.patches import Function, patch
 from . import _plugin
 

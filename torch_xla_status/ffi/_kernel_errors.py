@@ -10,7 +10,7 @@ import torch
 
 from .._errors import StatusError
 from .._errors.user_lines import Line, user_line
-from .._xla import xlac
+from .._xla import runs, xlac
 from . import _plugin
 
 _lock = threading.Lock()
@@ -36,7 +36,7 @@ def note_call(target: str) -> None:
 
 
 @contextlib.contextmanager
-def reporting(runs_everything: bool) -> Iterator[None]:
+def _reporting(runs_everything: bool) -> Iterator[None]:
     """Stands around a run of a graph, and raises the first error that is this thread's."""
     global _backward_has_calls
     me = threading.current_thread()
@@ -71,3 +71,10 @@ def _deliver(
         callers.append(runner)
     for thread in callers:
         _undelivered.setdefault(thread, error)
+
+
+def _around(run: runs.Run) -> contextlib.AbstractContextManager[None] | None:
+    return _reporting(run.ends_step) if _plugin.is_loaded() else None
+
+
+runs.listen(runs.Stage.REPORT, _around)

@@ -7,15 +7,14 @@ import os
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 import torch_xla
 from torch_xla.experimental import plugins
 
-from .._custom_calls.runnable import FFI_DEVICE
 from .._errors import StatusCode, StatusError, python_error
-from .._xla import xlac
+from .._xla import needs, xlac
+from .._xla.targets import FFI_DEVICE
 
 API_VERSION = 4  # Of a custom call to a typed FFI handler.
 
@@ -25,7 +24,6 @@ _INSTALL = f"Run: pip install {_PLUGIN}=={_PLUGIN_VERSION} jaxlib"
 
 _adapter: ctypes.CDLL | None = None
 _handlers: dict[str, int] = {}
-when_loaded: list[Callable[[], None]] = []
 
 
 class _Plugin(plugins.DevicePlugin):  # type: ignore[misc]
@@ -92,8 +90,7 @@ def use_cpu_plugin() -> None:
     plugins.register_plugin(FFI_DEVICE, _Plugin(path))
     torch_xla.runtime.set_device_type(FFI_DEVICE)
     _adapter = adapter
-    for listener in when_loaded:
-        listener()
+    needs.add_holders(needs.Need.KERNELS, 1)
 
 
 def is_loaded() -> bool:

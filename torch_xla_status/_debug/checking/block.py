@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, TypeVar, cast
 
-from ..._install import switch
 from ..record.places import Steps
-from ..record.recorder import Recorder
+from ..record.recorder import recording
+from .checker import Checker
 from .scopes import Scope
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -46,10 +46,9 @@ class checked:
 
     @contextlib.contextmanager
     def _block(self, owner: FrameType | None) -> Iterator[None]:
-        with switch.watching():
-            recorder, scope = Recorder.of_this_thread(self._steps), Scope(self._nans, owner)
-            recorder.scopes.append(scope)
-            recorder.choose_detail()
+        with recording(self._steps) as recorder:
+            checker, scope = recorder.find(Checker) or Checker(recorder), Scope(self._nans, owner)
+            checker.open(scope)
             settles = True
             try:
                 yield
@@ -57,7 +56,7 @@ class checked:
                 settles = isinstance(error, SystemExit | GeneratorExit)
                 raise
             finally:
-                recorder.close(scope, settles)
+                checker.close(scope, settles)
 
     def __call__(self, function: Function) -> Function:
         def block() -> checked:

@@ -1,6 +1,5 @@
 """Tests what a step keeps or reads for NaN and infinities, at one small kernel a tensor."""
 
-import functools
 import math
 from collections.abc import Sequence
 
@@ -11,26 +10,18 @@ from torch_xla.core import xla_builder as xb
 from ..._lowerings.builder.emit import lower
 from ..._lowerings.builder.hlo import Op, shape_of
 from ..._xla import xlac
+from ..._xla.recent import Recent
 from ..record.trail import Leaf, Result, Trail, ancestors, parents
 from . import origins
 from .ledger import Failure
 
-
-@functools.lru_cache(maxsize=4096)
-def _excused(*place: object) -> set[str]:
-    """What the result of an op at a place may hold, once a search has found that it is meant."""
-    return set()
+# What the result of an op at a place may hold, once a search has found that it is meant.
+_excused = Recent(set[str], 4096)
 
 
 def _excuses(result: Result) -> set[str]:
     node, index = result
-    return _excused(node.op, node.place.line, node.place.module, index)
-
-
-def leaf(tensor: Tensor) -> Leaf:
-    if xlac.is_eager():  # An update in place is about to take its memory.
-        return Leaf(xlac.fetch([tensor])[0], was_pending=False)
-    return Leaf(tensor, was_pending=bool(xlac.pending([tensor])))
+    return _excused[node.op, node.place.line, node.place.module, index]
 
 
 def sums_of_squares(*tensors: Op) -> Op:

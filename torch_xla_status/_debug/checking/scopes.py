@@ -8,7 +8,7 @@ from types import FrameType
 import torch
 
 from ..._errors.user_lines import Line, user_line
-from ..record import running as graphs
+from ..record.running import may_run_now
 from .ledger import Failure, Ledger
 
 _MOST_UNREAD_CHECKS = 256
@@ -60,7 +60,7 @@ class Scopes(list[Scope]):
         taken = []
         for scope in self:
             for device, ledger in list(scope.ledgers.items()):
-                if is_sync or graphs.may_run_now(ledger.tensors):
+                if is_sync or may_run_now(ledger.tensors):
                     taken.append((scope, scope.ledgers.pop(device)))
         return taken
 

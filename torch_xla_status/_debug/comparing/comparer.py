@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
+from ..._C import Detail
 from ..._errors import python_error
 from ..._errors.classifier import is_interruption
-from ..._install import switch
 from ..._ops._core.records import Record
 from ..._ops._core.specified import Results
 from ..._xla import xlac
-from ..record.places import Place, Steps
-from ..record.recorder import Recorder
+from ..record.listener import Call, Listener, OnCall
+from ..record.recorder import recording
 from . import tolerance
 from .report import Comparison
 
@@ -92,7 +92,7 @@ def _why_not(record: Record, tensors: Any) -> str:
     return "" if xlac.execution_is_allowed() else "since `full_graph=True` forbids a read"
 
 
-class Comparer:
+class Comparer(Listener):
     def __init__(self, rtol: float | None = None, atol: float | None = None) -> None:
         for name, value in (("rtol", rtol), ("atol", atol)):
             if value is not None and not value >= 0:
@@ -105,29 +105,36 @@ class Comparer:
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        with switch.watching():
-            recorder = Recorder.of_this_thread(Steps())
-            recorder.comparers.append(self)
-            recorder.choose_detail()
+        with recording() as recorder:
+            recorder.add(self)
             try:
                 yield
             finally:
-                recorder.comparers.remove(self)
-                recorder.drop_finished()
+                recorder.remove(self)
 
-    def skip(self, record: Record, reason: str) -> None:
+    def detail(self) -> Detail:
+        return Detail.FULL
+
+    def before_op(self, record: Record) -> OnCall:
+        return self._keep_inputs
+
+    def after_op(self, record: Record) -> OnCall:
+        return self._compare
+
+    def on_missed_op(self, record: Record, reason: str) -> None:
         if not record.is_plumbing:
             self.report._skip(record.op.overloadpacket.__name__, reason)
 
-    def before(self, record: Record, args: Sequence[Any]) -> None:
-        is_compared = not (record.is_plumbing or _why_not(record, args))
-        self._announced = _Call(record, args) if is_compared else None
+    def _keep_inputs(self, call: Call) -> None:
+        is_compared = not (call.record.is_plumbing or _why_not(call.record, call.args))
+        self._announced = _Call(call.record, call.args) if is_compared else None
 
-    def after(self, record: Record, place: Place, outputs: Any, args: Sequence[Any]) -> None:
+    def _compare(self, seen: Call) -> None:
+        record, place, args, outputs = seen
         call, self._announced = self._announced, None
         reason = _why_not(record, (outputs, args))
         if reason or record.is_plumbing:
-            return self.skip(record, reason)
+            return self.on_missed_op(record, reason)
         if call is None or call.record.op is not record.op:
             call = _Call(record, args)
         try:
@@ -135,7 +142,7 @@ class Comparer:
         except Exception as refusal:
             if is_interruption(refusal):
                 raise
-            return self.skip(record, "since CPU refuses them")
+            return self.on_missed_op(record, "since CPU refuses them")
         self.report._compared += 1
         if found := self._largest_error(call, call.on_the_device(outputs, expected), expected):
             self.report._add(call.name, place, *found)

@@ -2,12 +2,9 @@
 
 import collections
 import dataclasses
-import os
-from collections.abc import Sequence
 
 from ..record.places import Place
-
-_MOST_ROWS = 20
+from ..record.tables import short_place, table
 
 
 @dataclasses.dataclass
@@ -32,19 +29,6 @@ class Difference:
     relative_error: float
     what: str
     count: int = 1
-
-
-def short_place(file: str, line: int, module: str) -> str:
-    where = f"{os.path.basename(file)}:{line}" if file else "an unknown line"
-    return f"{where} in {module}" if module else where
-
-
-def table(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Aligns the columns of a heading and its first rows."""
-    shown = rows[: _MOST_ROWS + 1]
-    widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
-    lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in shown]
-    return lines + ([f"  and {len(rows) - len(shown)} more"] if len(rows) > len(shown) else [])
 
 
 class Comparison:

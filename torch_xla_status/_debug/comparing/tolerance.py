@@ -8,8 +8,8 @@ import torch
 import torch_xla.backends
 from torch import Tensor
 
-from ..._custom_calls.runnable import on_accelerator
 from ..._lowerings.builder.emit import xla_type
+from ..._xla.targets import on_accelerator
 
 # The gap between 1 and the next number, in each of XLA's types.
 _GAPS = {"bf16": 2**-7, "f16": 2**-10, "f32": 2**-23, "c64": 2**-23, "f64": 2**-52, "c128": 2**-52}

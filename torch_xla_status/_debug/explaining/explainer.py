@@ -5,16 +5,17 @@ import contextlib
 import linecache
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import torch
-from torch import Tensor
 
 from ... import _C
-from ..._install import switch
 from ..._xla import xlac
+from ..._xla.runs import Run
+from ..record.listener import Listener
 from ..record.places import Place, Steps
-from ..record.recorder import Recorder
+from ..record.recorder import Recorder, recording
+from ..record.running import is_in_a_fallback
 from . import causes
 from .causes import Cause, Graph, Stretch
 from .report import Explanation
@@ -27,8 +28,10 @@ _MOST_GRAPHS, _MOST_CALLS = 256, 1 << 18  # Of the earlier graphs, together.
 _WARM_UP = 2
 
 
-class Explainer:
+class Explainer(Listener):
     """A site is a place where a graph runs: a sync, a read or a fallback."""
+
+    traces = True
 
     def __init__(self, recorder: Recorder) -> None:
         self.reports: list[Explanation] = []
@@ -43,7 +46,7 @@ class Explainer:
         self._last_fallback = -1
         self._is_running = False
 
-    def note_new_path(self) -> None:
+    def on_new_path(self) -> None:
         self._places[self._trace.path] = self._recorder.places.here()
 
     def after_optimizer(self, optimizer: torch.optim.Optimizer) -> None:
@@ -51,13 +54,12 @@ class Explainer:
         self._runs_excused = max(self._runs_excused, _WARM_UP + 2 - self._optimizer_steps.number)
 
     @contextlib.contextmanager
-    def running(self, op: str, tensors: Sequence[Tensor] | None) -> Iterator[None]:
-        """Stands around a run of the graph of `tensors`, or of every live tensor for None."""
-        if self._is_running or self._recorder.trail.tally.is_paused:
+    def around_run(self, run: Run) -> Iterator[None]:
+        if self._is_running or self._recorder.is_working:
             yield
             return
-        is_fallback = op == "read" and _C.observed_depth() > 1
-        is_early_read = op == "read" and bool(tensors and xlac.pending(tensors))
+        is_fallback = run.op == "read" and is_in_a_fallback()
+        is_early_read = run.op == "read" and bool(run.tensors and xlac.pending(run.tensors))
         before, start = xlac.graph_counts(), time.perf_counter()
         self._is_running = True
         try:
@@ -69,11 +71,11 @@ class Explainer:
         if not (has_run or is_fallback):
             return
         place = self._place()
-        if self._note_run(place, tensors is None, was_compiled, seconds):
+        if self._note_run(place, run.ends_step, was_compiled, seconds):
             seconds = 0.0
         for report in self.reports:
-            report._runs += has_run
-            report._compiles += was_compiled
+            report._runs += int(has_run)
+            report._compiles += int(was_compiled)
         if is_fallback:
             self._note_fallback(place, seconds)
         elif is_early_read:
@@ -97,19 +99,15 @@ class Explainer:
         self._on_host.add(name)
         op = name.partition("::")[2].partition(".")[0]
         is_new, self._last_fallback = serial != self._last_fallback, serial
-        self._add("fallback", op, place, f"{op}() ran on the CPU", seconds, is_new)
+        self._add("fallback", op, place, f"{op}() ran on the CPU", seconds, int(is_new))
 
     def _note_read(self, place: Place, seconds: float) -> None:
         is_item = _C.observed_call()[0] == "aten::_local_scalar_dense"
         text = linecache.getline(*place.line).strip() if place.line else ""
         detail = f"read {'a number' if is_item else 'a tensor'} before a sync"
-        self._add(
-            "read",
-            "item" if is_item else "cpu",
-            place,
-            detail + f": `{text}`" * bool(text),
-            seconds,
-        )
+        if text:
+            detail += f": `{text}`"
+        self._add("read", "item" if is_item else "cpu", place, detail, seconds)
 
     def _note_run(self, place: Place, ends_step: bool, was_compiled: bool, seconds: float) -> bool:
         """Returns whether the run was a recompile."""
@@ -123,7 +121,8 @@ class Explainer:
         if len(self._runs_by_site) > _MOST_SITES:
             self._runs_by_site.clear()
         self._runs_by_site[site] += 1
-        self._runs_excused -= self._runs_excused > 0
+        if self._runs_excused > 0:
+            self._runs_excused -= 1
         return cause is not None
 
     def _take_graph(self, site: int, ends_step: bool) -> Graph:
@@ -175,10 +174,9 @@ def explain() -> Iterator[Explanation]:
         print(report)
     """
     report, eager_compiles = Explanation(), xlac.eager_compiles()
-    with switch.watching():
-        recorder = Recorder.of_this_thread(Steps())
-        if not isinstance(explainer := recorder.explainer, Explainer):
-            recorder.set_explainer(explainer := Explainer(recorder))
+    with recording() as recorder:
+        explainer = recorder.find(Explainer) or Explainer(recorder)
+        recorder.add(explainer)
         explainer.reports.append(report)
         try:
             yield report
@@ -186,4 +184,4 @@ def explain() -> Iterator[Explanation]:
             report._eager_compiles = max(xlac.eager_compiles() - eager_compiles, 0)
             explainer.reports.remove(report)
             if not explainer.reports:
-                recorder.set_explainer(None)
+                recorder.remove(explainer)

@@ -3,8 +3,8 @@
 import dataclasses
 import re
 
-from ..comparing.report import short_place, table
 from ..record.places import Place
+from ..record.tables import short_place, table
 
 _CURES = {
     "shape": "Each new shape is compiled again: pad to a few fixed sizes, and drop a short last"
@@ -72,7 +72,8 @@ class Explanation:
         known.seconds += seconds
 
     def __str__(self) -> str:
-        graphs = f"Ran {self._runs} graph{'s' * (self._runs != 1)}, and compiled {self._compiles}"
+        noun = "graph" if self._runs == 1 else "graphs"
+        graphs = f"Ran {self._runs} {noun}, and compiled {self._compiles}"
         if self._findings:
             rows = [["what", "times", "seconds", "where", "why"]]
             for each in self.findings:

@@ -1,5 +1,6 @@
 """What the recorder is told from outside the dispatcher."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,8 +9,11 @@ from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from ... import _C
-from ..._xla import xlac
-from ..._xla.patches import Function, Need, patch
+from ..._errors import StatusError
+from ..._xla import runs, xlac
+from ..._xla.needs import Need
+from ..._xla.patches import Function, patch
+from .listener import Event
 from .recorder import Recorder, current
 from .trail import inner
 
@@ -45,20 +49,48 @@ def after_optimizer(optimizer: torch.optim.Optimizer, *_: Any) -> None:
 register_optimizer_step_post_hook(after_optimizer)
 
 
+def _release(run: runs.Run) -> None:
+    if (recorder := current()) and recorder.follows(run):
+        recorder.trail.tally.live()  # It lets go of what the program has dropped.
+
+
+def _observe(run: runs.Run) -> contextlib.AbstractContextManager[None] | None:
+    return recorder.running(run) if (recorder := current()) else None
+
+
+runs.listen(runs.Stage.RELEASE, _release)
+runs.listen(runs.Stage.OBSERVE, _observe)
+
+
+def _keeps_a_trail(*args: Any, **kwargs: Any) -> bool:
+    recorder = current()
+    return recorder is not None and recorder.keeps_a_trail
+
+
 def _is_recording(*args: Any, **kwargs: Any) -> bool:
     return current() is not None
 
 
-@patch(xlac.module, "_spmd_full_to_shard_shape", when=_is_recording, stays_for=Need.TOOLS)
+@patch(xlac.module, "_spmd_full_to_shard_shape", when=_keeps_a_trail, stays_for=[Need.TOOLS])
 def full_to_shard_shape(stock: Function, /, *args: Any, **kwargs: Any) -> Tensor:
     shard = stock(*args, **kwargs)
-    if (recorder := current()) and recorder.keeps_a_trail:
+    if recorder := current():
         recorder.trail.mark_shard(shard)
     return shard
 
 
+@patch(xlac.module, "_xla_step_marker", when=_keeps_a_trail, stays_for=[Need.KERNELS, Need.TOOLS])
+def end_step(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """An error in the marker cuts `torch_xla.sync()` short, which puts ranks out of step."""
+    try:
+        return stock(*args, **kwargs)
+    except StatusError:
+        xlac.finish_step()
+        raise
+
+
 def _tell_before(binding: str, tell: Callable[[Recorder], None]) -> None:
-    @patch(xlac.module, binding, when=_is_recording, stays_for=Need.TOOLS)
+    @patch(xlac.module, binding, when=_is_recording, stays_for=[Need.TOOLS])
     def tell_the_recorder(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
         if recorder := current():
             tell(recorder)
@@ -67,5 +99,5 @@ def _tell_before(binding: str, tell: Callable[[Recorder], None]) -> None:
 
 # torch.compile and scan trace graphs that they never run as traced, so neither can their checks.
 _tell_before("_clear_pending_irs", Recorder.discard)
-_tell_before("_xla_create_placeholder_tensor", Recorder.pause)
-_tell_before("_run_cached_graph", Recorder.note_compiled_graph)
+_tell_before("_xla_create_placeholder_tensor", Recorder.meet_placeholders)
+_tell_before("_run_cached_graph", lambda recorder: recorder.tell(Event.COMPILED))

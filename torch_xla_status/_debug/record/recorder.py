@@ -1,350 +1,225 @@
-"""A thread's record of its step: what happens at each op, and around each run of a graph."""
+"""A thread's record of its step. It tells its listeners of each op, and of each run of a graph."""
 
 import contextlib
 import functools
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from ... import _C
-from ..._errors import StatusError
-from ..._errors.user_lines import calling_functional
+from ..._C import Detail
 from ..._ops._core.records import Record, record_of
-from ..._xla import xlac
+from ..._xla import needs, xlac
 from ..._xla.cuts import is_being_captured
-from ..checking import nans
-from ..checking.ledger import Ledger
-from ..checking.scopes import Scope, Scopes
-from . import running as graphs
+from ..._xla.runs import Run
+from . import running
+from .listener import Call, Event, Listener, OnCall
 from .places import Place, Places, Steps
 from .trail import Node, Repeat, Trail, inner
 
 _MOST_OPS = 1 << 18  # In a step that never syncs. Beyond it, the trail starts again.
 
+Kind = TypeVar("Kind", bound=Listener)
 # Takes an op's outputs and arguments, which the kernel converts only if it is given one.
-WithArguments = Callable[[Any, Any], None] | None
-
-
-def _nothing(outputs: Any, args: Any) -> None:
-    pass
-
-
-class Comparer(Protocol):
-    def before(self, record: Record, args: Sequence[Any]) -> None: ...
-    def after(self, record: Record, place: Place, outputs: Any, args: Sequence[Any]) -> None: ...
-    def skip(self, record: Record, reason: str) -> None: ...
-
-
-class Explainer(Protocol):
-    def note_new_path(self) -> None: ...
-    def after_optimizer(self, optimizer: torch.optim.Optimizer) -> None: ...
-    def running(
-        self, op: str, tensors: Sequence[Tensor] | None
-    ) -> contextlib.AbstractContextManager[None]: ...
+WithArguments = Callable[[list[Tensor], tuple[Any, ...]], None]
 
 
 class Recorder:
     def __init__(self, steps: Steps) -> None:
-        self.scopes = Scopes()
-        self.comparers: list[Comparer] = []
-        self.explainer: Explainer | None = None
         self.trail = Trail()
         self.places = Places(steps)
-        self._paused = False
-        self._announced: Record | None = None
+        self.is_on_placeholders = False
+        self._listeners: list[Listener] = []  # It is replaced, since one may leave as it is told.
         self._seed: int | None = None
         self._op_has_read = False
 
-    @classmethod
-    def of_this_thread(cls, steps: Steps) -> "Recorder":
-        _C.set_observer(recorder := current() or cls(steps))
-        return recorder
+    def find(self, kind: type[Kind]) -> Kind | None:
+        return next((each for each in self._listeners if isinstance(each, kind)), None)
+
+    def add(self, listener: Listener) -> None:
+        """Call it again when the listener needs more detail."""
+        if listener not in self._listeners:
+            self._listeners = [*self._listeners, listener]
+        self._choose_detail()
+
+    def remove(self, listener: Listener) -> None:
+        self._listeners = [each for each in self._listeners if each is not listener]
+        self._choose_detail()
+        if not self._listeners and current() is self:
+            _C.remove_observer()
+
+    def _choose_detail(self) -> None:
+        detail = max((each.detail() for each in self._listeners), default=Detail.NONE)
+        if detail == Detail.NONE:
+            self.is_on_placeholders = False
+        self.trail.set_detail(Detail.FULL if self.is_on_placeholders else detail)
+        self.trail.tally.trace.switch(any(each.traces for each in self._listeners))
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
         """Our own ops are not observed."""
-        was_busy, self.trail.tally.is_paused = self._busy, True
+        was_working, self.trail.tally.is_paused = self.is_working, True
         try:
             yield
         finally:
-            self.trail.tally.is_paused = was_busy
+            self.trail.tally.is_paused = was_working
 
     @property
-    def _busy(self) -> bool:
+    def is_working(self) -> bool:
         return self.trail.tally.is_paused
 
     @property
     def keeps_a_trail(self) -> bool:
-        """explain() alone needs none, and must change no graph."""
-        return self.trail.tally.is_on
+        return self.trail.tally.detail != Detail.NONE
 
-    def set_explainer(self, explainer: Explainer | None) -> None:
-        self.explainer = explainer
-        trace = self.trail.tally.trace
-        trace.is_on = explainer is not None
-        trace.take(0)
-        trace.forget_paths()
-        self.drop_finished()
+    def tell(self, event: Event) -> None:
+        for listener in self._listeners:
+            listener.on_event(event)
 
-    def choose_detail(self) -> None:
-        """Only a search for NaN and a comparison need every op."""
-        needs_all = self.comparers or any(scope.nans for scope in self.scopes)
-        self.trail.tally.is_on = True
-        self.trail.set_brief(not (needs_all or self._paused))
+    # The kernel calls these three, and then any function that they return.
 
     def note_new_path(self) -> None:
-        if self.explainer:
-            self.explainer.note_new_path()
+        for listener in self._listeners:
+            listener.on_new_path()
 
-    # The kernel calls these two, and then any function that they return. A call for which there is
-    # none may be left out from then on.
-
-    def announce(self, name: str) -> WithArguments:
-        if self._busy or self._paused:
+    def announce(self, name: str) -> WithArguments | None:
+        if self.is_working or self.is_on_placeholders:
             return None
-        record = self._announced = record_of(name)
-        if torch.Tag.nondeterministic_seeded in record.op.tags and self.scopes.wants_nans():
+        record = record_of(name)
+        if torch.Tag.nondeterministic_seeded in record.op.tags and self._is_replayed():
             self._seed = xlac.random_state()
-        checks = record.values is not None and record.layer == _C.Layer.ENTRY
-        if not (checks or self.comparers):
-            return None
-        return functools.partial(self._before, record, self.places.here(), checks)
+        asked = list(filter(None, (each.before_op(record) for each in self._listeners)))
+        return functools.partial(self._show, asked, record, self.places.here()) if asked else None
 
     def observe(
         self, name: str, outputs: list[Tensor], inputs: list[Tensor], repeat: Repeat, size: float
-    ) -> WithArguments:
-        record, announced, self._announced = record_of(name), self._announced, None
+    ) -> WithArguments | None:
+        record = record_of(name)
         if record.reads and (not inputs or (inputs[0] is outputs[0] and len(inputs) == 1)):
             self.trail.cut(outputs[0])  # It came from the host.
             return None
-        if record.is_plumbing and self.trail.tally.is_brief:
+        if record.is_plumbing and self.trail.tally.detail == Detail.BRIEF:
             return None  # It cannot fail, and a copy's node would keep its source on the host.
         place = self.note(record.name, outputs, inputs, repeat, size)
         if place is None:
-            for comparer in self.comparers:
-                comparer.skip(record, "since they are traced on placeholders or on one shard")
-            return _nothing
-        checks = record.values is not None and record.layer != _C.Layer.ENTRY
-        if record.values_after:
-            checks = announced is not None and announced.op is record.values_after
-        if not (record.values or self.comparers):
-            return None
-        return functools.partial(self._after, record, place, checks)
+            self._miss(record, "since they are traced on placeholders or on one shard")
+            return lambda outputs, args: None  # The next such call must be seen.
+        asked = list(filter(None, (each.after_op(record) for each in self._listeners)))
+        return functools.partial(self._show, asked, record, place) if asked else None
 
     def note(
         self, op: str, outputs: list[Tensor], inputs: list[Tensor], repeat: Repeat, size: float = 0
     ) -> Place | None:
-        """Adds an op to the trail. Returns its place, if its values can be checked."""
-        scopes = self.scopes.open()
-        if self._busy or self._paused or not (scopes or self.comparers):
+        """Adds an op to the trail. Returns its place, if its values can be had."""
+        is_followed = any(each.is_following() for each in self._listeners)
+        if self.is_working or self.is_on_placeholders or not is_followed:
             return None
         if self.trail.tally.length > _MOST_OPS:
             self.trail.clear()
         node = Node(0, op, self.places.here(), repeat, [], self._seed, self._op_has_read)
         self._seed, self._op_has_read = None, False
-        keep = None
-        for scope in scopes:
-            keep = nans.leaf if scope.nans else keep
-        if self.trail.add(node, outputs, inputs, size, keep):
-            self.scopes.warn_of_gap("the ops in a region of manual sharding")
+        if self.trail.add(node, outputs, inputs, size, keeps_inputs=self._is_replayed()):
+            self.tell(Event.SHARD)
             return None
         return node.place
 
-    def _before(self, record: Record, place: Place, checks: bool, _: Any, args: Any) -> None:
-        if is_being_captured():
-            return
-        if checks:
-            self._check(record, place, [], args)
-        with self.working():
-            for comparer in self.comparers:
-                comparer.before(record, args)
+    def _is_replayed(self) -> bool:
+        return any(each.replays() for each in self._listeners)
 
-    def _after(self, record: Record, place: Place, checks: bool, outputs: Any, args: Any) -> None:
-        if is_being_captured():
-            for comparer in self.comparers:
-                comparer.skip(record, "since they are inside `torch.compile` or a loop")
-            return
-        if checks:
-            self._check(record, place, outputs, args)
-        with self.working():
-            for comparer in self.comparers:
-                comparer.after(record, place, outputs, args)
+    def _miss(self, record: Record, reason: str) -> None:
+        for listener in self._listeners:
+            listener.on_missed_op(record, reason)
 
-    def _check(self, record: Record, place: Place, outputs: Any, args: Any) -> None:
-        op = record.name_under(calling_functional())
-        tensors = list(filter(xlac.is_xla_tensor, torch.utils._pytree.tree_leaves((outputs, args))))
-        if any(map(xlac.is_dynamic, tensors)):
-            return self.scopes.warn_of_gap("the values of tensors with dynamic shapes")
-        device = tensors[0].device
-        for scope in self.scopes.open()[-1:]:
-            ledger = scope.ledgers.setdefault(device, Ledger())
+    def _show(
+        self, asked: Iterable[OnCall], record: Record, place: Place, outputs: Any, args: Any
+    ) -> None:
+        if not is_being_captured():
             with self.working():
-                for check in record.values(outputs, *args) if record.values else ():
-                    ledger.add(op, place, check, device)
-            if xlac.is_eager() and self.scopes.is_piling_up():
-                self._read(self.scopes.take_ledgers(is_sync=False), [])
+                for function in asked:
+                    function(Call(record, place, args, outputs))
+        elif outputs:
+            self._miss(record, "since they are inside `torch.compile` or a loop")
+
+    def follows(self, run: Run) -> bool:
+        return self.keeps_a_trail and run.op in ("sync", "read")
 
     @contextlib.contextmanager
-    def running(self, op: str, tensors: Sequence[Tensor] | None) -> Iterator[None]:
-        """Stands around a run of the graph of `tensors`, or of every live tensor for None."""
-        if self._busy or (tensors is not None and (self._paused or not self.scopes)):
+    def running(self, run: Run) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            for listener in self._listeners:
+                stack.enter_context(listener.around_run(run))
+            if self.follows(run):
+                run.is_claimed = True
+                if not self.is_working and (run.ends_step or not self.is_on_placeholders):
+                    stack.enter_context(self._probing(run))
+            yield
+
+    @contextlib.contextmanager
+    def _probing(self, run: Run) -> Iterator[None]:
+        """Makes one graph serve the program's tensors and the listeners' probes."""
+        self._op_has_read = running.is_in_a_fallback()
+        device = run.tensors[0].device if run.tensors else torch.device(xlac.default_device())
+        with self.working():
+            asked = list(filter(None, (each.probing(run, device) for each in self._listeners)))
+        if not (asked or run.ends_step):
             yield
             return
-        is_sync, in_a_fallback = tensors is None, _C.observed_depth() > 1
-        self._op_has_read = in_a_fallback
-        if not is_sync and xlac.rank_among_several() and not self.scopes.is_piling_up():
-            yield  # What we did at one rank's read would set its next graph apart.
-            return
+        largest = self.trail.largest
         with self.working():
-            read = list(map(inner, tensors or ()))
-            device = read[0].device if read else torch.device(xlac.default_device())
-            watches = []
-            if is_sync and any(scope.nans for scope in self.scopes):
-                watches = [nans.Watch.of_what_is_kept(self.trail, device, donates=True)]
-            elif op == "read" and not in_a_fallback and self.scopes.wants_nans():
-                watches = [nans.Watch(self.trail, read)]
-            ledgers = self.scopes.take_ledgers(is_sync)
-            roots = self.trail.pending(device) if is_sync else list(read)
-            largest, had_ops = self.trail.largest, self.trail.tally.length > 0
-            with self._running(op, device, roots, ledgers, watches, is_sync):
+            is_read = run.tensors is not None
+            roots = list(map(inner, run.tensors or ())) if is_read else self.trail.pending(device)
+            probes = [probe for each in asked for probe in each.probes]
+            with running.with_probes(run, self.trail, device, roots, probes):
                 yield
-            if is_sync:
-                self.trail.tally.confirm()
-                self.trail.clear()
-                self._paused = False
-                self.choose_detail()
-                if had_ops:
-                    self.places.steps.after_sync()
+            if run.ends_step:
+                self._end_step()
             else:
                 self.trail.tally.restart_wiring()
-                for tensor in read if watches else ():
-                    self.trail.cut(tensor)
-        with graphs.naming_the_op(op, largest):
-            self._read(ledgers, watches)
+        with running.naming_the_op(run.op, largest):
+            for each in asked:
+                each.read()
 
-    @contextlib.contextmanager
-    def _running(
-        self,
-        op: str,
-        device: torch.device,
-        roots: list[Tensor],
-        ledgers: list[tuple[Scope, Ledger]],
-        watches: list[nans.Watch],
-        is_sync: bool,
-    ) -> Iterator[None]:
-        """Makes one graph serve the program's tensors and our tests of them."""
-        tests: list[Ledger | nans.Watch] = [*(ledger for _, ledger in ledgers), *watches]
-        tests = [test for test in tests if test.tensors and test.tensors[0].device == device]
-        roots += (tensor for test in tests for tensor in test.tensors)
-        roots[:] = xlac.pending([tensor for tensor in roots if tensor.device == device])
-        if not roots or xlac.is_eager() or not xlac.execution_is_allowed():
-            yield
-            return
-        try:
-            with graphs.running(op, self.trail, roots) as marker:
-                if not is_sync:
-                    xlac.run_together([*roots, marker])
-                yield
-                # A failure of the run, such as out of memory, shows only at this transfer.
-                values = iter(xlac.fetch([*(t for test in tests for t in test.tensors), marker]))
-        except StatusError:
-            for test in tests:
-                test.drop()
-            raise
-        for test in tests:
-            test.tensors = [next(values) for _ in test.tensors]
-
-    def _read(self, ledgers: list[tuple[Scope, Ledger]], watches: list[nans.Watch]) -> None:
-        """Reads the tests, and raises the first failure of the code that is running."""
-        mine = list(self.scopes.mine())
-        with self.working():
-            for scope, ledger in ledgers:
-                scope.failures += filter(None, [ledger.read()])
-            failures = [failure for scope in mine for failure in scope.failures]
-            failures = failures or list(filter(None, (watch.read() for watch in watches)))
-        for scope in mine:
-            scope.failures = []
-        self.drop_finished()
-        if failures:
-            error = min(failures, key=lambda failure: failure.moment).error
-            if rank := xlac.rank_among_several():
-                print(f"[{rank}] StatusError: {error}", file=sys.stderr, flush=True)
-            raise error
-
-    def settle(self, looks_for_nans: bool) -> None:
-        """Runs and reads the tests so far, without a sync."""
-        watches, waits = [], False
-        with self.working():
-            kept = self.trail.live() if looks_for_nans and not self._paused else []
-            for device in {tensor.device for tensor in kept}:
-                if graphs.may_run_now(self.trail.pending(device)):
-                    watches.append(nans.Watch.of_what_is_kept(self.trail, device, donates=False))
-                    self._compute([*self.trail.pending(device), *watches[-1].tensors])
-                else:
-                    waits = True
-            ledgers = self.scopes.take_ledgers(is_sync=False)
-        for scope in self.scopes.mine():
-            scope.nans = scope.nans and (scope.is_open or waits)
-        with graphs.naming_the_op("read", self.trail.largest):
-            self._read(ledgers, watches)
-
-    def _compute(self, roots: list[Tensor]) -> None:
-        """The sync that follows then has nothing left to do."""
-        if roots := xlac.pending(roots):
-            with graphs.running("read", self.trail, roots) as marker:
-                xlac.run_together([*roots, marker])
-
-    def close(self, scope: Scope, settles: bool) -> None:
-        scope.is_open = False
-        try:
-            if settles:
-                self.settle(looks_for_nans=scope.nans)
-            else:
-                scope.ledgers, scope.failures, scope.nans = {}, [], False
-        finally:
-            scope.frame = None
-            self.drop_finished()
-
-    def drop_finished(self) -> None:
-        self.scopes.drop_finished(has_ops=self.trail.tally.length > 0)
-        if not (self.scopes or self.comparers) and current() is self:
-            self.trail.tally.is_on = self._paused = False
-            self.trail.clear()
-            if not self.explainer:
-                _C.set_observer(None)
+    def _end_step(self) -> None:
+        if self.trail.tally.length > 0:
+            self.places.steps.after_sync()
+        self.trail.tally.confirm()
+        self.trail.clear()
+        self.is_on_placeholders = False
+        self._choose_detail()
 
     def after_optimizer(self, optimizer: torch.optim.Optimizer) -> None:
         self.places.steps.after_optimizer(optimizer)
-        if self.explainer:
-            self.explainer.after_optimizer(optimizer)
-        if self.keeps_a_trail and xlac.is_eager():  # No sync will end the step.
+        for listener in self._listeners:
+            listener.after_optimizer(optimizer)
+        if self.keeps_a_trail and xlac.is_eager():
             try:
-                self.settle(self.scopes.wants_nans())
+                self.tell(Event.EAGER_STEP)
             finally:
                 self.trail.clear()
 
     def discard(self) -> None:
-        """The pending work has been thrown away."""
         self.trail.clear()
-        for scope in self.scopes:
-            scope.ledgers = {}
+        self.tell(Event.DISCARDED)
 
-    def pause(self) -> None:
-        """Ops on placeholders must never run, so nothing is checked until the next sync."""
-        if self.keeps_a_trail and not (self._paused or self._busy):
-            self.settle(looks_for_nans=False)
-            self.scopes.warn_of_gap(
-                "the ops between a `scan`, or other tracing on placeholders, and a sync"
-            )
-            self._paused = True
-            self.choose_detail()
-
-    def note_compiled_graph(self) -> None:
-        self.scopes.warn_of_gap("the ops inside `torch.compile`")
+    def meet_placeholders(self) -> None:
+        """Ops on placeholders must never run, so none is recorded until the next sync."""
+        if self.keeps_a_trail and not (self.is_on_placeholders or self.is_working):
+            self.tell(Event.PLACEHOLDERS)
+            self.is_on_placeholders = True
+            self._choose_detail()
 
 
 def current() -> Recorder | None:
     return _C.get_observer()
+
+
+@contextlib.contextmanager
+def recording(steps: Steps | None = None) -> Iterator[Recorder]:
+    """Has every xla op shown to this thread's recorder, whether the extension is on or off."""
+    _C.watch_other_ops()
+    with needs.holding(needs.Need.TOOLS):
+        recorder = current() or Recorder(steps or Steps())
+        _C.set_observer(recorder, recorder.trail.tally)
+        yield recorder

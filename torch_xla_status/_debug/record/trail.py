@@ -14,7 +14,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from ... import _C
+from ..._C import Detail, Tally
 from ..._xla import xlac
 from .places import Place
 
@@ -68,6 +68,12 @@ class _Entry(weakref.ref[Tensor]):
         return tensor
 
 
+def _leaf(tensor: Tensor) -> Leaf:
+    if xlac.is_eager():  # An update in place is about to take its memory.
+        return Leaf(xlac.fetch([tensor])[0], was_pending=False)
+    return Leaf(tensor, was_pending=bool(xlac.pending([tensor])))
+
+
 def inner(tensor: Tensor) -> Tensor:
     """Returns the tensor that kernels see, below functionalization."""
     if not torch._is_functional_tensor(tensor):
@@ -94,7 +100,7 @@ class Trail:
     def __init__(self) -> None:
         self._entries: dict[int, _Entry] = {}
         self._numbers = itertools.count()
-        self.tally = _C.Tally()
+        self.tally = Tally()
         # A brief trail has gaps, so its nodes are not all ancestors of what is alive.
         self.brief: collections.deque[Node] = collections.deque(maxlen=_MOST_BRIEF_NODES)
         self.largest: tuple[float, str, Place] | None = None
@@ -115,17 +121,18 @@ class Trail:
         outputs: Sequence[Tensor],
         inputs: Sequence[Tensor],
         size: float,
-        keep: Callable[[Tensor], Leaf] | None,
+        keeps_inputs: bool,
     ) -> bool:
         """Returns whether the op works on one shard, in a region of manual sharding."""
         is_shard = False
         for tensor in inputs:
             entry = self._entries.get(id(tensor)) or self._enter(tensor, None)
             is_shard = is_shard or entry.is_shard
-            node.inputs.append(entry.result or (keep(tensor) if keep and not is_shard else None))
+            is_kept = keeps_inputs and not is_shard
+            node.inputs.append(entry.result or (_leaf(tensor) if is_kept else None))
         if is_shard:
             node.inputs.clear()
-        elif self.tally.is_brief:
+        elif self.tally.detail == Detail.BRIEF:
             self.brief.append(node)
         node.number = next(self._numbers)
         for index, output in enumerate(outputs):
@@ -134,14 +141,19 @@ class Trail:
             self.largest = size, node.op, node.place
         return is_shard
 
-    def set_brief(self, is_brief: bool) -> None:
-        if self.tally.is_brief and not is_brief:  # Its nodes have gaps, and cannot be run again.
+    def set_detail(self, detail: Detail) -> None:
+        change = self.tally.detail, detail
+        if change == (Detail.FULL, Detail.BRIEF) and self._entries:
+            return  # A step that was begun in full is finished so.
+        if change == (Detail.BRIEF, Detail.FULL):  # Its nodes have gaps, and cannot be run again.
             self._entries.clear()
-        self.tally.is_brief = is_brief and not any(e.is_shard for e in [*self._entries.values()])
+        if detail == Detail.NONE:
+            self.clear()
+        self.tally.detail = detail
 
     def mark_shard(self, tensor: Tensor) -> None:
         self._enter(inner(tensor), None, is_shard=True)
-        self.tally.is_brief = False
+        self.tally.detail = Detail.FULL
 
     def cut(self, tensor: Tensor) -> None:
         """Forgets how a tensor was made."""

@@ -12,11 +12,11 @@ from torch.utils import _pytree as pytree
 
 from ... import _C
 from ..._C import Guard, Layer
-from ..._custom_calls.runnable import on_accelerator
 from ..._xla import cuts, xlac
+from ..._xla.targets import on_accelerator
 from . import skipping
 from .specified import Specified
-from .values import Checks
+from .values import Checks, are_checked
 
 aten = torch.ops.aten
 
@@ -119,7 +119,7 @@ class Op:
 
     def checked_on_the_cpu(self, *operands: torch.Tensor) -> Any:
         """The same, for a call whose values stock's fallback checks."""
-        return None if cuts.is_under_checked() else self.on_the_cpu_if_free(*operands)
+        return None if are_checked() else self.on_the_cpu_if_free(*operands)
 
     def _call(self, function: Callable[..., Any], args: Sequence[Any]) -> Any:
         pairs = list(zip(self.overload._schema.arguments, args, strict=False))

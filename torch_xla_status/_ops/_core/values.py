@@ -24,6 +24,13 @@ class Check:
 
 Checks = Iterator[Check]
 
+# Each says whether a tool applies the rules to this thread's ops. No call needs the CPU for that.
+checkers: list[Callable[[], bool]] = []
+
+
+def are_checked() -> bool:
+    return any(is_checking() for is_checking in checkers)
+
 
 def outside(low: int, high: int, ignored: int | None, indices: Op) -> tuple[Op, Op]:
     indices = indices.cast("s64")

@@ -1,0 +1,41 @@
+// What checks and methods need from Python. csrc/python defines these functions.
+#pragma once
+
+#include <functional>
+
+#include "base/call.h"
+#include "base/window.h"
+
+namespace txs::host {
+
+// Adds the lowering of this name in torch_xla_status/_lowerings to the graph, as one node.
+StatusOr<std::vector<at::Tensor>> EmitLowering(std::string_view name, const PoolGeometry& geometry,
+                                               at::TensorList operands);
+
+// Runs `copy`, which brings `tensors` to the host, with Python's checks before and after it.
+Status Read(at::TensorList tensors, const std::function<void()>& copy);
+
+// Whether torch_xla's scan is tracing its body. Its tensors have no memory, and its bools are s64.
+bool IsInScan();
+
+// Whether the device is one that our lowerings were not tuned on.
+bool OnAccelerator();
+
+// Whether this thread is exporting an op to StableHLO, and with a dimension of any size.
+enum class Exporting { kNo, kStatic, kDynamic };
+Exporting CurrentExport();
+
+// The element type on the device, such as "f32". A dtype does not settle it, since some are
+// downcast.
+std::string XlaType(const at::Tensor& tensor);
+
+// The sizes of a tensor with a dynamic shape, at their largest.
+std::vector<int64_t> Bounds(const at::Tensor& tensor);
+
+// Whether XLA_USE_32BIT_LONG makes the device hold int64 in 32 bits.
+bool NarrowsLongs();
+
+// The function of torch.nn.functional that made this call, if one did.
+std::string CallingFunctional();
+
+}  // namespace txs::host

@@ -1,0 +1,156 @@
+// Shows each call to the thread's recorder, in torch_xla_status/_debug/record.
+#include <ATen/ThreadLocalPythonObjects.h>
+#include <torch/csrc/PyInterpreter.h>
+
+#include <atomic>
+
+#include "base/format.h"
+#include "dispatch/host.h"
+#include "dispatch/kernel.h"
+#include "python/above_functionalization.h"
+#include "record/tally.h"
+
+namespace txs {
+namespace {
+
+std::atomic<int> observers = 0;
+
+// PyTorch's thread-local store, unlike Python's, follows backward() onto autograd's threads.
+using Store = at::impl::ThreadLocalPythonObjects;
+const std::string kObserverKey = "torch_xla_status.observer";
+
+struct Observation : c10::SafePyObject {
+  Observation(py::object observer, std::shared_ptr<Tally> tally)
+      : SafePyObject(observer.release().ptr(), getPyInterpreter()), tally(std::move(tally)) {}
+  const std::shared_ptr<Tally> tally;
+};
+
+const Observation* Current() {
+  if (!Store::contains(kObserverKey)) return nullptr;
+  return static_cast<const Observation*>(Store::get(kObserverKey).get());
+}
+
+py::handle Observer() { return Current() ? Current()->ptr(getPyInterpreter()) : nullptr; }
+
+// Most ops are only noted. For the others, the observer returns a function of the whole call.
+void ShowArguments(py::handle show, const Call& call, const std::vector<at::Tensor>& outputs) {
+  if (show.is_none()) return;
+  const AboveFunctionalization above;
+  show(above.Wrap(outputs), above.Arguments(call));
+}
+
+// The tensors that kernels see, below functionalization.
+std::vector<at::Tensor> InnerTensors(c10::ArrayRef<c10::IValue> values) {
+  std::vector<at::Tensor> tensors = XlaTensorsAmong(values);
+  for (at::Tensor& tensor : tensors) {
+    if (functional::isFunctionalTensor(tensor)) tensor = functional::from_functional_tensor(tensor);
+  }
+  return tensors;
+}
+
+}  // namespace
+
+namespace host {
+
+bool IsObserving() { return observers.load(std::memory_order_relaxed) > 0; }
+
+Status Announce(const Call& call) {
+  if (!Observer() || Current()->tally->detail == Detail::kNone) return OkStatus();
+  auto announced = Catching([&] {
+    const InPython python;
+    ShowArguments(Observer().attr("announce")(FullName(call.schema())), call, {});
+    return true;
+  });
+  return std::move(announced).status();
+}
+
+Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results, bool at_entry) {
+  const std::vector<at::Tensor> outputs = InnerTensors(results);
+  if (!Observer() || Current()->tally->is_paused || outputs.empty()) return OkStatus();
+  auto observed = Catching([&] {
+    const std::shared_ptr<Tally> tally = Current()->tally;
+    if (tally->trace.is_on && tally->trace.Add(call)) {
+      const InPython python;
+      Observer().attr("note_new_path")();
+    }
+    if (tally->detail == Detail::kNone) return true;
+    const double bytes = BytesOfLargest(outputs);
+    // Some of stock's autograd kernels, such as einsum's, add to the graph with no op below.
+    const auto is_seen = [&](const at::Tensor& t) { return tally->PositionOf(t).has_value(); };
+    if (at_entry && std::all_of(outputs.begin(), outputs.end(), is_seen)) return true;
+    const std::vector<at::Tensor> inputs = InnerTensors(call.args());
+    if (!tally->Add(call, outputs, inputs, bytes)) return true;
+    const InPython python;
+    const py::object show =
+        Observer().attr("observe")(FullName(call.schema()), outputs, inputs, Repeat(call), bytes);
+    if (show.is_none()) tally->NoteAsPlain();
+    ShowArguments(show, call, outputs);
+    return true;
+  });
+  return std::move(observed).status();
+}
+
+}  // namespace host
+
+void BindRecord(py::module_& module) {
+  py::class_<Repeat>(module, "Repeat")
+      .def_property_readonly("name", [](const Repeat& self) { return FullName(self.schema()); })
+      .def_property_readonly("is_random", &Repeat::IsRandom)
+      .def_property_readonly("inputs", &Repeat::Inputs)
+      .def_property_readonly("options",
+                             [](const Repeat& self) {
+                               py::dict options;
+                               for (auto& [name, value] : self.Options())
+                                 options[py::str(name)] = torch::jit::toPyObject(std::move(value));
+                               return options;
+                             })
+      .def("__call__", &Repeat::operator(), py::call_guard<py::gil_scoped_release>());
+
+  py::class_<TracedCall>(module, "TracedCall")
+      .def_readonly("path", &TracedCall::path)
+      .def_readonly("repeat", &TracedCall::repeat);
+  py::class_<Calls>(module, "Calls")
+      .def_readonly("signature", &Calls::signature)
+      .def_readonly("list", &Calls::list)
+      .def("__len__", [](const Calls& self) { return self.list.size(); });
+  py::class_<Trace>(module, "Trace")
+      .def("switch", &Trace::Switch)
+      .def_readonly("path", &Trace::path)
+      .def("take", &Trace::Take)
+      .def("forget_paths", &Trace::ForgetPaths);
+
+  py::native_enum<Detail>(module, "Detail", "enum.IntEnum")
+      .value("NONE", Detail::kNone)
+      .value("BRIEF", Detail::kBrief)
+      .value("FULL", Detail::kFull)
+      .finalize();
+  py::class_<Tally, std::shared_ptr<Tally>>(module, "Tally")
+      .def(py::init<>())
+      .def_readonly("trace", &Tally::trace)
+      .def_readwrite("detail", &Tally::detail)
+      .def_readwrite("is_paused", &Tally::is_paused)
+      .def_readonly("wiring", &Tally::wiring)
+      .def_readonly("length", &Tally::length)
+      .def("connect", &Tally::Connect)
+      .def("confirm", &Tally::Confirm)
+      .def("live", &Tally::Live)
+      .def("position_of", &Tally::PositionOf)
+      .def("restart_wiring", &Tally::RestartWiring)
+      .def("clear", &Tally::Clear);
+
+  module.def("observed_depth", ObservedDepth);
+  module.def("observed_call", ObservedCall);
+  module.def("get_observer", []() -> py::object {
+    return Observer() ? py::reinterpret_borrow<py::object>(Observer()) : py::none();
+  });
+  module.def("set_observer", [](py::object observer, std::shared_ptr<Tally> tally) {
+    if (!Observer()) ++observers;
+    Store::set(kObserverKey, std::make_shared<Observation>(observer, tally));
+  });
+  module.def("remove_observer", [] {
+    if (Observer()) --observers;
+    Store::set(kObserverKey, nullptr);
+  });
+}
+
+}  // namespace txs

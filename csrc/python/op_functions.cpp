@@ -1,0 +1,38 @@
+// Calls the corrections and lowerings of torch_xla_status/_ops.
+#include "base/format.h"
+#include "dispatch/host.h"
+#include "python/above_functionalization.h"
+
+namespace txs::host {
+namespace {
+
+// Calls a method of the op's record, which returns None to decline.
+StatusOr<std::optional<Stack>> CallRecord(const char* method, const Call& call,
+                                          const Verdict& verdict, bool with_autograd) {
+  return Catching([&]() -> std::optional<Stack> {
+    const InPython python;
+    const py::object function = Hook("record_of")(FullName(call.schema())).attr(method);
+    const AboveFunctionalization above(with_autograd);
+    const auto stock = [&](const py::dict& changed) {
+      return py::cast(above.RunStock(call, changed));
+    };
+    const py::object result = function(Callback{stock}, verdict.dtype, above.Arguments(call));
+    if (result.is_none()) return std::nullopt;
+    if (!py::isinstance<py::tuple>(result)) return Stack{above.Result(result)};
+    Stack results;
+    for (const py::handle element : result) results.push_back(above.Result(element));
+    return results;
+  });
+}
+
+}  // namespace
+
+StatusOr<std::optional<Stack>> Correct(const Call& call, const Verdict& verdict, bool at_entry) {
+  return CallRecord("correct", call, verdict, at_entry);
+}
+
+StatusOr<std::optional<Stack>> Lower(const Call& call, const Verdict& verdict) {
+  return CallRecord("lower", call, verdict, /*with_autograd=*/false);
+}
+
+}  // namespace txs::host
