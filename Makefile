@@ -28,6 +28,8 @@ lint: $(VENV)/.installed
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-cache --no-logo
+	$(VENV)/bin/python .ci/check_includes.py csrc
 	$(VENV)/bin/clang-format --dry-run -Werror $(CXX_FILES)
 
 bench: $(VENV)/.built
