@@ -4,12 +4,15 @@ import collections
 import dataclasses
 import re
 import textwrap
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
 
 from torch_xla_status import disabled
+from torch_xla_status._C import Target
 from torch_xla_status._ops._core.records import Record, table
+from torch_xla_status._xla import targets
 
 HEADER = """\
 # Ops
@@ -22,11 +25,14 @@ Most functions that are missing here, such as `linear`, are built from listed op
 - **Checks** *values*: a bad value in a tensor is an error under [`checked()`](checked.md).
 - **Corrects**: how the result differs from stock's, so that it is CPU's.
 - **Lowers**: how it is computed on the device, where stock sends it to the CPU.
+- **Targets**: where that holds. They are one CPU device, SPMD on CPUs, a TPU, Neuron, other
+  accelerators, and an export to StableHLO; "devices" are all but the last. An op has a row for each
+  set of targets. Its checks hold on all.
 
 `python docs/generate_ops.py` writes this page from the [ops' records](architecture.md#records).
 
-| Op | Checks | Corrects | Lowers |
-|---|---|---|---|
+| Op | Checks | Corrects | Lowers | Targets |
+|---|---|---|---|---|
 """
 FOOTER = """
 ## Ops that are only checked
@@ -74,7 +80,7 @@ METHODS = {
     "item": READING,
     "out_overload": "",
     "roll": "Copies an empty tensor, where stock divides by its size.",
-    "threshold_backward": "Lets the gradient through at a NaN, on the CPU device.",
+    "threshold_backward": "Lets the gradient through at a NaN, on CPUs and in lp pooling.",
     "to_copy": f"{READING} Converts int64 where the device holds it in 32 bits.",
     "to_cpu": READING,
     "unwritten_out": "Writes to `out`, which stock leaves as it was.",
@@ -87,14 +93,31 @@ META_KEYS = (
 )
 VALIDATING_METHODS = re.compile("pool|roll|out_overload")
 
+# The larger sets come first, and stand for their members.
+TARGET_NAMES = {
+    targets.EVERY_TARGET: "all",
+    targets.DEVICES: "devices",
+    targets.CPUS: "CPUs",
+    targets.ACCELERATORS: "accelerators",
+    targets.ONE_CPU: "one CPU",
+    frozenset([Target.SPMD_CPUS]): "SPMD on CPUs",
+    targets.TPU: "TPU",
+    targets.NEURON: "Neuron",
+    frozenset([Target.OTHER_ACCELERATOR]): "other accelerators",
+    targets.EXPORT: "export",
+}
+
 has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 
 
 @dataclasses.dataclass
 class Row:
     checks: set[str] = dataclasses.field(default_factory=set)
-    corrects: set[str] = dataclasses.field(default_factory=set)
-    lowers: set[str] = dataclasses.field(default_factory=set)
+    # Each note is a column, a sentence and its targets.
+    notes: set[tuple[str, str, frozenset[Target]]] = dataclasses.field(default_factory=set)
+
+    def corrects(self, sentence: str) -> None:
+        self.notes.add(("corrects", sentence, targets.EVERY_TARGET))
 
     def add(self, record: Record) -> None:
         method = record.method.name if record.method else ""
@@ -103,13 +126,35 @@ class Row:
             self.checks.add("arguments")
         if record.values:
             self.checks.add("values")
-        self.corrects.update(map(summary, record.corrections))
+        for each in record.corrections:
+            self.notes.add(("corrects", summary(each.function), each.targets))
         if note := method and (POOLING if "pool" in method else METHODS[method]):
-            self.corrects.add(note)
+            self.corrects(note)
         if record.autocasts:
-            self.corrects.add("Runs in autocast's lower precision.")
+            self.corrects("Runs in autocast's lower precision.")
         if record.lowering:
-            self.lowers.add(summary(record.lowering))
+            self.notes.add(("lowers", summary(record.lowering.function), record.lowering.targets))
+
+    def lines(self, op: str) -> Iterator[str]:
+        sets = {where for *_, where in self.notes}
+        for where in sorted(sets, key=lambda each: (-len(each), sorted(each))) or [frozenset()]:
+            sentences = (
+                " ".join(
+                    sorted(text for kind, text, on in self.notes if (kind, on) == (column, where))
+                )
+                for column in ("corrects", "lowers")
+            )
+            cells = [f"`{op}`", ", ".join(sorted(self.checks)), *sentences, in_words(where)]
+            yield f"| {' | '.join(cells)} |\n"
+
+
+def in_words(chosen: frozenset[Target]) -> str:
+    words = []
+    for members, name in TARGET_NAMES.items():
+        if members <= chosen:
+            words.append(name)
+            chosen -= members
+    return ", ".join(words)
 
 
 def summary(function: object) -> str:
@@ -147,7 +192,7 @@ def render() -> str:
         by_name[name_of(record.op.name())].add(record)
     for op, inner in BUILT_FROM.items():
         by_name[op].checks |= by_name[inner].checks
-        by_name[op].corrects.add(f"Runs as `{inner}`, with its corrections.")
+        by_name[op].corrects(f"Runs as `{inner}`, with its corrections.")
 
     lines, checked = [], []
     for op, row in sorted(by_name.items()):
@@ -155,8 +200,7 @@ def render() -> str:
             is_in_place = op.endswith("_") and op[:-1] in by_name
             checked += [] if is_in_place else [op]
         elif row != Row():
-            notes = (" ".join(sorted(column)) for column in (row.corrects, row.lowers))
-            lines.append(f"| `{op}` | {', '.join(sorted(row.checks))} | {' | '.join(notes)} |\n")
+            lines += row.lines(op)
     footer = FOOTER.format(checked=listed(checked), on_cpu=listed(falling_back()))
     return HEADER + "".join(lines) + footer
 

@@ -8,6 +8,7 @@
 
 #include <tuple>
 
+#include "base/target.h"
 #include "status/macros.h"
 
 namespace c10 {
@@ -44,9 +45,11 @@ struct OpTraits {
   bool falls_back;  // Stock has no kernel, and runs CPU's.
 };
 
+// What a check or a method may know of its call, and do with it. The kernel implements it.
 class Call {
  public:
   virtual OpTraits traits() const = 0;
+  virtual Target target() const = 0;
   virtual const c10::OperatorHandle& op() const = 0;
   virtual const c10::FunctionSchema& schema() const = 0;
   virtual c10::ArrayRef<c10::IValue> args() const = 0;

@@ -8,9 +8,12 @@
 
 namespace txs::host {
 
-// Adds the lowering of this name in torch_xla_status/_lowerings to the graph, as one node.
-StatusOr<std::vector<at::Tensor>> EmitLowering(std::string_view name, const PoolGeometry& geometry,
-                                               at::TensorList operands);
+// Adds what the builder of this name in torch_xla_status/_lowerings makes to the graph, as one
+// node.
+StatusOr<std::vector<at::Tensor>> Emit(Target target, std::string_view builder,
+                                       at::TensorList operands,
+                                       c10::ArrayRef<at::ScalarType> dtypes,
+                                       const PoolGeometry* geometry = nullptr);
 
 // Runs `copy`, which brings `tensors` to the host, with Python's checks before and after it.
 Status Read(at::TensorList tensors, const std::function<void()>& copy);
@@ -18,12 +21,10 @@ Status Read(at::TensorList tensors, const std::function<void()>& copy);
 // Whether torch_xla's scan is tracing its body. Its tensors have no memory, and its bools are s64.
 bool IsInScan();
 
-// Whether the device is one that our lowerings were not tuned on.
-bool OnAccelerator();
-
-// Whether this thread is exporting an op to StableHLO, and with a dimension of any size.
-enum class Exporting { kNo, kStatic, kDynamic };
-Exporting CurrentExport();
+// The kind of the device itself, whether or not under SPMD or in an export.
+Target Hardware();
+// The target of a call that this thread would make now. A kernel asks its Call.
+Target CurrentTarget();
 
 // The element type on the device, such as "f32". A dtype does not settle it, since some are
 // downcast.

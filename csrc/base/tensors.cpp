@@ -75,7 +75,7 @@ Status CheckDtype(std::string_view name, const at::Tensor& tensor, at::ScalarTyp
 Status CheckSameType(std::string_view name, const at::Tensor& tensor, std::string_view other_name,
                      const at::Tensor& other) {
   if (tensor.scalar_type() == other.scalar_type() || !tensor.is_xla() || !other.is_xla() ||
-      (tensor.is_floating_point() && other.is_floating_point() && host::OnAccelerator())) {
+      (tensor.is_floating_point() && other.is_floating_point() && !IsCpu(host::Hardware()))) {
     return OkStatus();
   }
   TXS_REQUIRE(host::XlaType(tensor) == host::XlaType(other), "expected `", name,
@@ -104,10 +104,10 @@ Status CheckAllocatable(std::string_view name, at::ScalarType dtype, at::IntArra
   return OkStatus();
 }
 
-Status CheckFitsInMemory(at::ScalarType dtype, at::IntArrayRef sizes) {
+Status CheckFitsInMemory(Target target, at::ScalarType dtype, at::IntArrayRef sizes) {
   constexpr double kGibibyte = 1 << 30;
   const double bytes = BytesOf(dtype, sizes);
-  if (bytes < kGibibyte || host::CurrentExport() != host::Exporting::kNo) return OkStatus();
+  if (bytes < kGibibyte || IsExport(target)) return OkStatus();
   // The system answers as it would answer CPU's allocator, and no page is touched.
   const size_t length = std::min(bytes, 0x1p62);
   void* const block =

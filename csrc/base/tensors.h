@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/format.h"
+#include "base/target.h"
 #include "status/macros.h"
 
 namespace txs {
@@ -41,6 +42,6 @@ Status CheckSamePrecision(std::string_view name, const at::Tensor& tensor,
 Status CheckAllocatable(std::string_view name, at::ScalarType dtype, at::IntArrayRef sizes);
 // Stock allocates a fallback's result on the host, and so refuses an absurd size at the call. In a
 // graph, it would fail the sync and take the other tensors with it.
-Status CheckFitsInMemory(at::ScalarType dtype, at::IntArrayRef sizes);
+Status CheckFitsInMemory(Target target, at::ScalarType dtype, at::IntArrayRef sizes);
 
 }  // namespace txs

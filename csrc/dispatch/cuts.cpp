@@ -191,13 +191,14 @@ Device& DeviceAt(c10::DeviceIndex index) { return devices[static_cast<uint8_t>(i
 
 thread_local bool is_lowering = false;
 
-StatusOr<Lowered> LowerAndCheck(Lowering lower) {
+StatusOr<Lowered> LowerAndCheck(const Call& call, Lowering lower) {
   const auto restore = c10::make_scope_exit(
       [was_lowering = std::exchange(is_lowering, true)] { is_lowering = was_lowering; });
   TXS_ASSIGN_OR_RETURN(std::optional<torch::jit::Stack> results, lower());
   if (!results) return Lowered();
   for (const at::Tensor& result : XlaTensorsAmong(*results)) {
-    TXS_RETURN_IF_ERROR(CheckFitsInMemory(result.scalar_type(), UpperBounds(result)));
+    TXS_RETURN_IF_ERROR(
+        CheckFitsInMemory(call.target(), result.scalar_type(), UpperBounds(result)));
   }
   return Lowered{std::move(results)};
 }
@@ -207,7 +208,7 @@ StatusOr<Lowered> LowerAndCheck(Lowering lower) {
 StatusOr<Lowered> LowerUnlessCut(const Call& call, Lowering lower) {
   const std::optional<Signature> signature = SignatureOf(call, /*exact_sizes=*/true);
   // An op that another is lowered to follows that one.
-  if (is_lowering || !signature) TXS_RETURN(LowerAndCheck(lower));
+  if (is_lowering || !signature) TXS_RETURN(LowerAndCheck(call, lower));
   const size_t shape = std::hash<std::string_view>()(signature->key.bytes());
   Device& device = DeviceAt(signature->device);
   const auto with_history = [&](const auto& function) {
@@ -221,14 +222,14 @@ StatusOr<Lowered> LowerUnlessCut(const Call& call, Lowering lower) {
   });
   if (is_new || is_piling_up) {
     TXS_ASSIGN_OR_RETURN(const bool may_cut, host::MayCut(XlaTensorsAmong(call.args())));
-    if (!may_cut) TXS_RETURN(LowerAndCheck(lower));
+    if (!may_cut) TXS_RETURN(LowerAndCheck(call, lower));
     with_history([&, is_new = is_new](OpHistory& op, const Clock&) {
       is_new ? op.shapes.NoteCut(shape) : op.pile.NoteCut();
     });
     return Lowered{std::nullopt, /*is_cut=*/true};
   }
 
-  TXS_ASSIGN_OR_RETURN(Lowered lowered, LowerAndCheck(lower));
+  TXS_ASSIGN_OR_RETURN(Lowered lowered, LowerAndCheck(call, lower));
   if (!lowered.results) return lowered;
   std::weak_ptr<void> pending;
   if (weight > 0) {

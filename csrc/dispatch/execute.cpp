@@ -106,7 +106,9 @@ StatusOr<std::optional<Stack>> RunOurs(const Record& record, const Call& call, V
   const bool may_lower = record.has_lowering && verdict.kind != Verdict::kOddDtypes;
   if (verdict.route != Verdict::kStock && may_lower) {
     verdict.route = Verdict::kLowering;
-    if (verdict.dtype) TXS_RETURN_IF_ERROR(CheckFitsInMemory(*verdict.dtype, verdict.shape));
+    if (verdict.dtype) {
+      TXS_RETURN_IF_ERROR(CheckFitsInMemory(call.target(), *verdict.dtype, verdict.shape));
+    }
     const auto lower = [&] { return Counted(call, host::Lower(call, verdict)); };
     TXS_ASSIGN_OR_RETURN(Lowered lowered, LowerUnlessCut(call, lower));
     if (lowered.results || lowered.is_cut) return std::move(lowered.results);

@@ -48,6 +48,7 @@ class SiteCall final : public Call {
   }
 
   OpTraits traits() const override { return site_.traits; }
+  Target target() const override { return target_; }
   const c10::OperatorHandle& op() const override { return site_.op; }
   const c10::FunctionSchema& schema() const override { return site_.schema; }
   c10::ArrayRef<c10::IValue> args() const override { return args_; }
@@ -106,6 +107,7 @@ class SiteCall final : public Call {
 
   Site& site_;
   c10::DispatchKeySet keys_;
+  const Target target_ = host::CurrentTarget();
   c10::SmallVector<c10::IValue, 8> args_;
   mutable Stack spare_;
 };
@@ -161,7 +163,7 @@ StatusOr<Stack> JudgeAndRun(const Record& record, const Call& call) {
   Verdict verdict = *std::move(judged);
 
   if (signature->broadcast_shape) verdict.shape = *signature->broadcast_shape;
-  if (host::CurrentExport() == host::Exporting::kDynamic) verdict.route = Verdict::kStock;
+  if (call.target() == Target::kDynamicExport) verdict.route = Verdict::kStock;
   TXS_ASSIGN_OR_RETURN(std::optional<Stack> ours, RunOurs(record, call, verdict));
   if (!known) verdicts.Insert(signature->key, verdict);
 
@@ -194,7 +196,7 @@ StatusOr<Stack> Serve(const Site& site, const Call& call) {
 
 // A tracer's tensors have no values, and an export's have made-up ones.
 bool HasRealValues(const Call& call) {
-  bool is_traced = host::CurrentExport() != host::Exporting::kNo;
+  bool is_traced = IsExport(call.target());
   ForEachTensor(call.args(), [&](const at::Tensor& tensor) {
     is_traced = is_traced || tensor.key_set().has(DispatchKey::Python);
   });

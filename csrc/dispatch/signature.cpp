@@ -9,7 +9,6 @@
 #include <cmath>
 
 #include "base/arguments.h"
-#include "dispatch/host.h"
 
 namespace txs {
 namespace {
@@ -57,6 +56,9 @@ std::optional<at::DimVector> BroadcastShape(const Call& call) {
   return agree ? std::optional(shape) : std::nullopt;
 }
 
+// Stands before each value in a key. A size is never negative, so none is taken for one of these.
+enum Tag { kNone = -10, kOther, kString, kNoTensor, kTensor, kList, kBool, kInt, kScale, kScalar };
+
 class KeyWriter {
  public:
   // With a `shape`, a tensor's sizes are left out, but for whether they are that shape.
@@ -68,32 +70,32 @@ class KeyWriter {
   bool Add(const c10::IValue& value, const c10::Argument& parameter) {
     if (value.isTensor()) return AddTensor(value.toTensor());
     if (value.isList()) {
-      key_.Add(-3).Add(value.toListRef().size());
+      key_.Add(kList).Add(value.toListRef().size());
       if (AreLengths(parameter)) return true;
       for (const c10::IValue& element : value.toListRef()) {
         if (!Add(element, parameter)) return false;
       }
     } else if (value.isBool()) {
-      key_.Add(-4).Add(value.toBool());
+      key_.Add(kBool).Add(value.toBool());
     } else if (value.isInt() && !IsScalar(parameter)) {
-      key_.Add(-5).Add(value.toInt());
+      key_.Add(kInt).Add(value.toInt());
     } else if (value.isDouble() && parameter.name().rfind("scales", 0) == 0) {
-      key_.Add(-6).Add(c10::bit_cast<int64_t>(value.toDouble()));  // They place the samples.
+      key_.Add(kScale).Add(c10::bit_cast<int64_t>(value.toDouble()));  // They place the samples.
     } else if (value.isSymInt() || value.isSymFloat() || value.isSymBool()) {
       return false;
     } else if (value.isScalar()) {
       AddScalar(value.toScalar());
     } else if (value.isString()) {
-      key_.Add(-8).Add(value.toStringView());
+      key_.Add(kString).Add(value.toStringView());
     } else {
-      key_.Add(value.isNone() ? -9 : -10);
+      key_.Add(value.isNone() ? kNone : kOther);
     }
     return true;
   }
 
  private:
   bool AddTensor(const at::Tensor& tensor) {
-    key_.Add(tensor.defined() ? -2 : -1);
+    key_.Add(tensor.defined() ? kTensor : kNoTensor);
     if (!tensor.defined()) return true;
     const auto sizes = c10::asIntArrayRefSlowOpt(tensor.sym_sizes());
     if (!sizes) return false;
@@ -112,7 +114,7 @@ class KeyWriter {
   // Two numbers may be the ends of a range, so their order counts too.
   void AddScalar(const c10::Scalar& scalar) {
     const auto number = scalar.toComplexDouble();
-    key_.Add(-7).Add(static_cast<int64_t>(scalar.type())).Add(ClassOf(number.real()));
+    key_.Add(kScalar).Add(static_cast<int64_t>(scalar.type())).Add(ClassOf(number.real()));
     key_.Add((number.imag() != 0) << 2 | (number.real() < last_) << 1 | (number.real() > last_));
     last_ = number.real();
   }
@@ -129,8 +131,8 @@ std::optional<Signature> SignatureOf(const Call& call, bool exact_sizes) {
   auto& [key, shape, device] = *signature;
   shape = BroadcastShape(call);
   key.Add(reinterpret_cast<intptr_t>(&call.schema()));
-  key.Add(static_cast<int64_t>(c10::get_default_dtype_as_scalartype()) << 4 |
-          static_cast<int>(host::CurrentExport()) << 2 |
+  key.Add(static_cast<int64_t>(c10::get_default_dtype_as_scalartype()) << 8 |
+          static_cast<int>(call.target()) << 2 |
           at::globalContext().deterministicAlgorithms() << 1 | IsAutogradsOwn(call));
   KeyWriter writer(key, shape && !exact_sizes ? &*shape : nullptr);
   const auto args = call.args();

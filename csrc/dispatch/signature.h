@@ -7,8 +7,8 @@
 namespace txs {
 
 struct Signature {
-  // The op, its shapes, dtypes, devices and options, and the default dtype. Of a number that may
-  // change at every step, such as a learning rate, it holds only the class.
+  // The op, its target, shapes, dtypes, devices and options, and the default dtype. Of a number
+  // that may change at every step, such as a learning rate, it holds only the class.
   CacheKey key;
   // Set if the op is pointwise and its shapes broadcast. Then their sizes decide nothing more, and
   // the key leaves them out unless `exact_sizes` is asked for.

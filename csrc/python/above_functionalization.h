@@ -41,11 +41,11 @@ class AboveFunctionalization {
     return converted;
   }
 
-  // `changed` has new arguments, by their names in the schema.
+  // `changed` has new arguments, by their positions.
   std::vector<at::Tensor> RunStock(const Call& call, const py::dict& changed) const {
     Stack args = call.args().vec();
-    for (const auto [name, value] : changed) {
-      const int position = call.schema().argumentIndexWithName(name.cast<std::string>()).value();
+    for (const auto [key, value] : changed) {
+      const auto position = key.cast<size_t>();
       const c10::TypePtr& type = call.schema().arguments()[position].real_type();
       args[position] = MapTensors(torch::jit::toIValue(value, type, std::nullopt),
                                   [&](const at::Tensor& t) { return Unwrap(t); });

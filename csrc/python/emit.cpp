@@ -1,46 +1,39 @@
-// Adds computations to the XLA graph. Python builds each once; a repeated call runs no Python
-// of ours, which keeps tracing close to stock's.
+// The one way in which a computation of ours enters the graph, and the one cache of them. Python
+// builds each once; a repeated call runs no Python of ours, which keeps tracing close to stock's.
 #include <ATen/record_function.h>
 
-#include <atomic>
-
-#include "base/call.h"
+#include "base/host.h"
 #include "base/lru_cache.h"
-#include "base/tensors.h"
-#include "base/window.h"
-#include "dispatch/host.h"
 #include "python/python.h"
 #include "tensor_methods/custom_call.h"
 
 namespace txs {
 namespace {
 
-constexpr size_t kCachedComputations = 1024, kBytesOfComputations = 128 << 20;
+using Tensors = std::vector<at::Tensor>;
+using Dtypes = c10::ArrayRef<at::ScalarType>;
 
-enum class Hardware { kNotAsked, kCpu, kAccelerator };
-std::atomic<Hardware> hardware = Hardware::kNotAsked;
-thread_local host::Exporting exporting = host::Exporting::kNo;
+constexpr size_t kCachedComputations = 2048, kBytesOfComputations = 128 << 20;
 
 // Never destroyed: the interpreter is gone by then.
 auto& computations = *new LruCache<py::object>(kCachedComputations, kBytesOfComputations);
 
-// Adds each tensor's XLA type, which its dtype does not settle: stock's indices are u32.
-py::list AddOperands(CacheKey& key, at::TensorList operands) {
+// The key gains the target, and each operand's XLA shape, whose type its dtype does not settle:
+// stock's indices are u32. `build` returns what is to be kept, and its size in bytes.
+py::object FindOrBuild(Target target, CacheKey& key, const py::list& operands,
+                       c10::function_ref<py::object()> build) {
   static const py::handle xla_shape = Hook("xla_shape").release();
   static const py::handle any_device = py::str("").release();
-  static const py::handle type = py::str("type").release();
-  py::list list(operands.size());
-  for (size_t i = 0; i < operands.size(); ++i) {
-    const py::object operand = py::cast(operands[i]);
-    key.Add(xla_shape(operand, any_device)[type].cast<std::string_view>());
-    list[i] = operand;
+  key.Add(static_cast<int64_t>(target));
+  for (const py::handle operand : operands) {
+    for (const auto [name, part] : py::dict(xla_shape(operand, any_device))) {
+      if (py::isinstance<py::str>(part)) {
+        key.Add(part.cast<std::string_view>());
+      } else {  // The sizes, and which of them are dynamic.
+        key.Add(part.cast<std::vector<int64_t>>());
+      }
+    }
   }
-  return list;
-}
-
-// `build` returns what is to be kept, and its size in bytes.
-template <typename Build>
-py::object FindOrBuild(const CacheKey& key, const Build& build) {
   if (std::optional<py::object> found = computations.Find(key)) return *std::move(found);
   const at::DisableRecordFunctionGuard no_profiler;
   const py::tuple built = build();
@@ -48,28 +41,45 @@ py::object FindOrBuild(const CacheKey& key, const Build& build) {
   return built[0];
 }
 
+// torch_xla reads a dtype off the XLA type, which loses unsigned and downcast ones.
+Tensors WithDtypes(Tensors results, Dtypes dtypes) {
+  for (size_t i = 0; i < dtypes.size(); ++i) {
+    if (results.at(i).scalar_type() == dtypes[i]) continue;
+    const py::gil_scoped_release no_gil;
+    results[i] = results[i].to(dtypes[i]);
+  }
+  return results;
+}
+
+// What `build` keeps is a Node of torch_xla_status/_xla/emit.py.
+Tensors EmitNode(Target target, CacheKey& key, const py::list& operands, Dtypes dtypes,
+                 c10::function_ref<py::object()> build) {
+  static const py::handle user_computation = Hook("user_computation").release();
+  const py::tuple node = FindOrBuild(target, key, operands, build);
+  return WithDtypes(user_computation(node[0], operands, node[1]).cast<Tensors>(), dtypes);
+}
+
 }  // namespace
 
-namespace host {
-
-StatusOr<std::vector<at::Tensor>> EmitLowering(std::string_view name, const PoolGeometry& geometry,
-                                               at::TensorList operands) {
+StatusOr<Tensors> host::Emit(Target target, std::string_view builder, at::TensorList operands,
+                             Dtypes dtypes, const PoolGeometry* geometry) {
   CacheKey key;
-  key.Add(name).Add(geometry.spatial_rank).Add(geometry.input_shape).Add(geometry.output_shape);
-  key.Add(geometry.kernel).Add(geometry.stride).Add(geometry.padding).Add(geometry.dilation);
-  key.Add(geometry.count_include_pad).Add(geometry.divisor_override);
-  key.Add(exporting == Exporting::kNo);
+  key.Add(builder);
+  if (geometry != nullptr) {
+    key.Add(geometry->spatial_rank).Add(geometry->input_shape).Add(geometry->output_shape);
+    key.Add(geometry->kernel).Add(geometry->stride).Add(geometry->padding).Add(geometry->dilation);
+    key.Add(geometry->count_include_pad).Add(geometry->divisor_override);
+  }
   return Catching([&] {
     const InPython python;
-    static const py::handle emit = Hook("user_computation").release();
-    const py::list inputs = AddOperands(key, operands);
-    const py::tuple node =
-        FindOrBuild(key, [&] { return Hook("build_lowering")(name, geometry, inputs); });
-    return emit(node[0], inputs, node[1]).cast<std::vector<at::Tensor>>();
+    const py::list inputs = py::cast(operands.vec());
+    return EmitNode(target, key, inputs, dtypes,
+                    [&] { return Hook("build_node")(target, builder, inputs, geometry); });
   });
 }
 
-StatusOr<std::vector<at::Tensor>> EmitCustomCall(const CustomCall& call) {
+// What is kept for it is a function, since a custom call has more to do than add its node.
+StatusOr<Tensors> host::EmitCustomCall(const CustomCall& call) {
   CacheKey key;
   key.Add("custom_call").Add(call.tpu).Add(call.target).Add(call.has_side_effect);
   key.Add(call.backend_config).Add(call.api_version).Add(call.frontend_attributes.size());
@@ -78,14 +88,10 @@ StatusOr<std::vector<at::Tensor>> EmitCustomCall(const CustomCall& call) {
   for (size_t i = 0; i < call.output_shapes.size(); ++i) {
     key.Add(call.output_shapes[i]).Add(static_cast<int64_t>(call.output_dtypes[i]));
   }
-  for (const at::Tensor& input : call.inputs) {
-    key.Add(UpperBounds(input));
-    for (const c10::SymInt& size : input.sym_sizes()) key.Add(size.is_heap_allocated());
-  }
   return Catching([&] {
     const InPython python;
-    const py::list inputs = AddOperands(key, call.inputs);
-    const py::object emit = FindOrBuild(key, [&] {
+    const py::list inputs = py::cast(call.inputs);
+    const py::object emit = FindOrBuild(CurrentTarget(), key, inputs, [&] {
       py::dict attributes;
       for (const auto& [name, value] : call.frontend_attributes) {
         attributes[py::bytes(name)] = py::bytes(value);
@@ -94,40 +100,11 @@ StatusOr<std::vector<at::Tensor>> EmitCustomCall(const CustomCall& call) {
           inputs, call.tpu, py::bytes(call.target), call.output_shapes, call.output_dtypes,
           call.has_side_effect, py::bytes(call.backend_config), call.api_version, attributes);
     });
-    return emit(inputs).cast<std::vector<at::Tensor>>();
+    return emit(inputs).cast<Tensors>();
   });
 }
 
-bool OnAccelerator() {
-  if (hardware == Hardware::kNotAsked) {
-    const InPython python;
-    hardware = Hook("on_accelerator")().cast<bool>() ? Hardware::kAccelerator : Hardware::kCpu;
-  }
-  return hardware == Hardware::kAccelerator;
-}
-
-Exporting CurrentExport() { return exporting; }
-
-std::string XlaType(const at::Tensor& tensor) {
-  const InPython python;
-  return Hook("xla_shape")(tensor, "")["type"].cast<std::string>();
-}
-
-std::vector<int64_t> Bounds(const at::Tensor& tensor) {
-  const InPython python;
-  return Hook("xla_shape")(tensor, "")["sizes"].cast<std::vector<int64_t>>();
-}
-
-bool NarrowsLongs() {
-  // torch_xla reads the variable once too, as "true" or a number.
-  static const char* const flag = std::getenv("XLA_USE_32BIT_LONG");
-  static const bool narrows = flag != nullptr && (flag == std::string("true") || std::atoi(flag));
-  return narrows;
-}
-
-}  // namespace host
-
-void BindLowerings(py::module_& module) {
+void BindEmitter(py::module_& module) {
   py::class_<PoolGeometry> geometry(module, "PoolGeometry");
   geometry.def_readonly("spatial_rank", &PoolGeometry::spatial_rank)
       .def_readonly("count_include_pad", &PoolGeometry::count_include_pad)
@@ -142,15 +119,18 @@ void BindLowerings(py::module_& module) {
       return at::IntArrayRef(self.*list).vec();
     });
   }
-  py::enum_<host::Exporting>(module, "Exporting")
-      .value("NO", host::Exporting::kNo)
-      .value("STATIC", host::Exporting::kStatic)
-      .value("DYNAMIC", host::Exporting::kDynamic);
-  module.def("find_or_build", [](const std::string& text, const py::function& build) {
-    return FindOrBuild(CacheKey().Add("python").Add(text), build);
+  module.def("emit", [](Target target, const std::string& key, const py::list& operands,
+                        const std::vector<at::ScalarType>& dtypes, const py::function& build) {
+    return EmitNode(target, CacheKey().Add("python").Add(key), operands, dtypes,
+                    [&] { return build(); });
   });
-  module.def("current_export", host::CurrentExport);
-  module.def("set_export", [](host::Exporting now) { exporting = now; });
+  module.def("find_or_build", [](const std::string& key, const py::function& build) {
+    return FindOrBuild(host::CurrentTarget(), CacheKey().Add("table").Add(key), py::list(),
+                       [&] { return build(); });
+  });
+  module.def("with_dtypes", [](Tensors results, const std::vector<at::ScalarType>& dtypes) {
+    return WithDtypes(std::move(results), dtypes);
+  });
 }
 
 }  // namespace txs

@@ -23,13 +23,14 @@ PYBIND11_MODULE(_C, module) {
   module.def("withdraw", txs::Withdraw);
   module.def("watch_other_ops", txs::WatchOtherOps);
   pybind11::class_<txs::Callback>(module, "_Callback")
-      .def("__call__", [](const txs::Callback& callback, const pybind11::kwargs& kwargs) {
-        return callback.function(kwargs);
+      .def("__call__", [](const txs::Callback& self, const pybind11::args& args) {
+        return self.function(args);
       });
   txs::BindCustomCalls(module);
   txs::BindUnseen(module);
   txs::BindTable(module);
   txs::BindRecord(module);
-  txs::BindLowerings(module);
+  txs::BindTargets(module);
+  txs::BindEmitter(module);
   txs::BindCuts(module);
 }

@@ -13,10 +13,11 @@ StatusOr<std::optional<Stack>> CallRecord(const char* method, const Call& call,
     const InPython python;
     const py::object function = Hook("record_of")(FullName(call.schema())).attr(method);
     const AboveFunctionalization above(with_autograd);
-    const auto stock = [&](const py::dict& changed) {
-      return py::cast(above.RunStock(call, changed));
+    const auto stock = [&](const py::args& changed) {
+      return py::cast(above.RunStock(call, changed[0]));
     };
-    const py::object result = function(Callback{stock}, verdict.dtype, above.Arguments(call));
+    const py::object result =
+        function(above.Arguments(call), call.target(), verdict.dtype, Callback{stock});
     if (result.is_none()) return std::nullopt;
     if (!py::isinstance<py::tuple>(result)) return Stack{above.Result(result)};
     Stack results;

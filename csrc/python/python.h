@@ -28,7 +28,7 @@ class InPython {
 
 // A function that Python may call. Each py::cpp_function that is made leaks a little.
 struct Callback {
-  std::function<py::object(const py::dict&)> function;
+  std::function<py::object(const py::args&)> function;
 };
 
 void BindUnseen(py::module_& module);
@@ -36,6 +36,7 @@ void BindTable(py::module_& module);
 void BindCustomCalls(py::module_& module);
 void BindRecord(py::module_& module);
 void BindCuts(py::module_& module);
-void BindLowerings(py::module_& module);
+void BindTargets(py::module_& module);
+void BindEmitter(py::module_& module);
 
 }  // namespace txs

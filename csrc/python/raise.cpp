@@ -79,7 +79,7 @@ Status Read(at::TensorList tensors, const std::function<void()>& copy) {
   };
   auto done = Catching([&] {
     const InPython python;
-    Hook("read")(tensors.vec(), Callback{[&](const py::dict&) { return copy_without_gil(); }});
+    Hook("read")(tensors.vec(), Callback{[&](const py::args&) { return copy_without_gil(); }});
     return true;
   });
   return std::move(done).status();

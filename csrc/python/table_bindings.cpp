@@ -21,11 +21,16 @@ void BindTable(py::module_& module) {
     (function.method ? methods : checks).add_object(function.name, py::cast(function));
   }
 
-  module.def("add_record", [](const std::string& name, Layer layer, std::vector<Function> checks,
-                              std::optional<Function> method, Guard guard, bool has_corrections,
-                              bool has_lowering, const std::string& updates_with, bool autocasts) {
-    const Status status = AddRecord({name, layer, checks, method, guard, has_corrections,
-                                     has_lowering, updates_with, autocasts});
+  module.def("add_record", [](const py::object& record) {
+    const auto name = record.attr("op").attr("name")().cast<std::string>();
+    const py::object functional = record.attr("updates_with");
+    const Status status = AddRecord(
+        {name, record.attr("layer").cast<Layer>(),
+         record.attr("checks").cast<std::vector<Function>>(),
+         record.attr("method").cast<std::optional<Function>>(), record.attr("guard").cast<Guard>(),
+         py::bool_(record.attr("corrections")), py::bool_(record.attr("lowering")),
+         functional.is_none() ? "" : functional.attr("name")().cast<std::string>(),
+         py::bool_(record.attr("autocasts"))});
     if (status.ok()) return;
     if (status.cause()) std::rethrow_exception(status.cause());
     throw py::value_error(StrCat("record of ", name, ": ", status.message()));

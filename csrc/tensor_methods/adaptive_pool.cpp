@@ -48,10 +48,10 @@ bool SizesDivide(const PoolGeometry& geometry) {
   return true;
 }
 
-bool StockAveragesRight(const at::Tensor& input, const PoolGeometry& geometry) {
+bool StockAveragesRight(const Call& call, const at::Tensor& input, const PoolGeometry& geometry) {
   const at::ScalarType dtype = input.scalar_type();
   return SizesDivide(geometry) &&
-         (SumsExactly(dtype) || (IsNarrowFloat(dtype) && IsForAnotherCompiler()));
+         (SumsExactly(dtype) || (IsNarrowFloat(dtype) && !IsCpu(call.target())));
 }
 
 // The op that the user calls. It becomes mean() if every output size is 1, with mean()'s rules.
@@ -78,7 +78,7 @@ StatusOr<at::Tensor> adaptive_avg_pool_nd(const Call& call, const at::Tensor& in
                                           at::IntArrayRef output_size) {
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
                        CheckAdaptivePool(Pool::kAvg, kRank, input, output_size));
-  if (OnlyStockCanLower(input) || StockAveragesRight(input, geometry)) {
+  if (OnlyStockCanLower(call, input) || StockAveragesRight(call, input, geometry)) {
     TXS_RETURN(StockAverage(call, call.args().vec()));
   }
   const auto lower = SizesDivide(geometry) ? Lower<> : LowerFallback<>;
@@ -90,8 +90,8 @@ StatusOr<at::Tensor> adaptive_avg_pool_nd_backward(const Call& call, const at::T
                                                    const at::Tensor& input) {
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
                        CheckAdaptivePoolBackward(Pool::kAvg, kRank, grad_output, input));
-  if (OnlyStockCanLower(grad_output) ||
-      (IsForAnotherCompiler() && StockAveragesRight(input, geometry))) {
+  if (OnlyStockCanLower(call, grad_output) ||
+      (!IsCpu(call.target()) && StockAveragesRight(call, input, geometry))) {
     TXS_RETURN(StockAverage(call, call.args().vec()));
   }
   const auto lower = SizesDivide(geometry) ? Lower<> : LowerFallback<>;
@@ -103,7 +103,7 @@ StatusOr<TensorPair> adaptive_max_pool_nd(const Call& call, const at::Tensor& in
                                           at::IntArrayRef output_size) {
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
                        CheckAdaptivePool(Pool::kMax, kRank, input, output_size));
-  if (OnlyStockCanLower(input)) TXS_RETURN(call.Stock<TensorPair>());
+  if (OnlyStockCanLower(call, input)) TXS_RETURN(call.Stock<TensorPair>());
   const bool stock_has_values = kRank == 2 && SizesDivide(geometry);
   TXS_RETURN(LowerWithIndices(call, "adaptive_max_pool", geometry, input, stock_has_values,
                               /*stock_falls_back=*/!stock_has_values));
@@ -116,7 +116,7 @@ StatusOr<at::Tensor> adaptive_max_pool_nd_backward(const Call& call, const at::T
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
                        CheckAdaptivePoolBackward(Pool::kMax, kRank, grad_output, input));
   TXS_RETURN_IF_ERROR(CheckIndices(indices, geometry.output_shape));
-  if (OnlyStockCanLower(grad_output)) TXS_RETURN(call.Stock());
+  if (OnlyStockCanLower(call, grad_output)) TXS_RETURN(call.Stock());
   const auto lower = kRank == 2 && SizesDivide(geometry) ? Lower<> : LowerFallback<>;
   TXS_RETURN(lower(call, "max_pool_backward", geometry, {grad_output, indices}));
 }

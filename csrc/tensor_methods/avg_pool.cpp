@@ -20,8 +20,8 @@ bool HasSmallWindow(const PoolGeometry& geometry) {
   return window <= kLargestStockWindow;
 }
 
-bool PrefersStock(at::ScalarType dtype, bool is_fastest_on_cpu) {
-  if (IsForAnotherCompiler()) return SumsExactly(dtype) || IsNarrowFloat(dtype);
+bool PrefersStock(const Call& call, at::ScalarType dtype, bool is_fastest_on_cpu) {
+  if (!IsCpu(call.target())) return SumsExactly(dtype) || IsNarrowFloat(dtype);
   return SumsExactly(dtype) && is_fastest_on_cpu;
 }
 
@@ -44,8 +44,9 @@ StatusOr<at::Tensor> avg_pool_nd(const Call& call, int64_t spatial_rank, const a
                                  const WindowArgs& args) {
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
                        FillAndCheckPoolNdInputs(Pool::kAvg, spatial_rank, input, args));
-  if (OnlyStockCanLower(input)) TXS_RETURN(ScaledStockAverage(call, geometry, args.ceil_mode));
-  if (StockIsRight(geometry) && PrefersStock(input.scalar_type(), HasSmallWindow(geometry))) {
+  if (OnlyStockCanLower(call, input))
+    TXS_RETURN(ScaledStockAverage(call, geometry, args.ceil_mode));
+  if (StockIsRight(geometry) && PrefersStock(call, input.scalar_type(), HasSmallWindow(geometry))) {
     TXS_RETURN(StockAverage(call, call.args().vec()));
   }
   TXS_RETURN(Lower(call, "avg_pool", geometry, input));
@@ -57,12 +58,12 @@ StatusOr<at::Tensor> avg_pool_nd_backward(const Call& call, int64_t spatial_rank
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
                        FillAndCheckPoolNdInputs(Pool::kAvg, spatial_rank, input, args));
   TXS_RETURN_IF_ERROR(CheckGradOutput(grad_output, input, geometry));
-  if (OnlyStockCanLower(grad_output)) {
+  if (OnlyStockCanLower(call, grad_output)) {
     TXS_RETURN(ScaledStockAverage(call, geometry, args.ceil_mode));
   }
   const bool stock_falls_back = (args.ceil_mode && args.count_include_pad) || args.divisor_override;
   if (StockIsRight(geometry) && !stock_falls_back &&
-      PrefersStock(input.scalar_type(), /*is_fastest_on_cpu=*/false)) {
+      PrefersStock(call, input.scalar_type(), /*is_fastest_on_cpu=*/false)) {
     TXS_RETURN(StockAverage(call, call.args().vec()));
   }
   const auto lower = stock_falls_back ? LowerFallback<> : Lower<>;

@@ -13,19 +13,17 @@ namespace txs {
 template <typename Result = at::Tensor>
 StatusOr<Result> Lower(const Call& call, std::string_view lowering, const PoolGeometry& geometry,
                        at::TensorList operands) {
-  TXS_ASSIGN_OR_RETURN(auto results, host::EmitLowering(lowering, geometry, operands));
+  constexpr bool kHasIndices = std::is_same_v<Result, TensorPair>;
+  c10::SmallVector<at::ScalarType, 2> dtypes = {operands[0].scalar_type()};
+  if (kHasIndices) dtypes.push_back(at::kLong);
+  TXS_ASSIGN_OR_RETURN(auto results,
+                       host::Emit(call.target(), lowering, operands, dtypes, &geometry));
   call.Count();
-  // torch_xla reads the dtype off the XLA type, which loses unsigned and downcast ones.
-  return Catching([&]() -> Result {
-    const auto as = [](at::Tensor& result, at::ScalarType dtype) {
-      return result.scalar_type() == dtype ? std::move(result) : result.to(dtype);
-    };
-    if constexpr (std::is_same_v<Result, TensorPair>) {
-      return {as(results[0], operands[0].scalar_type()), as(results[1], at::kLong)};
-    } else {
-      return as(results[0], operands[0].scalar_type());
-    }
-  });
+  if constexpr (kHasIndices) {
+    return TensorPair(std::move(results[0]), std::move(results[1]));
+  } else {
+    return std::move(results[0]);
+  }
 }
 
 // The same, for a call that stock sends to the CPU. It still goes there if the graph is to be cut.
@@ -33,7 +31,7 @@ template <typename Result = at::Tensor>
 StatusOr<Result> LowerFallback(const Call& call, std::string_view lowering,
                                const PoolGeometry& geometry, at::TensorList operands) {
   const at::ScalarType dtype = operands[0].scalar_type();
-  TXS_RETURN_IF_ERROR(CheckFitsInMemory(dtype, geometry.output_shape));
+  TXS_RETURN_IF_ERROR(CheckFitsInMemory(call.target(), dtype, geometry.output_shape));
   // CPU has no kernel for most other dtypes, and nothing to compute for an empty result.
   if (!at::isFloatingType(dtype) || geometry.empty()) {
     TXS_RETURN(Lower<Result>(call, lowering, geometry, operands));
@@ -47,13 +45,8 @@ StatusOr<Result> LowerFallback(const Call& call, std::string_view lowering,
 }
 
 // Our lowerings are built for fixed sizes.
-inline bool OnlyStockCanLower(const at::Tensor& input) {
-  return IsDynamic(input) || host::CurrentExport() == host::Exporting::kDynamic;
-}
-
-// Our lowerings were tuned on the CPU device. Other compilers get stock's, wherever it is right.
-inline bool IsForAnotherCompiler() {
-  return host::CurrentExport() != host::Exporting::kNo || host::OnAccelerator();
+inline bool OnlyStockCanLower(const Call& call, const at::Tensor& input) {
+  return IsDynamic(input) || call.target() == Target::kDynamicExport;
 }
 
 // An export takes the maxima from stock if it can. Our indices stay only if the program uses them.
@@ -62,7 +55,7 @@ inline StatusOr<TensorPair> LowerWithIndices(const Call& call, std::string_view 
                                              bool stock_has_values, bool stock_falls_back) {
   if (stock_falls_back) TXS_RETURN(LowerFallback<TensorPair>(call, lowering, geometry, input));
   TXS_ASSIGN_OR_RETURN(TensorPair results, Lower<TensorPair>(call, lowering, geometry, input));
-  if (stock_has_values && host::CurrentExport() != host::Exporting::kNo) {
+  if (stock_has_values && IsExport(call.target())) {
     TXS_ASSIGN_OR_RETURN(std::get<0>(results), call.Stock());
   }
   return results;

@@ -29,11 +29,11 @@ bool StockHasWindow(const PoolGeometry& geometry) {
 
 // Whether _lowerings/tiled.py applies: the strides divide the input, few windows reach each tile,
 // f32 holds the indices, and they are the forward's own, which only autograd vouches for.
-bool IsTiledBackward(const PoolGeometry& geometry) {
+bool IsTiledBackward(const Call& call, const PoolGeometry& geometry) {
   constexpr int64_t kLargestPlane = 1 << 24;
   // On the CPU device, a scatter is faster once strided windows overlap.
   const bool is_strided = geometry.stride != at::DimVector(geometry.spatial_rank, 1);
-  const int64_t most_windows = is_strided && !IsForAnotherCompiler() ? 1 : 9;
+  const int64_t most_windows = is_strided && IsCpu(call.target()) ? 1 : 9;
   int64_t windows = 1;
   for (int64_t i = 0; i < geometry.spatial_rank; ++i) {
     const int64_t stride = geometry.stride[i], padding = geometry.padding[i];
@@ -51,7 +51,7 @@ StatusOr<TensorPair> max_pool_nd(const Call& call, int64_t spatial_rank, const a
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
                        FillAndCheckPoolNdInputs(Pool::kMax, spatial_rank, input, args));
   if (with_indices) {
-    if (OnlyStockCanLower(input)) TXS_RETURN(call.Stock<TensorPair>());
+    if (OnlyStockCanLower(call, input)) TXS_RETURN(call.Stock<TensorPair>());
     TXS_RETURN(LowerWithIndices(call, "max_pool_with_indices", geometry, input,
                                 StockHasWindow(geometry), /*stock_falls_back=*/geometry.dilated()));
   }
@@ -59,8 +59,8 @@ StatusOr<TensorPair> max_pool_nd(const Call& call, int64_t spatial_rank, const a
   // Stock's max_pool3d reaches into the tensor, which fails on the fake ones of torch.compile.
   const bool traced_3d = spatial_rank == 3 && input.key_set().has(c10::DispatchKey::Python);
   at::Tensor values;
-  if (OnlyStockCanLower(input) ||
-      (IsForAnotherCompiler() && StockHasWindow(geometry) && !traced_3d)) {
+  if (OnlyStockCanLower(call, input) ||
+      (!IsCpu(call.target()) && StockHasWindow(geometry) && !traced_3d)) {
     TXS_ASSIGN_OR_RETURN(values, call.Stock());
   } else if (IsObserved(input) || geometry.dilated()) {
     // This op has PyTorch's own derivatives, of every order, and a CPU kernel to fall back on.
@@ -82,9 +82,9 @@ StatusOr<at::Tensor> max_pool_nd_backward(const Call& call, int64_t spatial_rank
                        FillAndCheckPoolNdInputs(Pool::kMax, spatial_rank, input, args));
   TXS_RETURN_IF_ERROR(CheckGradOutput(grad_output, input, geometry));
   TXS_RETURN_IF_ERROR(CheckIndices(indices, geometry.output_shape));
-  if (OnlyStockCanLower(grad_output)) TXS_RETURN(call.Stock());
+  if (OnlyStockCanLower(call, grad_output)) TXS_RETURN(call.Stock());
   const char* lowering =
-      IsTiledBackward(geometry) ? "tiled_max_pool_backward" : "max_pool_backward";
+      IsTiledBackward(call, geometry) ? "tiled_max_pool_backward" : "max_pool_backward";
   const auto lower = geometry.dilated() ? LowerFallback<> : Lower<>;
   TXS_RETURN(lower(call, lowering, geometry, {grad_output, indices}));
 }

@@ -34,7 +34,7 @@ StatusOr<at::Tensor> max_unpool_nd(const Call& call, int64_t spatial_rank, const
   }
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry, std::move(checked));
   const bool stock_accepts = input.dim() == spatial_rank + 2 && !geometry.empty();
-  if (OnlyStockCanLower(input) || (IsForAnotherCompiler() && stock_accepts))
+  if (OnlyStockCanLower(call, input) || (!IsCpu(call.target()) && stock_accepts))
     TXS_RETURN(call.Stock());
   TXS_RETURN(Lower(call, "max_unpool", geometry, {input, indices}));
 }

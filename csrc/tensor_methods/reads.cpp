@@ -8,7 +8,6 @@
 #include "base/functions.h"
 #include "base/host.h"
 #include "base/tensors.h"
-#include "base/window.h"
 
 namespace txs {
 namespace {
@@ -42,15 +41,14 @@ StatusOr<Stack> Upload(const Call& call, const at::Tensor& source) {
 }
 
 // Where int64 is held in 32 bits, stock fails to compile a conversion from or to it.
-StatusOr<Stack> ConvertNarrowLongs(const at::Tensor& input, at::ScalarType dtype) {
+StatusOr<Stack> ConvertNarrowLongs(const Call& call, const at::Tensor& input,
+                                   at::ScalarType dtype) {
   if (dtype == at::kLong) {
     TXS_RETURN(
         Catching([&] { return Stack{at::zeros_like(input, dtype).add(input.to(at::kInt))}; }));
   }
-  PoolGeometry geometry;  // It is the key under which the computation is kept.
-  geometry.input_shape = UpperBounds(input);
-  TXS_ASSIGN_OR_RETURN(const auto ints, host::EmitLowering("to_int32", geometry, input));
-  TXS_RETURN(Catching([&] { return Stack{ints[0].to(dtype)}; }));
+  TXS_ASSIGN_OR_RETURN(const auto results, host::Emit(call.target(), "to_int32", input, dtype));
+  return Stack{results[0]};
 }
 
 StatusOr<Stack> to_copy(const Call& call, const at::Tensor& input, std::optional<int64_t> dtype,
@@ -61,7 +59,7 @@ StatusOr<Stack> to_copy(const Call& call, const at::Tensor& input, std::optional
     const bool converts_longs = (input.scalar_type() == at::kLong) != (target == at::kLong);
     if (converts_longs && host::NarrowsLongs() && (!device || *device == input.device()) &&
         !IsDynamic(input)) {
-      TXS_RETURN(ConvertNarrowLongs(input, target));
+      TXS_RETURN(ConvertNarrowLongs(call, input, target));
     }
     TXS_RETURN(call.RunStock());
   }

@@ -19,7 +19,7 @@ bool DifferentiatingReluOfAbs() {
 // Other compilers keep stock's relu, forward and backward, outside lp pooling.
 StatusOr<torch::jit::Stack> threshold_backward(const Call& call, const at::Tensor& grad_output,
                                                const at::Tensor& input, at::Scalar threshold) {
-  if (IsDynamic(input) || (IsForAnotherCompiler() && !DifferentiatingReluOfAbs()))
+  if (IsDynamic(input) || (!IsCpu(call.target()) && !DifferentiatingReluOfAbs()))
     TXS_RETURN(call.RunStock());
   call.Count();
   TXS_RETURN(Catching([&] {

@@ -1,4 +1,7 @@
+import re
 import runpy
+import types
+import typing
 from pathlib import Path
 
 import pytest
@@ -6,7 +9,10 @@ import torch
 from support import evaluate, run_script
 
 from torch_xla_status._C import Layer, checks, methods
-from torch_xla_status._ops._core.records import record, record_of, table
+from torch_xla_status._ops._core import TPU, Op, on, records
+from torch_xla_status._ops._core.declared import declared
+from torch_xla_status._ops._core.op import names_of
+from torch_xla_status._ops._core.records import RECORDS, Record, record, record_of, table
 
 DOCS = Path(__file__).parents[2] / "docs"
 aten = torch.ops.aten
@@ -68,8 +74,23 @@ def test_every_exported_function_has_a_record():
         ),
         (
             aten.linear.default,
-            {"layer": Layer.FUNCTIONAL, "corrections": [print]},
+            {"layer": Layer.FUNCTIONAL, "corrections": [lambda op: None]},
             "corrections run only at the backend or the entry, on an op without a method.",
+        ),
+        (
+            aten.tril.default,
+            {"corrections": [lambda op, input, offset: None]},
+            "`<lambda>` takes `offset`, but the op has input, diagonal.",
+        ),
+        (
+            aten.sin.default,
+            {"lowering": on(TPU, lambda input, *rest: None)},
+            "`<lambda>` takes `rest`, but the op has input.",
+        ),
+        (
+            aten.sin.default,
+            {"values": lambda op: None},
+            "`<lambda>` takes `op`, but the op has input.",
         ),
         (aten.sin.default, {}, "the table is in use; add the record in torch_xla_status/_ops."),
     ],
@@ -78,6 +99,62 @@ def test_a_bad_record(op, fields, message):
     with pytest.raises(ValueError) as caught:
         record(op, **fields)
     assert str(caught.value) == f"record of {op.name()}: {message}"
+
+
+def test_a_default_does_not_hide_a_misspelt_parameter(monkeypatch):
+    def extreme(input, keepdims=False): ...
+
+    wrong = Record(aten.amax.default, "amax", corrections=[declared(extreme)])
+    monkeypatch.setitem(RECORDS, wrong.op, wrong)
+    with pytest.raises(ValueError) as caught:
+        records.check_optional_parameters()
+    assert str(caught.value) == "`extreme` takes `keepdims`, which none of its ops has."
+
+
+def admits(hint, schema_type):
+    """Whether an annotation allows for each kind of value that the schema's type does."""
+    is_union = typing.get_origin(hint) in (typing.Union, types.UnionType)
+    members = typing.get_args(hint) if is_union else [hint]
+    if isinstance(schema_type, torch.OptionalType):
+        return type(None) in members and admits(hint, schema_type.getElementType())
+    if isinstance(schema_type, torch.ListType):
+        lists = [each for each in members if typing.get_origin(each) is list]
+        return any(admits(typing.get_args(each)[0], schema_type.getElementType()) for each in lists)
+    python_types = {
+        "Tensor": [torch.Tensor],
+        "number": [int, float],
+        "int": [int],
+        "SymInt": [int],
+        "float": [float],
+        "bool": [bool],
+        "str": [str],
+        "ScalarType": [torch.dtype],
+        "Device": [torch.device],
+        "Generator": [torch.Generator],
+    }
+    return any(each in members for each in python_types[str(schema_type)])
+
+
+def test_op_functions_have_the_schemas_types_and_a_real_return_type():
+    wrong, count = [], 0
+    for each in RECORDS.values():
+        schema = dict(zip(names_of(each.op), each.op._schema.arguments, strict=True))
+        for function, _ in each.functions():
+            hints = typing.get_type_hints(function)
+            assert hints.pop("return") is not typing.Any and hints.get("op", Op) is Op
+            for name in hints.keys() & schema.keys():
+                count += 1
+                if not admits(hints[name], schema[name].real_type):
+                    wrong.append((each.op.name(), function.__name__, name))
+    assert wrong == [] and count > 500
+
+
+def test_no_op_file_or_builder_asks_for_the_device():
+    package = Path(records.__file__).parents[2]
+    files = [*package.glob("_ops/*.py"), *package.glob("_lowerings/**/*.py")]
+    question = re.compile(r"hardware|device_type|is_spmd|current_target|current_export|\.target\b")
+    assert len(files) > 50
+    assert [file.name for file in files if question.search(file.read_text())] == []
 
 
 @pytest.mark.parametrize("op", ["aten::sin", aten.sin])

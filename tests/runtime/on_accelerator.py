@@ -35,6 +35,7 @@ def stocks_graph_of(expression):
 
 def test_the_device_is_an_accelerator_that_downcasts():
     assert torch_xla._XLAC._xla_real_devices(None)[0] == "NEURON:0"
+    assert torch_xla_status._C.current_target().name == "NEURON"
     x = data(2, dtype=torch.float64).to("xla")
     assert torch_xla._XLAC._xla_op_tensor_shape(x, "")["type"] == "f32"
 

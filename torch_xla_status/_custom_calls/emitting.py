@@ -69,7 +69,7 @@ def build_custom_call(
     is_kernel = is_ffi and _plugin.has_handler(shown)
     is_identity = shown == "Sharding" and (shapes, dtypes) == ([[*like[0].shape]], [like[0].dtype])
     # Accelerators word their errors in ways that we cannot test, so calls go to them untried.
-    trusted = shown in ("TopK", "Qr", "Eigh") or targets.on_accelerator()
+    trusted = shown in ("TopK", "Qr", "Eigh") or targets.hardware() in targets.ACCELERATORS
     call = runnable.Call(name, shown, tpu, compile_alone, runs=trusted or is_kernel or is_identity)
 
     def emit_lazily(inputs: Tensors) -> Tensors:
@@ -78,17 +78,13 @@ def build_custom_call(
             runnable.note(call, outputs[0])
         if is_ffi:
             _kernel_errors.note_call(shown)
-        # torch_xla reads the dtype off the XLA type, which loses unsigned and downcast ones.
-        outputs = [
-            output if output.dtype == dtype else output.to(dtype)
-            for output, dtype in zip(outputs, dtypes, strict=True)
-        ]
+        outputs = _C.with_dtypes(outputs, dtypes)
         if tpu or not options[0]:  # A call with side effects is never made again.
             note(kind, outputs, inputs, emit)
         return outputs
 
     def emit(inputs: Tensors) -> Tensors:
-        if _C.current_export() != _C.Exporting.NO:
+        if _C.current_export():
             return stock_call(inputs)
         if not xlac.is_eager():
             return emit_lazily(inputs)

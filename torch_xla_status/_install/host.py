@@ -1,16 +1,29 @@
 """What the C++ core calls in Python; the host.h files in csrc/ are the other side."""
 
 # ruff: noqa: F401
+from torch import Tensor
+
+from .._C import PoolGeometry, Target
 from .._custom_calls.emitting import build_custom_call
 from .._errors.classifier import classify, is_withdrawn_kernel
 from .._errors.status import Frame, StatusCode, StatusError, make_error
 from .._errors.user_lines import calling_functional
-from .._lowerings.pooling import build_lowering
+from .._lowerings import pooling
+from .._lowerings.builder import hlo
 from .._ops._core.records import record_of
+from .._xla import emit
 from .._xla.cuts import is_in_scan, may_cut, watch_pending
 from .._xla.runs import read
-from .._xla.targets import on_accelerator
+from .._xla.targets import hardware
 from .._xla.xlac import user_computation, xla_shape
+
+
+def build_node(
+    target: Target, name: str, operands: list[Tensor], geometry: PoolGeometry | None
+) -> tuple[emit.Node, int]:
+    if geometry is None:
+        return emit.build_node(target, name, getattr(hlo, name), operands, {})
+    return emit.build_node(target, name, pooling.builder(name, geometry), operands, {})
 
 
 def error_from_status(

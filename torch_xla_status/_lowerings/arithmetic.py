@@ -1,6 +1,6 @@
 """Division, for operands of one shape and type."""
 
-from .._xla.targets import is_for_one_cpu_device
+from .._xla.targets import Compiler
 from .builder.hlo import Op, constant, dtype_of, full_like, is_integral
 
 
@@ -14,9 +14,9 @@ def trunc_divide(dividend: Op, divisor: Op) -> Op:
     return dividend / divisor
 
 
-def _quick_rest(dividend: Op, divisor: Op) -> Op:
+def _quick_rest(compiler: Compiler, dividend: Op, divisor: Op) -> Op:
     """The CPU device calls fmod for each element. This is exact wherever a quotient can tell."""
-    if dtype_of(dividend) != "f32" or not is_for_one_cpu_device():
+    if dtype_of(dividend) != "f32" or not compiler.is_one_cpu:
         return dividend % divisor
     wide, by = dividend.cast("f64"), divisor.cast("f64")
     quotient, zero = wide / by, constant(wide, 0)
@@ -24,8 +24,8 @@ def _quick_rest(dividend: Op, divisor: Op) -> Op:
     return (whole == zero).select(dividend, (wide - whole * by).cast("f32"))
 
 
-def floor_divide(dividend: Op, divisor: Op) -> Op:
-    rest = _quick_rest(dividend, divisor)
+def floor_divide(compiler: Compiler, dividend: Op, divisor: Op) -> Op:
+    rest = _quick_rest(compiler, dividend, divisor)
     excess = _is_past_zero(rest, divisor).cast(dtype_of(rest))
     if is_integral(dtype_of(rest)):
         return dividend / divisor - excess

@@ -8,6 +8,7 @@ import math
 import operator
 from typing import NamedTuple
 
+from .._xla.targets import Compiler
 from .builder.barrier import stored
 from .builder.hlo import (
     Op,
@@ -39,7 +40,14 @@ class _Lattice(NamedTuple):
 
 
 def _lattice(
-    log_probs: Op, targets: Op, input_lengths: Op, target_lengths: Op, *, blank: int, states: int
+    compiler: Compiler,
+    log_probs: Op,
+    targets: Op,
+    input_lengths: Op,
+    target_lengths: Op,
+    *,
+    blank: int,
+    states: int,
 ) -> _Lattice:
     like = full(log_probs, 0, [shape_of(log_probs)[1], states], "s32")
     state, two = iota(like, 1, "s32"), constant(like, 2)
@@ -52,12 +60,18 @@ def _lattice(
         batch = shape_of(like)[0]
         earlier = pad(target_lengths, 0, {0: (batch, -1, 0)})
         starts = reduce_window(earlier, operator.add, 0, {0: (batch, 1)})
-        labels = take(targets, 0, by_row(starts) + state / two)
+        labels = take(compiler, targets, 0, by_row(starts) + state / two)
     else:
-        labels = take_by_row(targets, state / two)
+        labels = take_by_row(compiler, targets, state / two)
     last = by_row(target_lengths) * two
     labels = where((state % two != like) & (state < last), labels, blank)
-    emissions = move_dim(stored(take_by_row(stored(move_dim(log_probs, 0, 2)), labels)), 2, 0)
+    emissions = move_dim(
+        stored(
+            compiler, take_by_row(compiler, stored(compiler, move_dim(log_probs, 0, 2)), labels)
+        ),
+        2,
+        0,
+    )
     return _Lattice(
         labels,
         may_skip=labels != _shifted(labels, blank, 2),
@@ -90,9 +104,11 @@ def _merged(states: Op, may_skip: Op, direction: int) -> Op:
     return ((states - peak).exp() + (near - peak).exp() + (far - peak).exp()).log() + peak
 
 
-def ctc_loss(log_probs: Op, *rest: Op, blank: int, states: int) -> tuple[Op, Op]:
+def ctc_loss(
+    compiler: Compiler, log_probs: Op, *rest: Op, blank: int, states: int
+) -> tuple[Op, Op]:
     """Returns the losses, and the probability of reaching each state as [batch, time, state]."""
-    lattice = _lattice(log_probs, *rest, blank=blank, states=states)
+    lattice = _lattice(compiler, log_probs, *rest, blank=blank, states=states)
 
     def advance(
         time: Op, now: Op, alphas: Op, emissions: Op, may_skip: Op, lengths: Op
@@ -113,9 +129,16 @@ def ctc_loss(log_probs: Op, *rest: Op, blank: int, states: int) -> tuple[Op, Op]
 
 
 def ctc_loss_backward(
-    grad: Op, losses: Op, alphas: Op, log_probs: Op, *rest: Op, blank: int, zero_infinity: bool
+    compiler: Compiler,
+    grad: Op,
+    losses: Op,
+    alphas: Op,
+    log_probs: Op,
+    *rest: Op,
+    blank: int,
+    zero_infinity: bool,
 ) -> Op:
-    lattice = _lattice(log_probs, *rest, blank=blank, states=shape_of(alphas)[2])
+    lattice = _lattice(compiler, log_probs, *rest, blank=blank, states=shape_of(alphas)[2])
     steps, batch, classes = shape_of(log_probs)
 
     def recede(turn: Op, now: Op, betas: Op, emissions: Op, may_skip: Op, lengths: Op) -> list[Op]:
@@ -132,8 +155,12 @@ def ctc_loss_backward(
     # CPU's forward leaves the rest of `alphas` unwritten.
     is_state = broadcast_to(lattice.past_last <= constant(lattice.past_last, 0), shape_of(visits))
     is_time = iota(visits, 0, "s32") < broadcast_to(lattice.input_lengths, shape_of(visits))
-    visits = stored(move_dim(stored(where(is_state & is_time, visits, 0)), 0, 2))
-    expected = scatter_by_row(full(visits, 0, [batch, classes, steps]), lattice.labels, visits)
+    visits = stored(
+        compiler, move_dim(stored(compiler, where(is_state & is_time, visits, 0)), 0, 2)
+    )
+    expected = scatter_by_row(
+        compiler, full(visits, 0, [batch, classes, steps]), lattice.labels, visits
+    )
 
     def by_row(op: Op) -> Op:
         return op.broadcast_in_dim(shape_of(log_probs), [1])

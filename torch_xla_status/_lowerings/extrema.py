@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from torch_xla.core import xla_builder as xb
 
-from .._xla.targets import is_for_one_cpu_device
+from .._xla.targets import Compiler
 from .builder.hlo import Op, constant, full_like, index_dtype, iota, reduce, restore_dims, shape_of
 
 
@@ -25,14 +25,13 @@ def relu(input: Op) -> Op:
     return (input < constant(input, 0)).select(full_like(input, 0), input)
 
 
-def extreme(input: Op, dims: Sequence[int], largest: bool, drops_nan: bool) -> Op:
-    """`drops_nan` says that the compiler's maximum and minimum do."""
+def extreme(compiler: Compiler, input: Op, dims: Sequence[int], largest: bool) -> Op:
     start = -math.inf if largest else math.inf
-    if drops_nan and is_for_one_cpu_device():
+    if compiler.is_one_cpu:
         return reduce(input, maximum if largest else minimum, start, dims)
     # A reduction across devices takes only the compiler's own functions.
     values = reduce(input, xb.Op.max if largest else xb.Op.min, start, dims)
-    if not drops_nan:
+    if not compiler.drops_nan:
         return values
     nans = reduce((input != input).cast("s32"), xb.Op.max, 0, dims)
     return (nans > constant(nans, 0)).select(full_like(values, math.nan), values)
@@ -47,10 +46,10 @@ def ordered_bits(input: Op, largest: bool) -> Op:
 
 
 def extreme_and_index(
-    input: Op, dim: int, largest: bool, drops_nan: bool, index_type: str
+    compiler: Compiler, input: Op, dim: int, largest: bool, index_type: str
 ) -> tuple[Op, Op]:
     """The index is that of the first NaN, or else of the first extreme."""
-    values, size = extreme(input, [dim], largest, drops_nan), shape_of(input)[dim]
+    values, size = extreme(compiler, input, [dim], largest), shape_of(input)[dim]
     positions = iota(input, dim, index_dtype(size))
     is_found = (input == restore_dims(values, input, [dim])) | (input != input)
     found = is_found.select(positions, full_like(positions, size - 1))

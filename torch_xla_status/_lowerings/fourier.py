@@ -1,7 +1,6 @@
 """Fourier transforms.
 
-xla_builder has no such op, so its computation is written as an HloModuleProto. The numbers below
-are those of the fields in OpenXLA's hlo.proto and xla_data.proto.
+xla_builder has no such op, so its computation is written as an HloModuleProto.
 """
 
 import math
@@ -12,29 +11,40 @@ from torch_xla.core import xla_builder as xb
 from .builder.hlo import Op, constant, dtype_of, shape_of
 
 FORWARD, INVERSE, FROM_REAL, TO_REAL = range(4)
-_ELEMENT_TYPES = {"f32": 11, "f64": 12, "c64": 15, "c128": 18}
 _COMPLEX = {"f32": "c64", "f64": "c128"}
 _REAL = {"c64": "f32", "c128": "f64"}
 _MOST_DIMS = 3  # That XLA transforms at once.
+
+# PrimitiveType, and the numbers of the fields, from OpenXLA's xla_data.proto and hlo.proto.
+_ELEMENT_TYPES = {"f32": 11, "f64": 12, "c64": 15, "c128": 18}
+_LAYOUT = dict(minor_to_major=1)
+_SHAPE = dict(element_type=2, dimensions=3, layout=5, is_dynamic_dimension=6)
+_PROGRAM_SHAPE = dict(parameters=1, result=2, parameter_names=3)
+_INSTRUCTION = dict(name=1, opcode=2, shape=3, fft_type=31, fft_length=32, id=35, operand_ids=36)
+_COMPUTATION = dict(name=1, instructions=2, program_shape=4, id=5, root_id=6)
+_MODULE = dict(name=1, entry_name=2, computations=3, host_program_shape=4, id=5, entry_id=6)
 
 
 def _varint(number: int) -> bytes:
     return bytes([number]) if number < 128 else bytes([number % 128 + 128]) + _varint(number >> 7)
 
 
-def _message(*fields: tuple[int, int | bytes]) -> bytes:
-    def encoded(number: int, value: int | bytes) -> bytes:
-        if isinstance(value, int):
-            return _varint(number << 3) + _varint(value)
-        return _varint(number << 3 | 2) + _varint(len(value)) + value
+def _message(numbers: dict[str, int], **fields: int | bytes | list[int] | list[bytes]) -> bytes:
+    """A list is a repeated field."""
+    encoded = b""
+    for name, given in fields.items():
+        for value in given if isinstance(given, list) else [given]:
+            if isinstance(value, int):
+                encoded += _varint(numbers[name] << 3) + _varint(value)
+            else:
+                encoded += _varint(numbers[name] << 3 | 2) + _varint(len(value)) + value
+    return encoded
 
-    return b"".join(encoded(*field) for field in fields)
 
-
-def _shape(dtype: str, sizes: Sequence[int]) -> bytes:
-    layout = _message(*((1, dim) for dim in reversed(range(len(sizes)))))
-    dimensions = (field for size in sizes for field in [(3, size), (6, False)])
-    return _message((2, _ELEMENT_TYPES[dtype]), *dimensions, (5, layout))
+def _shape(dtype: str, sizes: list[int]) -> bytes:
+    layout = _message(_LAYOUT, minor_to_major=list(reversed(range(len(sizes)))))
+    fixed = _message(_SHAPE, dimensions=sizes, is_dynamic_dimension=[0] * len(sizes))
+    return fixed + _message(_SHAPE, element_type=_ELEMENT_TYPES[dtype], layout=layout)
 
 
 def _transform(op: Op, kind: int, lengths: Sequence[int]) -> Op:
@@ -45,12 +55,15 @@ def _transform(op: Op, kind: int, lengths: Sequence[int]) -> Op:
         after = _shape(_COMPLEX[dtype], [*sizes[:-1], lengths[-1] // 2 + 1])
     elif kind == TO_REAL:
         after = _shape(_REAL[dtype], [*sizes[:-1], lengths[-1]])
-    parameter = _message((1, b"signal.1"), (2, b"parameter"), (3, before), (35, 1))
-    options = (31, kind), *((32, length) for length in lengths)
-    root = _message((1, b"fft.2"), (2, b"fft"), (3, after), *options, (35, 2), (36, 1))
-    program = _message((1, before), (2, after), (3, b"signal"))
-    entry = _message((1, b"fft.3"), (2, parameter), (2, root), (4, program), (5, 3), (6, 2))
-    module = _message((1, b"fft.3"), (2, b"fft.3"), (3, entry), (4, program), (5, 3), (6, 3))
+    # Joined messages are one message with the fields of both.
+    signal = _message(_INSTRUCTION, id=1, name=b"signal.1", opcode=b"parameter", shape=before)
+    root = _message(_INSTRUCTION, id=2, name=b"fft.2", opcode=b"fft", shape=after, operand_ids=1)
+    root += _message(_INSTRUCTION, fft_type=kind, fft_length=list(lengths))
+    program = _message(_PROGRAM_SHAPE, parameters=before, result=after, parameter_names=b"signal")
+    entry = _message(_COMPUTATION, id=3, name=b"fft.3", program_shape=program)
+    entry += _message(_COMPUTATION, instructions=[signal, root], root_id=2)
+    module = _message(_MODULE, id=3, name=b"fft.3", host_program_shape=program)
+    module += _message(_MODULE, computations=entry, entry_id=3, entry_name=b"fft.3")
     return xb.Op.call(xb.computation_from_module_proto("fft", module), [op])
 
 

@@ -2,13 +2,13 @@
 
 import math
 
-from .._xla.targets import is_for_one_cpu_device
+from .._xla.targets import Compiler
 from .builder.hlo import Op, absolute, constant, dtype_of, full_like, where
 
 
-def _power(base: int, whole: Op) -> Op:
+def _power(compiler: Compiler, base: int, whole: Op) -> Op:
     """The CPU device would call pow for each element. An f32's exponent has at most 8 bits."""
-    if dtype_of(whole) != "f32" or not is_for_one_cpu_device():
+    if dtype_of(whole) != "f32" or not compiler.is_one_cpu:
         return full_like(whole, base) ** whole
     bits, power = absolute(whole).cast("s32"), full_like(whole, 1).cast("f64")
     for bit in (1 << place for place in range(8)):
@@ -17,7 +17,7 @@ def _power(base: int, whole: Op) -> Op:
     return where(whole < constant(whole, 0), constant(power, 1) / power, power).cast("f32")
 
 
-def logarithm(x: Op, base: int) -> Op:
+def logarithm(compiler: Compiler, x: Op, base: int) -> Op:
     result = x.log() / constant(x, math.log(base))
     whole = (result + constant(x, 0.5)).floor()
-    return (_power(base, whole) == x).select(whole, result)
+    return (_power(compiler, base, whole) == x).select(whole, result)

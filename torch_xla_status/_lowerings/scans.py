@@ -2,6 +2,7 @@
 
 import math
 
+from .._xla.targets import Compiler
 from .builder.barrier import stored
 from .builder.hlo import (
     Op,
@@ -42,7 +43,9 @@ def _scan(values: Op, largest: bool) -> list[Op]:
     return loop(shape_of(values)[0], advance, start)[-2:]
 
 
-def running_extreme(input: Op, dim: int, largest: bool, index_type: str) -> tuple[Op, Op]:
+def running_extreme(
+    compiler: Compiler, input: Op, dim: int, largest: bool, index_type: str
+) -> tuple[Op, Op]:
     """Scans blocks side by side, and then their last elements: two loops of the length's root."""
     dtype = dtype_of(input)
     values = move_dim(input.cast("u8" if dtype == "pred" else widened(dtype)), dim, 0)
@@ -57,17 +60,20 @@ def running_extreme(input: Op, dim: int, largest: bool, index_type: str) -> tupl
     last = constant(values, length - 1, "s32")
     ends, winners = _scan(row_at(bests, last), largest)
     end_indices = move_dim(
-        take_by_row(move_dim(row_at(indices, last), 0, 1), move_dim(winners, 0, 1)), 0, 1
+        take_by_row(compiler, move_dim(row_at(indices, last), 0, 1), move_dim(winners, 0, 1)), 0, 1
     )
     before = [
-        stored(pad(end, 0, {0: (1, -1, 0)})).broadcast([length]) for end in (ends, end_indices)
+        stored(compiler, pad(end, 0, {0: (1, -1, 0)})).broadcast([length])
+        for end in (ends, end_indices)
     ]
     stays = (block == constant(block, 0)) | _stays(before[0], bests, largest)
 
     def joined(own: Op, earlier: Op) -> Op:
-        rows = stored(where(stays, own, earlier).transpose([1, 0, 2])).reshape(
+        rows = stored(compiler, where(stays, own, earlier).transpose([1, 0, 2])).reshape(
             [count * length, width]
         )
-        return stored(move_dim(rows.slice_in_dim(0, size, 0).reshape([size, *others]), 0, dim))
+        return stored(
+            compiler, move_dim(rows.slice_in_dim(0, size, 0).reshape([size, *others]), 0, dim)
+        )
 
     return joined(bests, before[0]).cast(dtype), joined(indices, before[1]).cast(index_type)

@@ -2,6 +2,7 @@
 
 import math
 
+from .._xla.targets import Compiler
 from .builder.hlo import (
     Op,
     constant,
@@ -17,7 +18,7 @@ from .builder.hlo import (
 from .builder.indexed import scatter_by_row, take_by_row
 
 
-def search_sorted(sequence: Op, values: Op, right: bool, index_type: str) -> Op:
+def search_sorted(compiler: Compiler, sequence: Op, values: Op, right: bool, index_type: str) -> Op:
     """Halves as CPU does, so that NaN and an unsorted sequence give its answer too."""
     *batch, size = shape_of(sequence)
     rows, shape = math.prod(batch), shape_of(values)
@@ -25,7 +26,7 @@ def search_sorted(sequence: Op, values: Op, right: bool, index_type: str) -> Op:
 
     def halve(_: Op, low: Op, high: Op, sequence: Op, values: Op) -> list[Op]:
         middle = (low + high) / constant(low, 2)
-        found = take_by_row(sequence, middle)
+        found = take_by_row(compiler, sequence, middle)
         goes_up = negation(found > values if right else found >= values) & (low < high)
         return [
             where(goes_up, middle + constant(low, 1), low),
@@ -39,7 +40,7 @@ def search_sorted(sequence: Op, values: Op, right: bool, index_type: str) -> Op:
     return low.reshape(shape).cast(index_type)
 
 
-def histogram(input: Op, low: Op, high: Op, bins: int) -> Op:
+def histogram(compiler: Compiler, input: Op, low: Op, high: Op, bins: int) -> Op:
     wide = widened(dtype_of(input))
     values = input.cast(wide).reshape([1, math.prod(shape_of(input))])
     low, high = low.cast(wide), high.cast(wide)
@@ -47,5 +48,5 @@ def histogram(input: Op, low: Op, high: Op, bins: int) -> Op:
     chosen = where((values >= low) & (values <= high), chosen.min(constant(chosen, bins - 1)), -1)
     counter = index_dtype(shape_of(values)[1])
     ones = full(values, 1, shape_of(values), counter)
-    counts = scatter_by_row(full(values, 0, [1, bins], counter), chosen, ones)
+    counts = scatter_by_row(compiler, full(values, 0, [1, bins], counter), chosen, ones)
     return counts.reshape([bins]).cast(dtype_of(input))

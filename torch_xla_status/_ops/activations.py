@@ -1,93 +1,87 @@
 """Activations and softmax."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from .._C import Layer, checks
-from .._xla.targets import is_exporting
+from ._core import DEVICES, Layer, Op, aten, checks, on, record
 from ._core.degenerate import along_a_scalar, of_nothing
 from ._core.lowered import decomposition
 from ._core.precision import in_f32
-from ._core.records import Op, aten, record
 from ._core.specified import only
 
 
-def elu(op: Op, input: Tensor, alpha: float, scale: float, input_scale: float) -> Any:
+def elu(input: Tensor, alpha: float, scale: float, input_scale: float) -> Tensor:
     """Keeps the digits of small inputs, and takes any `alpha`."""
     negative = (input * input_scale).expm1() * (alpha * scale)
     return negative.where(input <= 0, input * scale)
 
 
-def celu(op: Op, input: Tensor, alpha: float) -> Any:
+def celu(input: Tensor, alpha: float) -> Tensor:
     """Keeps graphs that differ in `alpha` apart."""
-    return elu(op, input, alpha, 1, 1 / alpha)
+    return elu(input, alpha, 1, 1 / alpha)
 
 
-def selu(op: Op, input: Tensor) -> Any:
+def selu(op: Op, input: Tensor) -> Tensor:
     """Is an `elu` to autograd, which has no rule for stock's own kernel."""
     function = aten.elu_ if op.overload._schema.is_mutable else aten.elu
     return function(input, 1.6732632423543772, 1.0507009873554805)
 
 
 def elu_backward(
-    op: Op,
-    grad: Tensor,
+    grad_output: Tensor,
     alpha: float,
     scale: float,
     input_scale: float,
     is_result: bool,
-    saved: Tensor,
-) -> Any:
+    self_or_result: Tensor,
+) -> Tensor:
     """Tells a saved input from a saved result."""
+    saved = self_or_result
     growth = saved + alpha * scale if is_result else (saved * input_scale).exp() * (alpha * scale)
-    return (grad * input_scale * growth).where(saved <= 0, grad * scale)
+    return (grad_output * input_scale * growth).where(saved <= 0, grad_output * scale)
 
 
-def hardtanh_backward(op: Op, grad: Tensor, input: Tensor, low: float, high: float) -> Any:
+def hardtanh_backward(grad_output: Tensor, input: Tensor, min_val: float, max_val: float) -> Tensor:
     """Stops the gradient on the bounds."""
-    return grad.masked_fill((input <= low) | (input >= high), 0)
+    return grad_output.masked_fill((input <= min_val) | (input >= max_val), 0)
 
 
-def hardsigmoid_backward(op: Op, grad: Tensor, input: Tensor) -> Any:
+def hardsigmoid_backward(grad_output: Tensor, input: Tensor) -> Tensor:
     """Stops the gradient on the bounds."""
-    return (grad / 6).masked_fill(~(input.abs() < 3), 0)
+    return (grad_output / 6).masked_fill(~(input.abs() < 3), 0)
 
 
-def hardswish_backward(op: Op, grad: Tensor, input: Tensor) -> Any:
+def hardswish_backward(grad_output: Tensor, input: Tensor) -> Tensor:
     """Takes the outer slope on the bounds."""
-    return (grad * (input / 3 + 0.5)).where(input < 3, grad).masked_fill(input <= -3, 0)
+    inside = grad_output * (input / 3 + 0.5)
+    return inside.where(input < 3, grad_output).masked_fill(input <= -3, 0)
 
 
-def softshrink(op: Op, input: Tensor, _: float) -> Any:
+def softshrink(op: Op, input: Tensor) -> Tensor | None:
     """Keeps NaN."""
-    if is_exporting() or not input.is_floating_point():
-        return None
-    return input.where(input.isnan(), op.stock()[0])
+    return input.where(input.isnan(), op.stock()) if input.is_floating_point() else None
 
 
-def threshold(op: Op, input: Tensor, limit: float, value: float) -> Any:
+def threshold(input: Tensor, threshold: float, value: float) -> Tensor:
     """Keeps NaN, and the digits of its two numbers."""
-    return input.masked_fill(input <= (limit if input.is_floating_point() else int(limit)), value)
+    limit = threshold if input.is_floating_point() else int(threshold)
+    return input.masked_fill(input <= limit, value)
 
 
-def log_sigmoid(op: Op, input: Tensor) -> Any:
+def log_sigmoid(input: Tensor) -> tuple[Tensor, Tensor]:
     """Keeps -inf, and the digits of results near 0."""
     small = (-input.abs()).exp()
     return input.masked_fill(input > 0, 0) - small.log1p(), small
 
 
-def log_sigmoid_backward(op: Op, grad: Tensor, input: Tensor, _: Tensor) -> Any:
+def log_sigmoid_backward(grad_output: Tensor, input: Tensor) -> Tensor:
     """Takes -inf."""
-    return grad * (-input).sigmoid()
+    return grad_output * (-input).sigmoid()
 
 
-def exact_constants(op: Op, input: Tensor, *rest: Any) -> Any:
+def exact_constants(op: Op) -> Tensor | None:
     """Uses PyTorch's decomposition for f64, since stock's constants are f32."""
-    if input.dtype != torch.float64:
-        return None
-    return op.decomposed(input, *rest)
+    return op.decomposed() if op.tensors[0].dtype == torch.float64 else None
 
 
 record(aten.elu.default, checks=[checks.floating], corrections=[in_f32, elu])
@@ -130,7 +124,7 @@ record(
     checks=[checks.floating, checks.real],
 )
 record(aten.hardshrink.default, checks=[checks.numeric])
-record(aten.softshrink.default, checks=[checks.numeric], corrections=[softshrink])
+record(aten.softshrink.default, checks=[checks.numeric], corrections=[on(DEVICES, softshrink)])
 record(aten.glu.default, checks=[checks.floating], corrections=[of_nothing])
 record(aten.glu_backward.default, lowering=decomposition)
 record(

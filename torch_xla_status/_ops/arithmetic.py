@@ -1,53 +1,52 @@
 """Arithmetic on two or three operands."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._C import Guard, checks
 from .._lowerings import arithmetic
-from .._lowerings.builder.emit import elementwise
+from ._core import Guard, Op, Scalar, aten, checks, record
 from ._core.precision import NARROW, common_arithmetic, common_dtype, half_in_f32
-from ._core.records import Op, aten, record
 from ._core.values import Check, Checks, is_zero
 
+Operand = Tensor | Scalar
 
-def by_a_number(op: Op, input: Any, other: Any, *mode: str | None) -> Any:
+
+def by_a_number(
+    op: Op, input: Operand, other: Operand, rounding_mode: str | None = None
+) -> Tensor | None:
     """Does not round a divisor to bf16 or f16, and takes complex numbers."""
-    if not torch.is_tensor(input) or torch.is_tensor(other) or any(mode):
+    if not torch.is_tensor(input) or torch.is_tensor(other) or rounding_mode:
         return None
     if op.overload is aten.div.Scalar:
         return input / other if input.is_complex() or isinstance(other, complex) else None
     return aten.div.Scalar(input, other) if torch.result_type(input, other) in NARROW else None
 
 
-def rounded_division(op: Op, input: Any, other: Any, mode: str | None = "floor") -> Any:
+def rounded_division(
+    op: Op, input: Operand, other: Operand, rounding_mode: str | None = "floor"
+) -> Tensor | None:
     """Divides integers exactly, and floors the true quotient of floats."""
     dtype = torch.result_type(input, other)
-    if mode not in ("floor", "trunc") or dtype == torch.bool:
-        return None
-    if mode == "floor":
-        return elementwise(arithmetic.floor_divide, dtype, input, other)
-    if dtype.is_floating_point:
-        return None
-    return elementwise(arithmetic.trunc_divide, dtype, input, other)
+    if rounding_mode == "floor" and dtype != torch.bool:
+        return op.elementwise(arithmetic.floor_divide, dtype, input, other)
+    if rounding_mode == "trunc" and dtype != torch.bool and not dtype.is_floating_point:
+        return op.elementwise(arithmetic.trunc_divide, dtype, input, other)
+    return None
 
 
-def remainder(op: Op, input: Any, other: Any) -> Any:
+def remainder(op: Op, input: Tensor | float, other: Tensor | float) -> Tensor | None:
     """Takes an infinite divisor, and mixed or unsigned dtypes."""
     dtype = torch.result_type(input, other)
-    tensors = [each for each in (input, other) if torch.is_tensor(each)]
     may_be_infinite = dtype.is_floating_point and (torch.is_tensor(other) or math.isinf(other))
-    is_plain = dtype.is_signed and all(tensor.dtype == dtype for tensor in tensors)
+    is_plain = dtype.is_signed and all(tensor.dtype == dtype for tensor in op.tensors)
     if dtype == torch.bool or (is_plain and not may_be_infinite):
         return None
-    return elementwise(arithmetic.remainder, dtype, input, other)
+    return op.elementwise(arithmetic.remainder, dtype, input, other)
 
 
-def shift(op: Op, input: Tensor, other: Any) -> Any:
+def shift(op: Op, input: Tensor, other: Tensor | int) -> Tensor | None:
     """Shifts bits, where stock multiplies or divides by a power of 2."""
     dtype = torch.result_type(input, other)
     if dtype == torch.bool:
@@ -59,38 +58,37 @@ def shift(op: Op, input: Tensor, other: Any) -> Any:
     return shifted(input, other).to(dtype)
 
 
-def power_of_minus_one(op: Op, input: Tensor, exponent: Tensor) -> Any:
+def power_of_minus_one(op: Op, input: Tensor, exponent: Operand) -> Tensor | None:
     """Gives -1 to a negative integer power its sign."""
     if not torch.is_tensor(exponent) or input.dtype != exponent.dtype:
         return None
     if input.is_floating_point() or input.is_complex() or not input.dtype.is_signed:
         return None
-    return (1 - 2 * (exponent & 1)).where(input == -1, op.stock()[0])
+    return (1 - 2 * (exponent & 1)).where(input == -1, op.stock())
 
 
-def lerp(op: Op, start: Tensor, end: Tensor, weight: Any) -> Any:
+def lerp(op: Op, input: Tensor, end: Tensor, weight: Operand) -> Tensor | None:
     """Reaches `end` exactly, and does not round the weight to bf16 or f16."""
-    if not start.is_floating_point() or start.dtype != end.dtype:
+    if not input.is_floating_point() or input.dtype != end.dtype:
         return None
-    if not torch.is_tensor(weight) and abs(weight) < 1 and start.dtype not in NARROW:
+    if not torch.is_tensor(weight) and abs(weight) < 1 and input.dtype not in NARROW:
         return None
-    return elementwise(arithmetic.lerp, start.dtype, start, end, weight)
+    return op.elementwise(arithmetic.lerp, input.dtype, input, end, weight)
 
 
-def unrounded_factor(op: Op, input: Tensor, first: Tensor, second: Tensor, value: Any) -> Any:
+def unrounded_factor(op: Op, input: Tensor, tensor1: Tensor, tensor2: Tensor) -> Tensor | None:
     """Promotes the operands before `value` takes the dtype of one."""
-    if input.dtype == first.dtype == second.dtype:
+    if input.dtype == tensor1.dtype == tensor2.dtype:
         return None
-    on_meta = (torch.empty_like(each, device="meta") for each in (input, first, second))
-    dtype = op(*on_meta, value).dtype
-    return op(input.to(dtype), first.to(dtype), second.to(dtype), value)
+    dtype = op.mapped(lambda tensor: torch.empty_like(tensor, device="meta")).dtype
+    return op.mapped(lambda tensor: tensor.to(dtype))
 
 
-def divisor_is_not_zero(outputs: Sequence[Tensor], _: Any, divisor: Any, *rest: Any) -> Checks:
+def divisor_is_not_zero(outputs: list[Tensor], other: Operand) -> Checks:
     is_integer = not (outputs[0].is_floating_point() or outputs[0].is_complex())
-    if is_integer and outputs[0].numel() and (torch.is_tensor(divisor) or divisor == 0):
+    if is_integer and outputs[0].numel() and (torch.is_tensor(other) or other == 0):
         message = "expected a non-zero integer divisor, got {} (ZeroDivisionError)"
-        yield Check(is_zero, (), [torch.as_tensor(divisor)], message)
+        yield Check(is_zero, (), [torch.as_tensor(other)], message)
 
 
 record(

@@ -2,92 +2,82 @@
 
 import functools
 import math
-from typing import Any
 
 import torch
-import torch_xla
 from torch import Tensor
 
-from .._C import checks
 from .._lowerings import extrema
-from .._lowerings.builder.emit import elementwise
-from .._xla.targets import is_for_the_cpu_device
+from .._xla.emit import Builder
+from ._core import ONE_CPU, Op, aten, checks, on, record
 from ._core.precision import common_dtype
-from ._core.records import Op, aten, record
+
+Bound = Tensor | float | None
 
 
-def _drops_nan(*operands: Any) -> bool:
-    has_floats = any(torch.is_tensor(each) and each.is_floating_point() for each in operands)
-    # SPMD on CPUs is a rehearsal for accelerators, and its users read the graph.
-    return has_floats and is_for_the_cpu_device() and not torch_xla.runtime.is_spmd()
-
-
-def _dtype_of(input: Tensor, *bounds: Any) -> torch.dtype:
+def _dtype_of(input: Tensor, *bounds: Bound) -> torch.dtype:
     dtypes = (torch.result_type(input, bound) for bound in bounds if bound is not None)
     return functools.reduce(torch.promote_types, dtypes)
 
 
-def relu(op: Op, input: Tensor) -> Any:
-    """Keeps NaN on the CPU device."""
-    return elementwise(extrema.relu, input.dtype, input) if _drops_nan(input) else None
-
-
-def maximum(op: Op, left: Tensor, right: Any) -> Any:
-    """Keeps NaN on the CPU device."""
-    if not _drops_nan(left, right):
+def _keeping_nan(op: Op, formula: Builder, input: Tensor, *bounds: Tensor | float) -> Tensor | None:
+    if not any(tensor.is_floating_point() for tensor in op.tensors):
         return None
-    return elementwise(extrema.maximum, _dtype_of(left, right), left, right)
+    return op.elementwise(formula, _dtype_of(input, *bounds), input, *bounds)
 
 
-def minimum(op: Op, left: Tensor, right: Any) -> Any:
-    """Keeps NaN on the CPU device."""
-    if not _drops_nan(left, right):
-        return None
-    return elementwise(extrema.minimum, _dtype_of(left, right), left, right)
+def relu(op: Op, input: Tensor) -> Tensor | None:
+    """Keeps NaN."""
+    return op.elementwise(extrema.relu, input.dtype, input) if input.is_floating_point() else None
 
 
-def clamp(op: Op, input: Tensor, low: Any, high: Any) -> Any:
-    """Keeps NaN on the CPU device."""
-    if high is None:
-        return maximum(op, input, low)
-    if low is None:
-        return minimum(op, input, high)
-    if not _drops_nan(input, low, high):
-        return None
-    return elementwise(extrema.clamp, _dtype_of(input, low, high), input, low, high)
+def maximum(op: Op, input: Tensor, other: Tensor | float) -> Tensor | None:
+    """Keeps NaN."""
+    return _keeping_nan(op, extrema.maximum, input, other)
 
 
-def on_one_side(op: Op, input: Tensor, *bounds: float | None) -> Any:
+def minimum(op: Op, input: Tensor, other: Tensor | float) -> Tensor | None:
+    """Keeps NaN."""
+    return _keeping_nan(op, extrema.minimum, input, other)
+
+
+def hardtanh(op: Op, input: Tensor, min_val: float, max_val: float) -> Tensor | None:
+    """Keeps NaN."""
+    return _keeping_nan(op, extrema.clamp, input, min_val, max_val)
+
+
+def clamp(op: Op, input: Tensor, min: Bound = None, max: Bound = None) -> Tensor | None:
+    """Keeps NaN."""
+    formula = extrema.minimum if min is None else extrema.maximum if max is None else extrema.clamp
+    return _keeping_nan(op, formula, input, *(bound for bound in (min, max) if bound is not None))
+
+
+def on_one_side(input: Tensor, min: float | None = None, max: float | None = None) -> Tensor | None:
     """Leaves an infinity on the side without a bound."""
-    if not input.is_floating_point() or (len(bounds) == 2 and None not in bounds):
+    if not input.is_floating_point() or None not in (min, max):
         return None
-    names = (parameter.name for parameter in op.overload._schema.arguments[1:])
-    given = {name: bound for name, bound in zip(names, bounds, strict=True) if bound is not None}
-    return input.clamp(given.get("min", -math.inf), given.get("max", math.inf))
+    return input.clamp(-math.inf if min is None else min, math.inf if max is None else max)
 
 
-def tensor_bounds(op: Op, input: Tensor, *bounds: Tensor | None) -> Any:
+def tensor_bounds(op: Op, input: Tensor) -> Tensor | None:
     """Broadcasts and promotes the bounds."""
-    given = [bound for bound in bounds if bound is not None]
-    shape = torch.broadcast_shapes(input.shape, *(bound.shape for bound in given))
-    if (
-        all(b.dtype == input.dtype and b.shape in (shape, ()) for b in given)
-        and input.shape == shape
-    ):
+    bounds = op.tensors[1:]
+    shape = torch.broadcast_shapes(input.shape, *(bound.shape for bound in bounds))
+    are_plain = all(bound.dtype == input.dtype and bound.shape in (shape, ()) for bound in bounds)
+    if are_plain and input.shape == shape:
         return None
     dtype = _dtype_of(input, *bounds)
-    return op(
-        *(t if t is None else t.to(input.device, dtype).expand(shape) for t in (input, *bounds))
-    )
+    return op.mapped(lambda tensor: tensor.to(input.device, dtype).expand(shape))
 
 
-record(aten.relu.default, checks=[checks.real], corrections=[relu])
-record(aten.hardtanh.default, checks=[checks.real, checks.numeric], corrections=[clamp])
-record(aten.maximum.default, checks=[checks.real], corrections=[maximum, common_dtype])
-record(aten.minimum.default, checks=[checks.real], corrections=[minimum, common_dtype])
-record(aten.clamp.default, checks=[checks.clamp], corrections=[clamp, on_one_side])
-record(aten.clamp_min.default, checks=[checks.real], corrections=[maximum, on_one_side])
-record(aten.clamp_max.default, checks=[checks.real], corrections=[minimum, on_one_side])
-record(aten.clamp.Tensor, checks=[checks.clamp], corrections=[clamp, tensor_bounds])
-record(aten.clamp_min.Tensor, checks=[checks.real], corrections=[maximum, tensor_bounds])
-record(aten.clamp_max.Tensor, checks=[checks.real], corrections=[minimum, tensor_bounds])
+# SPMD on CPUs is a rehearsal for accelerators, and its users read the graph, so that stays stock's.
+record(aten.relu.default, checks=[checks.real], corrections=[on(ONE_CPU, relu)])
+record(
+    aten.hardtanh.default, checks=[checks.real, checks.numeric], corrections=[on(ONE_CPU, hardtanh)]
+)
+record(aten.maximum.default, checks=[checks.real], corrections=[on(ONE_CPU, maximum), common_dtype])
+record(aten.minimum.default, checks=[checks.real], corrections=[on(ONE_CPU, minimum), common_dtype])
+BY_NUMBERS, BY_TENSORS = [on(ONE_CPU, clamp), on_one_side], [on(ONE_CPU, clamp), tensor_bounds]
+record(aten.clamp.default, checks=[checks.clamp], corrections=BY_NUMBERS)
+record(aten.clamp_min.default, aten.clamp_max.default, checks=[checks.real], corrections=BY_NUMBERS)
+record(aten.clamp.Tensor, checks=[checks.clamp], corrections=BY_TENSORS)
+record(aten.clamp_min.Tensor, aten.clamp_max.Tensor, checks=[checks.real], corrections=BY_TENSORS)

@@ -1,17 +1,15 @@
 """Comparisons, and tests for special values."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._C import checks
-from ._core.precision import common_dtype, rounded
-from ._core.records import Op, aten, record
+from ._core import Op, Scalar, aten, checks, record
+from ._core.precision import common_dtype, imaginary_is_true
 
 
-def with_a_float(op: Op, input: Tensor, other: Any) -> Any:
+def with_a_float(op: Op, input: Tensor, other: Tensor | Scalar) -> Tensor | None:
     """Rounds a Python float to the tensor's dtype, so that 0.1 equals 0.1."""
     if not isinstance(other, float) or abs(other) in (0, 1, 2, math.inf):
         return None
@@ -19,30 +17,23 @@ def with_a_float(op: Op, input: Tensor, other: Any) -> Any:
         return None
     if op.overload._overloadname == "Tensor":
         return op.overload.overloadpacket.Scalar(input, other)
-    return op.stock(other=rounded(other, input.dtype))[0]
+    exact = torch.tensor(other, dtype=torch.float64, device="cpu")
+    return op.stock(other=exact.to(input.dtype).item())
 
 
-def isnan(op: Op, input: Tensor) -> Any:
+def isnan(input: Tensor) -> Tensor | None:
     """Takes booleans and complex numbers."""
     return input != input if input.is_complex() or input.dtype == torch.bool else None
 
 
-def isinf(op: Op, input: Tensor) -> Any:
+def isinf(input: Tensor) -> Tensor | None:
     """Takes complex numbers."""
     return torch.view_as_real_copy(input).isinf().any(-1) if input.is_complex() else None
 
 
-def isneginf(op: Op, input: Tensor) -> Any:
+def isneginf(input: Tensor) -> Tensor | None:
     """Does not take the least integer for -inf."""
     return None if input.is_floating_point() else torch.zeros_like(input, dtype=torch.bool)
-
-
-def imaginary_is_true(op: Op, *args: Any) -> Any:
-    """Counts an imaginary number as true."""
-    is_complex = [torch.is_tensor(arg) and arg.is_complex() for arg in args]
-    if not any(is_complex):
-        return None
-    return op(*(arg != 0 if flag else arg for arg, flag in zip(args, is_complex, strict=True)))
 
 
 record(

@@ -1,18 +1,16 @@
 """The CTC loss. Its lengths are lists or tensors, which are checked on the host."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from .._C import Guard
 from .._lowerings import ctc
-from .._lowerings.builder.emit import lower
-from .._xla import cuts, xlac
-from ._core.lowered import are_alike, in_true_f32
-from ._core.records import Op, aten, record
+from .._xla import xlac
+from ._core import Guard, Op, aten, record
+from ._core.lowered import are_alike, in_steps
 from ._core.specified import only
-from ._core.values import Checks, are_checked, in_range
+from ._core.values import Checks, in_range
+
+Lengths = Tensor | list[int]
 
 _INTEGERS = (torch.int32, torch.int64)
 
@@ -50,61 +48,75 @@ def _operands(log_probs: Tensor, targets: Tensor, lengths: list[Tensor]) -> list
     return [log_probs, *(t.to(log_probs.device) for t in (targets, *map(torch.ravel, lengths)))]
 
 
-def _as_tensors(*lengths: Any) -> list[Tensor]:
+def _as_tensors(*lengths: Lengths) -> list[Tensor]:
     return [each if torch.is_tensor(each) else torch.tensor(each, device="cpu") for each in lengths]
 
 
-@in_true_f32
-def loss(op: Op, log_probs: Tensor, targets: Tensor, *rest: Any) -> Any:
+def loss(
+    op: Op,
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Lengths,
+    target_lengths: Lengths,
+    blank: int,
+) -> tuple[Tensor, ...] | None:
     """One loop over time."""
-    lengths, blank = _as_tensors(*rest[:2]), rest[2]
+    known = lengths = _as_tensors(input_lengths, target_lengths)
     if not _fits(log_probs, targets, lengths, blank):
         return None
-    known = lengths
-    need_a_check = any(map(xlac.is_xla_tensor, lengths)) and not are_checked()
-    if need_a_check and cuts.may_cut([log_probs, targets, *lengths]):
+    if any(map(xlac.is_xla_tensor, lengths)) and op.needs_cpus_checks():
         if xlac.pending(lengths):  # Only the CPU can check them.
-            return tuple(op.stock())
+            return op.stock()
         known = [each.cpu() for each in lengths]
     if not _lengths_fit(log_probs, targets, *known):
-        return tuple(op.stock())  # To decline would be to decline other lengths too.
+        return op.stock()  # To decline would be to decline other lengths too.
     is_mostly_padding = known[0].is_cpu and known[0].max() < len(log_probs) // 4  # CPU skips it.
-    if is_mostly_padding and (on_cpu := op.on_the_cpu_if_free(log_probs, targets)) is not None:
-        return on_cpu
+    if is_mostly_padding and op.may_cut():
+        return op.stock()
     longest = _most_labels(log_probs, targets, known[1])
     operands, dtypes = _operands(log_probs, targets, lengths), [log_probs.dtype] * 2
-    return lower(ctc.ctc_loss, operands, dtypes, blank=blank, states=2 * longest + 1)
+    return op.emit_all(ctc.ctc_loss, operands, dtypes, blank=blank, states=2 * longest + 1)
 
 
-@in_true_f32
-def loss_backward(op: Op, grad: Tensor, log_probs: Tensor, targets: Tensor, *rest: Any) -> Any:
+def loss_backward(
+    op: Op,
+    grad: Tensor,
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Lengths,
+    target_lengths: Lengths,
+    neg_log_likelihood: Tensor,
+    log_alpha: Tensor,
+    blank: int,
+    zero_infinity: bool,
+) -> Tensor | None:
     """One loop back over time."""
-    *lengths, losses, alphas, blank, zero_infinity = rest
-    lengths = _as_tensors(*lengths)
-    if not (
-        _fits(log_probs, targets, lengths, blank) and are_alike(grad, log_probs, losses, alphas)
-    ):
+    lengths, saved = _as_tensors(input_lengths, target_lengths), [neg_log_likelihood, log_alpha]
+    if not (_fits(log_probs, targets, lengths, blank) and are_alike(grad, log_probs, *saved)):
         return None
-    forward_was_cut = not xlac.pending([alphas])
-    if forward_was_cut and (result := op.on_the_cpu_if_free(grad)) is not None:
-        return result
-    operands = [grad, losses, alphas, *_operands(log_probs, targets, lengths)]
-    options = {"blank": blank, "zero_infinity": zero_infinity}
-    return lower(ctc.ctc_loss_backward, operands, [log_probs.dtype], **options)[0]
+    forward_was_cut = not xlac.pending([log_alpha])
+    if forward_was_cut and op.may_cut():
+        return op.stock()
+    operands = [grad, *saved, *_operands(log_probs, targets, lengths)]
+    return op.emit(
+        ctc.ctc_loss_backward, operands, grad.dtype, blank=blank, zero_infinity=zero_infinity
+    )
 
 
-def lengths_are_in_range(_: Any, log_probs: Tensor, targets: Tensor, *rest: Any) -> Checks:
-    limits = {"`input_lengths`": len(log_probs), "`target_lengths`": targets.shape[-1]}
-    for (name, limit), lengths in zip(limits.items(), rest, strict=False):
-        if xlac.is_xla_tensor(lengths):
-            yield in_range(name, lengths, limit + 1, RuntimeError)
+def lengths_are_in_range(
+    log_probs: Tensor, targets: Tensor, input_lengths: Lengths, target_lengths: Lengths
+) -> Checks:
+    if xlac.is_xla_tensor(input_lengths):
+        yield in_range("`input_lengths`", input_lengths, len(log_probs) + 1, RuntimeError)
+    if xlac.is_xla_tensor(target_lengths):
+        yield in_range("`target_lengths`", target_lengths, targets.shape[-1] + 1, RuntimeError)
 
 
 record(
     aten._ctc_loss.default,
     aten._ctc_loss.Tensor,
     guard=Guard.OFF,
-    lowering=loss,
+    lowering=in_steps(loss),
     takes_cpu_tensors=True,
     values=lengths_are_in_range,
     specified=only(0),
@@ -113,6 +125,6 @@ record(
     aten._ctc_loss_backward.default,
     aten._ctc_loss_backward.Tensor,
     guard=Guard.OFF,
-    lowering=loss_backward,
+    lowering=in_steps(loss_backward),
     takes_cpu_tensors=True,
 )

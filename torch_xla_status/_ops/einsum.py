@@ -6,24 +6,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._C import Guard, Layer
-from ._core.records import Op, aten, record
+from ._core import Guard, Layer, Op, aten, record
 
 
-def promoted(op: Op, equation: str, operands: list[Tensor], path: Any) -> Any:
+def promoted(op: Op, tensors: list[Tensor]) -> Tensor | None:
     """Promotes the operands."""
-    dtype = functools.reduce(torch.promote_types, (operand.dtype for operand in operands))
-    if dtype == operands[0].dtype:
-        return None
-    return op(equation, [operand.to(dtype) for operand in operands], path)
+    dtype = functools.reduce(torch.promote_types, (tensor.dtype for tensor in tensors))
+    return None if dtype == tensors[0].dtype else op(tensors=[each.to(dtype) for each in tensors])
 
 
-def conjugating(op: Op, equation: str, operands: list[Tensor], path: Any) -> Any:
+def conjugating(equation: str, tensors: list[Tensor], path: list[int] | None) -> Tensor | None:
     """Conjugates in the gradient of complex operands."""
-    if not operands[0].is_complex():
+    if not tensors[0].is_complex():
         return None
-    alike = [operand.to(operands[0].dtype) for operand in operands]
-    return op.overload.decompose(equation, alike, path=path)
+    alike = [tensor.to(tensors[0].dtype) for tensor in tensors]
+    return aten.einsum.default.decompose(equation, alike, path=path)
 
 
 class _DifferentiableBackward(torch.autograd.Function):
@@ -48,12 +45,12 @@ class _DifferentiableBackward(torch.autograd.Function):
         return None, None, *(next(found) if is_needed else None for is_needed in needs)
 
 
-def twice_differentiable(op: Op, equation: str, operands: list[Tensor], path: Any) -> Any:
+def twice_differentiable(op: Op, equation: str, tensors: list[Tensor]) -> Tensor:
     """Has a second derivative, which stock takes for 0."""
-    (result,) = op.stock()
+    result = op.stock()
     if result.grad_fn is None or "Einsum" not in result.grad_fn.name():
         return result
-    return _DifferentiableBackward.apply(result, equation, *operands)
+    return _DifferentiableBackward.apply(result, equation, *tensors)
 
 
 record(

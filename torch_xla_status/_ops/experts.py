@@ -4,13 +4,12 @@ The groups' sizes are values, and a graph's shapes are fixed. So each group is c
 the average size. However uneven the groups are, twice their number of blocks is enough.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .._C import Guard, checks
-from ._core.records import Op, aten, record
+from ._core import Guard, aten, checks, record
 
 
 class _Blocks(NamedTuple):
@@ -49,19 +48,19 @@ def _by_terms(left: Tensor, right: Tensor, ends: Tensor) -> Tensor:
     return result.index_add(0, blocks.groups, products).to(left.dtype)
 
 
-def grouped_mm(op: Op, left: Tensor, right: Tensor, ends: Tensor, *rest: Any) -> Any:
+def grouped_mm(input: Tensor, mat2: Tensor, offs: Tensor | None) -> Tensor:
     """Multiplies in the graph, whatever the sizes of the groups."""
-    if left.dim() == right.dim() == 3:
-        return left.bmm(right)
-    if 0 in (left.numel(), right.numel(), len(ends)):
-        groups = [len(ends)] if left.dim() == right.dim() else []
-        return left.new_zeros(*groups, left.shape[-2], right.shape[-1])
-    ends = ends.to(left.device)
-    if left.dim() == right.dim():
-        return _by_terms(left, right, ends)
-    if left.dim() == 2:
-        return _by_rows(left, right, ends)
-    return _by_rows(right.T, left.mT, ends).T
+    if offs is None:  # Both are batches of matrices.
+        return input.bmm(mat2)
+    if 0 in (input.numel(), mat2.numel(), len(offs)):
+        groups = [len(offs)] if input.dim() == mat2.dim() else []
+        return input.new_zeros(*groups, input.shape[-2], mat2.shape[-1])
+    ends = offs.to(input.device)
+    if input.dim() == mat2.dim():
+        return _by_terms(input, mat2, ends)
+    if input.dim() == 2:
+        return _by_rows(input, mat2, ends)
+    return _by_rows(mat2.T, input.mT, ends).T
 
 
 # Its meta kernel asks for CUDA's dtypes and strides.

@@ -1,75 +1,65 @@
 """Ops that read or write at indices."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from .._C import Guard, Layer, checks
 from .._xla import xlac
-from .._xla.targets import is_for_the_cpu_device
+from ._core import CPUS, Guard, Layer, Op, Scalar, aten, checks, on, record
 from ._core.degenerate import along_a_scalar, lift
 from ._core.precision import in_f32
-from ._core.records import Op, aten, record
 from ._core.specified import only
 from ._core.values import Check, Checks, in_range, outside, size_of
 
 
-def gather_with_scalars(op: Op, input: Tensor, dim: int, index: Tensor, *rest: Any) -> Any:
+def gather_with_scalars(op: Op, input: Tensor, index: Tensor) -> Tensor | None:
     """Handles a 0-d `input` or `index`, and an empty `index`."""
     if index.numel() == 0:
         return input.new_zeros(index.shape)
-    if input.dim() and index.dim():
-        return None
-    return op(lift(input), dim, lift(index), *rest).reshape(index.shape)
+    return None if input.dim() and index.dim() else op.mapped(lift).reshape(index.shape)
 
 
-def write_scalars(op: Op, input: Tensor, dim: int, index: Tensor, *rest: Any) -> Any:
+def write_scalars(op: Op, input: Tensor, index: Tensor) -> Tensor | None:
     """Handles a 0-d `index` or source, and an empty `index`."""
     if index.numel() == 0:
         return input.clone()
-    if input.dim() != 1 or all(lift(arg) is arg for arg in (index, rest[0])):
-        return None
-    return op(input, dim, lift(index), lift(rest[0]), *rest[1:])
+    return None if input.dim() != 1 or all(t.dim() for t in op.tensors) else op.mapped(lift)
 
 
-def index_from_a_sort(op: Op, *args: Any) -> Any:
+def index_from_a_sort(op: Op) -> Tensor | None:
     """Takes an index that is one of an op's several results, on which stock aborts."""
-    names = [parameter.name for parameter in op.overload._schema.arguments]
-    name = "index" if "index" in names else "indices"
-    index = args[names.index(name)]
+    name = "index" if "index" in op.arguments else "indices"
+    index = op.arguments[name]
     if index.dim() > 1 or not index.is_xla:
         return None
-    if xlac.has_siblings(index):
-        index = index + 0
-    return op.stock(**{name: index})[0]
+    return op.stock(**{name: index + 0 if xlac.has_siblings(index) else index})
 
 
-def scatter_a_number(op: Op, input: Tensor, dim: int, index: Tensor, value: Any, *rest: Any) -> Any:
+def scatter_a_number(
+    input: Tensor, dim: int, index: Tensor, value: Scalar, reduce: str | None = None
+) -> Tensor | None:
     """Takes more indices than `input` has elements along `dim`."""
-    if torch.is_tensor(value) or index.shape[dim] <= input.shape[dim]:
+    if index.shape[dim] <= input.shape[dim]:
         return None
-    scatter = aten.scatter.reduce if rest else aten.scatter.src
-    return Op(scatter, op.stock)(input, dim, index, input.new_full(index.shape, value), *rest)
+    operands = input, dim, index, input.new_full(index.shape, value)
+    return aten.scatter.reduce(*operands, reduce=reduce) if reduce else aten.scatter.src(*operands)
 
 
-def scatter_extremes(op: Op, input: Tensor, dim: int, index: Tensor, src: Any, *rest: Any) -> Any:
-    """Keeps NaN in "amax" and "amin" on the CPU device."""
-    is_lowered = rest in (("amax", True), ("amin", True))
-    if not (is_lowered and input.is_floating_point() and is_for_the_cpu_device()):
+def scatter_extremes(
+    op: Op, input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, include_self: bool
+) -> Tensor | None:
+    """Keeps NaN in "amax" and "amin"."""
+    if not (reduce in ("amax", "amin") and include_self and input.is_floating_point()):
         return None
     nans = input.isnan().int().scatter_add(dim, index, src.isnan().int())
-    return op.stock()[0].masked_fill(nans > 0, torch.nan)
+    return op.stock().masked_fill(nans > 0, torch.nan)
 
 
-def dense_gradient(op: Op, *args: Any) -> Any:
+def dense_gradient(op: Op, sparse: bool) -> Tensor | None:
     """Gives a dense gradient for `sparse=True`, since the device has no sparse tensors."""
-    names = [parameter.name for parameter in op.overload._schema.arguments]
-    position = names.index("sparse")
-    return op(*args[:position], False, *args[position + 1 :]) if args[position] else None
+    return op(sparse=False) if sparse else None
 
 
-def fill_a_scalar(op: Op, input: Tensor, dim: int, index: Tensor, value: Any) -> Any:
+def fill_a_scalar(op: Op, input: Tensor, index: Tensor, value: Tensor | Scalar) -> Tensor | None:
     """Gives a 0-d tensor the one dimension that `dim` may name."""
     if input.dim() > 0:
         return None
@@ -77,13 +67,10 @@ def fill_a_scalar(op: Op, input: Tensor, dim: int, index: Tensor, value: Any) ->
     return target.fill_(value) if index.numel() else target
 
 
-def masked_scatter(op: Op, input: Tensor, mask: Tensor, source: Tensor) -> Any:
+def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor | None:
     """Broadcasts the mask, and takes a source of any shape."""
-    if (
-        input.shape == mask.shape
-        and input.dim()
-        and source.shape in (input.shape, (input.numel(),))
-    ):
+    source_fits = source.shape in (input.shape, (input.numel(),))
+    if input.shape == mask.shape and input.dim() and source_fits:
         return None
     input, mask = torch.broadcast_tensors(input, mask.bool())
     if source.numel() == 0 or input.numel() == 0:
@@ -93,17 +80,15 @@ def masked_scatter(op: Op, input: Tensor, mask: Tensor, source: Tensor) -> Any:
 
 
 def embedding_bag_max(
-    op: Op,
     weight: Tensor,
     indices: Tensor,
     offsets: Tensor,
     scale_grad_by_freq: bool,
     mode: int,
     sparse: bool,
-    per_sample_weights: Tensor | None,
     include_last_offset: bool,
     padding_idx: int,
-) -> Any:
+) -> tuple[Tensor, ...] | None:
     """Keeps negative maxima in max mode."""
     if mode != 2 or scale_grad_by_freq or sparse or padding_idx != -1:
         return None  # Stock sends the other options to the CPU.
@@ -119,29 +104,27 @@ def embedding_bag_max(
     return maxima[: len(offsets) - include_last_offset], unused, unused.clone(), unused.clone()
 
 
-def rows_exist(_: Any, weight: Tensor, indices: Tensor, *rest: Any) -> Checks:
+def rows_exist(weight: Tensor, indices: Tensor) -> Checks:
     yield in_range("every index", indices, size_of(weight, 0))
 
 
-def elements_exist(_: Any, input: Tensor, dim: int, index: Tensor, *rest: Any) -> Checks:
+def elements_exist(input: Tensor, dim: int, index: Tensor) -> Checks:
     yield in_range("`index`", index, size_of(input, dim), RuntimeError)
 
 
-def slices_exist(_: Any, input: Tensor, dim: int, index: Tensor, *rest: Any) -> Checks:
+def slices_exist(input: Tensor, dim: int, index: Tensor) -> Checks:
     yield in_range("`index`", index, size_of(input, dim))
 
 
-def slices_exist_from_either_end(
-    _: Any, input: Tensor, dim: int, index: Tensor, *rest: Any
-) -> Checks:
+def slices_exist_from_either_end(input: Tensor, dim: int, index: Tensor) -> Checks:
     yield in_range("`index`", index, size_of(input, dim), wraps=True)
 
 
-def flat_elements_exist(_: Any, input: Tensor, index: Tensor, *rest: Any) -> Checks:
+def flat_elements_exist(input: Tensor, index: Tensor) -> Checks:
     yield in_range("`index`", index, input.numel(), wraps=True)
 
 
-def indices_exist(_: Any, input: Tensor, indices: list[Tensor | None], *rest: Any) -> Checks:
+def indices_exist(input: Tensor, indices: list[Tensor | None]) -> Checks:
     dim = 0
     for index in indices:
         if index is not None and index.dtype in (torch.bool, torch.uint8):
@@ -152,11 +135,11 @@ def indices_exist(_: Any, input: Tensor, indices: list[Tensor | None], *rest: An
         dim += 1
 
 
-def classes_exist(_: Any, labels: Tensor, classes: int) -> Checks:
-    if classes > 0:
-        yield in_range("every class", labels, classes, RuntimeError)
+def classes_exist(input: Tensor, num_classes: int) -> Checks:
+    if num_classes > 0:
+        yield in_range("every class", input, num_classes, RuntimeError)
     else:
-        yield Check(outside, (0, 2**63 - 1, None), [labels], "expected no negative class, got {}")
+        yield Check(outside, (0, 2**63 - 1, None), [input], "expected no negative class, got {}")
 
 
 record(
@@ -183,17 +166,21 @@ record(
     corrections=[gather_with_scalars],
     values=elements_exist,
 )
+SCATTER = {
+    "checks": [checks.scatter, checks.integer_index, checks.same_dtype],
+    "values": elements_exist,
+}
+SCALARS = [along_a_scalar, write_scalars]
 record(
-    aten.scatter.src,
-    aten.scatter.value,
-    aten.scatter.reduce,
-    aten.scatter.value_reduce,
-    aten.scatter_add.default,
-    aten.scatter_reduce.two,
-    checks=[checks.scatter, checks.integer_index, checks.same_dtype],
-    corrections=[along_a_scalar, write_scalars, scatter_a_number, scatter_extremes],
-    values=elements_exist,
+    aten.scatter.src, aten.scatter.reduce, aten.scatter_add.default, corrections=SCALARS, **SCATTER
 )
+record(
+    aten.scatter.value,
+    aten.scatter.value_reduce,
+    corrections=[*SCALARS, scatter_a_number],
+    **SCATTER,
+)
+record(aten.scatter_reduce.two, corrections=[*SCALARS, on(CPUS, scatter_extremes)], **SCATTER)
 record(
     aten.index_select.default, corrections=[along_a_scalar, index_from_a_sort], values=slices_exist
 )

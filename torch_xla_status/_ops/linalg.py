@@ -1,64 +1,56 @@
 """Matrix products and linear algebra."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from .._C import Guard, Layer, checks, methods
 from .._lowerings import triangular
 from .._lowerings.builder import hlo
-from .._lowerings.builder.emit import lower, xla_type
 from .._xla import xlac
-from .._xla.targets import is_for_the_cpu_device
+from .._xla.emit import through, xla_type
+from .._xla.targets import Compiler
+from ._core import CPUS, Guard, Layer, Op, Result, Scalar, aten, checks, methods, on, record
 from ._core.degenerate import of_nothing
-from ._core.lazy_shapes import with_shape
-from ._core.lowered import decomposition, in_true_f32, of_floats
+from ._core.lowered import decomposed, decomposition, in_steps, of_floats
 from ._core.precision import NARROW, half_in_f32
-from ._core.records import Op, aten, record
 from ._core.specified import only
 from ._core.values import Check, Checks
 
 _BLOCK, _MOST_INVERTED = 128, 1 << 17
 
 
-def promote_scalar(op: Op, input: Tensor, *rest: Any) -> Any:
+def promote_scalar(op: Op, input: Tensor) -> Tensor | None:
     """Lets a 0-d `input` widen the result, as it does on CPU but not in the meta kernel."""
-    return op(input.reshape(1), *rest) if input.dim() == 0 else None
+    return op(input=input.reshape(1)) if input.dim() == 0 else None
 
 
-def ignore_input(op: Op, input: Tensor, left: Tensor, right: Tensor, beta: Any, alpha: Any) -> Any:
+def ignore_input(op: Op, input: Tensor, beta: Scalar) -> Tensor | None:
     """Ignores NaN in `input` when `beta` is 0."""
-    return op.stock(self=torch.zeros_like(input))[0] if beta == 0 else None
+    return op.stock(input=torch.zeros_like(input)) if beta == 0 else None
 
 
-def half_sums_in_f32(op: Op, *args: Any) -> Any:
-    """Adds up f16 in f32 on the CPU device."""
-    return half_in_f32(op, *args) if is_for_the_cpu_device() else None
-
-
-def complex_inverse(op: Op, input: Tensor, *check_errors: bool) -> Any:
+def complex_inverse(op: Op, input: Tensor, check_errors: bool = False) -> Result:
     """Inverts a complex matrix as a real one of twice the size."""
-    if not input.is_complex() or any(check_errors):  # Stock leaves that check to the CPU.
+    if not input.is_complex() or check_errors:  # Stock leaves that check to the CPU.
         return None
     real, imaginary = torch.view_as_real_copy(input).unbind(-1)
     blocks = torch.cat([torch.cat([real, -imaginary], -1), torch.cat([imaginary, real], -1)], -2)
     inverse, info = torch.linalg.inv_ex(blocks)
     parts = inverse[..., : input.shape[-1]].chunk(2, -2)
     inverse = torch.view_as_complex_copy(torch.stack(parts, -1))
-    return (inverse, info) if check_errors else inverse
+    return inverse if op.overload is aten.inverse.default else (inverse, info)
 
 
-def complex_on_the_host(op: Op, input: Tensor, *rest: Any) -> Any:
+def complex_on_the_host(op: Op, input: Tensor) -> Result:
     """Leaves complex matrices to the CPU, since XLA's algorithm is for real ones."""
     if not input.is_complex():
         return None
     # That counts as a fallback. Without one, torch.compile would take the results for constants.
     input.new_zeros(()).item()
-    return pytree.tree_map(lambda result: result.to(input.device), op(input.cpu(), *rest))
+    return pytree.tree_map(lambda result: result.to(input.device), op(input=input.cpu()))
 
 
 class _LogDeterminant(torch.autograd.Function):
@@ -80,17 +72,17 @@ class _LogDeterminant(torch.autograd.Function):
         return grad[..., None, None] * torch.linalg.inv_ex(input).inverse.mH, None
 
 
-def with_a_gradient(op: Op, input: Tensor) -> Any:
+def with_a_gradient(op: Op, input: Tensor) -> Result:
     """Has a gradient."""
     if input.numel() == 0:
         return op.overload.decompose(input)
-    *sign, logarithm = op.stock(**{op.overload._schema.arguments[0].name: input.detach()})
+    *sign, logarithm = pytree.tree_leaves(op.stock(input=input.detach()))
     if input.requires_grad and torch.is_grad_enabled():
         logarithm = _LogDeterminant.apply(input, logarithm)
     return (*sign, logarithm) if sign else logarithm
 
 
-def inv_ex(op: Op, input: Tensor, check_errors: bool) -> Any:
+def inv_ex(op: Op, input: Tensor, check_errors: bool) -> tuple[Tensor, Tensor] | None:
     """Gives `info` one element for each matrix."""
     if check_errors:
         return None
@@ -98,45 +90,38 @@ def inv_ex(op: Op, input: Tensor, check_errors: bool) -> Any:
     return op.stock()[0], info
 
 
-def shared_pivots(op: Op, factors: Tensor, pivots: Tensor, data: bool, with_pivots: bool) -> Any:
+def shared_pivots(op: Op, LU_data: Tensor, LU_pivots: Tensor, unpack_pivots: bool) -> Result:
     """Repeats pivots that lack a batch dimension, on which CPU's kernel corrupts its memory."""
-    if not with_pivots or pivots.numel() == 0 or not 0 < pivots.dim() < factors.dim() - 1:
+    if not unpack_pivots or LU_pivots.numel() == 0 or not 0 < LU_pivots.dim() < LU_data.dim() - 1:
         return None
-    return op(factors, pivots.expand(*factors.shape[:-2], -1), data, with_pivots)
+    return op(LU_pivots=LU_pivots.expand(*LU_data.shape[:-2], -1))
 
 
-def _with_batch(values: Tensor, matrices: Tensor) -> Tensor:
-    return with_shape(values, [*matrices.shape[:-2], min(matrices.shape[-2:])])
-
-
-def batched_svd(op: Op, input: Tensor, some: bool, compute_uv: bool) -> Any:
+def batched_svd(op: Op, input: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
     """Gives the singular values of a batch their batch dimensions."""
     if input.dim() == 2:
         return None
-    with xlac.lazy_mode():
-        u, s, v = op.stock()
-        return u, _with_batch(s, input), v
+    with xlac.lazy_mode():  # Eager mode would run the graph while the shape is still wrong.
+        u, s, v = op.stock()  # It computes the right shape, and declares another.
+        sizes = [*input.shape[:-2], min(input.shape[-2:])]
+        return u, through("xla::declare_shape", s, "declare_shape", sizes).to(s.dtype), v
 
 
-def batched_linalg_svd(op: Op, input: Tensor, full: bool, with_uv: bool, _: Any) -> Any:
+def batched_linalg_svd(op: Op, input: Tensor, compute_uv: bool) -> Result:
     """Transposes the matrices of a batch, and not the batch."""
-    if input.dim() == 2:
-        return None
     with xlac.lazy_mode():
-        u, s, vh = op.stock()
-        # Stock has swapped the first two dimensions of V.
-        return u, _with_batch(s, input), vh.transpose(0, 1).mH if with_uv else vh
+        if (results := batched_svd(op, input)) is None or not compute_uv:
+            return results
+        u, s, vh = results
+        return u, s, vh.transpose(0, 1).mH  # Stock has swapped the first two dimensions of V.
 
 
-@in_true_f32
-@of_floats
-def scaled_product(
-    op: Op, input: Tensor, left: Tensor, right: Tensor, beta: Any, alpha: Any
-) -> Any:
+def scaled_product(op: Op, input: Tensor, beta: Scalar, alpha: Scalar) -> Tensor | None:
     """A product and a sum."""
     is_plain = op.overload is aten.addmm.default and beta == alpha == 1
     if is_plain or isinstance(beta * alpha, complex):
         return None
+    _, left, right = op.tensors  # Each op has its own names for them.
     if left.dim() == 3:  # addbmm() sums over the batch too.
         if left.dtype in NARROW:  # CPU rounds after each matrix.
             return None
@@ -148,39 +133,34 @@ def scaled_product(
     return product if beta == 0 else product.add(input, alpha=beta)
 
 
-def cross(op: Op, input: Tensor, *rest: Any) -> Any:
+def cross(op: Op, input: Tensor) -> Result:
     """PyTorch's decomposition, but for bf16 and f16, whose products CPU rounds."""
-    return None if input.dtype in NARROW else decomposition(op, input, *rest)
+    return None if input.dtype in NARROW else decomposed(op)
 
 
-def _solved_on_the_cpu(op: Op, matrix: Tensor, other: Tensor) -> Any:
+def _is_slow_to_solve(matrix: Tensor) -> bool:
     """XLA inverts each block on a matrix's diagonal, which does not pay for many matrices."""
-    work = math.prod(matrix.shape[:-2]) * min(matrix.shape[-1], _BLOCK) ** 2
-    return op.on_the_cpu_if_free(matrix, other) if work > _MOST_INVERTED else None
+    return math.prod(matrix.shape[:-2]) * min(matrix.shape[-1], _BLOCK) ** 2 > _MOST_INVERTED
 
 
-@in_true_f32
-@of_floats
 def solve_triangular(
-    op: Op, matrix: Tensor, other: Tensor, upper: bool, left: bool, unit: bool
-) -> Any:
+    op: Op, input: Tensor, B: Tensor, upper: bool, left: bool, unitriangular: bool
+) -> Tensor | None:
     """XLA's own solver."""
-    if matrix.dtype in NARROW:
+    if input.dtype in NARROW:
         return None
-    if (on_cpu := _solved_on_the_cpu(op, matrix, other)) is not None:
-        return on_cpu
-    options = {"upper": upper, "left": left, "unit_diagonal": unit}
-    return lower(triangular.solve, [matrix, other], [other.dtype], **options)[0]
+    if _is_slow_to_solve(input) and op.may_cut():
+        return op.stock()
+    options = {"upper": upper, "left": left, "unit_diagonal": unitriangular}
+    return op.emit(triangular.solve, [input, B], B.dtype, **options)
 
 
-@in_true_f32
-@of_floats
-def cholesky_solve(op: Op, other: Tensor, factor: Tensor, upper: bool) -> Any:
+def cholesky_solve(op: Op, input: Tensor, input2: Tensor, upper: bool) -> Tensor:
     """Two triangular solves."""
-    if (on_cpu := _solved_on_the_cpu(op, factor, other)) is not None:
-        return on_cpu
-    lower_factor = factor.mT if upper else factor
-    halfway = torch.linalg.solve_triangular(lower_factor, other, upper=False)
+    if _is_slow_to_solve(input2) and op.may_cut():
+        return op.stock()
+    lower_factor = input2.mT if upper else input2
+    halfway = torch.linalg.solve_triangular(lower_factor, input, upper=False)
     return torch.linalg.solve_triangular(lower_factor.mT, halfway, upper=True)
 
 
@@ -196,39 +176,38 @@ def _matrices(bad: Tensor, input: Tensor, expected: str) -> Check:
     return Check(_flagged, (), [flags, numbers], message, torch.linalg.LinAlgError)
 
 
-def _exact_product(left: Tensor, right: Tensor) -> Tensor:
-    """An accelerator's matmul may round its operands to bf16, and its other ops do not."""
-    if is_for_the_cpu_device():
-        return left @ right
-    return (left.unsqueeze(-1) * right.unsqueeze(-3)).sum(-2)
+def _exact_product(compiler: Compiler, left: Tensor, right: Tensor) -> Tensor:
+    return left @ right if compiler.is_exact else (left.unsqueeze(-1) * right.unsqueeze(-3)).sum(-2)
 
 
-def is_invertible(outputs: Sequence[Tensor], input: Tensor, *rest: Any) -> Checks:
+def is_invertible(compiler: Compiler, outputs: list[Tensor], input: Tensor) -> Checks:
     inverse, size = outputs[0], input.shape[-1]
     if xla_type(input.dtype) in ("bf16", "f16"):  # Too coarse to undo even a regular matrix.
         undoes = inverse.isfinite()
     else:
         # XLA's inverse of a singular matrix may well be finite, but it does not undo the matrix.
         identity = torch.eye(size, dtype=input.dtype, device=input.device)
-        undoes = (_exact_product(input, inverse) - identity).abs() < 1 / (2 * size)
+        undoes = (_exact_product(compiler, input, inverse) - identity).abs() < 1 / (2 * size)
     yield _matrices(~undoes, input, "invertible matrices")
 
 
-def is_positive_definite(outputs: Sequence[Tensor], input: Tensor, *rest: Any) -> Checks:
+def is_positive_definite(outputs: list[Tensor], input: Tensor) -> Checks:
     yield _matrices(~outputs[0].isfinite(), input, "positive-definite matrices")
 
 
 record(aten.mm.default, checks=[checks.mm], guard=Guard.AFTER_STOCK)
 record(aten.mv.default, checks=[checks.mm])
-record(aten.bmm.default, checks=[checks.bmm], corrections=[half_sums_in_f32])
-record(aten.baddbmm.default, checks=[checks.baddbmm], corrections=[half_sums_in_f32, ignore_input])
-record(aten.addmm.default, checks=[checks.addmm], lowering=scaled_product)
-record(aten.addmv.default, aten.addbmm.default, lowering=scaled_product)
+record(aten.bmm.default, checks=[checks.bmm], corrections=[on(CPUS, half_in_f32)])
+record(
+    aten.baddbmm.default, checks=[checks.baddbmm], corrections=[on(CPUS, half_in_f32), ignore_input]
+)
+record(aten.addmm.default, checks=[checks.addmm], lowering=in_steps(of_floats(scaled_product)))
+record(aten.addmv.default, aten.addbmm.default, lowering=in_steps(of_floats(scaled_product)))
 record(aten.vdot.default, lowering=decomposition)
-record(aten.linalg_cross.default, lowering=cross)
-record(aten.linalg_solve_triangular.default, lowering=solve_triangular)
+record(aten.linalg_cross.default, lowering=in_steps(of_floats(cross)))
+record(aten.linalg_solve_triangular.default, lowering=in_steps(of_floats(solve_triangular)))
 # Its helper gets a copy of the factor for each system, and is left for the calls that we decline.
-record(aten.cholesky_solve.default, lowering=cholesky_solve)
+record(aten.cholesky_solve.default, lowering=in_steps(of_floats(cholesky_solve)))
 record(aten.dot.default, checks=[checks.dot])
 record(
     aten.scaled_dot_product_attention.default,

@@ -1,63 +1,58 @@
 """Loss functions."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from .._C import Layer, checks
-from ._core.lowered import decomposition, of_floats
+from ._core import Layer, Op, Result, aten, checks, record
+from ._core.lowered import decomposed, decomposition, in_steps, of_floats
 from ._core.precision import half_in_f32
-from ._core.records import Op, aten, record
 from ._core.specified import only
 from ._core.values import Checks, in_range, probability
 
 
-def unbatched_nll_loss(op: Op, input: Tensor, target: Tensor, *rest: Any) -> Any:
+def unbatched_nll_loss(op: Op, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor] | None:
     """Gives a single sample a batch dimension."""
     if input.dim() > 1:
         return None
-    loss, total_weight = op(input[None], target.reshape(1), *rest)
+    loss, total_weight = op(input=input[None], target=target.reshape(1))
     return loss.reshape(()), total_weight
 
 
 def unbatched_nll_loss_backward(
-    op: Op, grad: Tensor, input: Tensor, target: Tensor, weight: Any, mode: int, *rest: Any
-) -> Any:
+    op: Op, grad_output: Tensor, input: Tensor, target: Tensor, reduction: int
+) -> Tensor | None:
     """Gives a single sample a batch dimension."""
     if input.dim() > 1:
         return None
-    grad = grad if mode else grad.reshape(1)
-    return op(grad, input[None], target.reshape(1), weight, mode, *rest)[0]
+    grad = grad_output if reduction else grad_output.reshape(1)
+    return op(grad_output=grad, input=input[None], target=target.reshape(1))[0]
 
 
-def broadcast_input(op: Op, input: Tensor, target: Tensor, *rest: Any) -> Any:
+def broadcast_input(op: Op, input: Tensor, target: Tensor) -> Tensor | None:
     """Counts the elements that `input` is broadcast to."""
     if torch.broadcast_shapes(input.shape, target.shape) == input.shape:
         return None
-    return op(*torch.broadcast_tensors(input, target), *rest)
+    input, target = torch.broadcast_tensors(input, target)
+    return op(input=input, target=target)
 
 
-def convert_weight(op: Op, input: Tensor, target: Tensor, weight: Any, *rest: Any) -> Any:
+def convert_weight(op: Op, input: Tensor, weight: Tensor | None) -> Tensor | None:
     """Converts `weight` to the dtype of `input`."""
     if weight is None or weight.dtype == input.dtype:
         return None
-    return op(input, target, weight.to(input.dtype), *rest)
+    return op(weight=weight.to(input.dtype))
 
 
-@of_floats
-def huber_loss_backward(op: Op, grad: Tensor, input: Tensor, target: Tensor, *rest: Any) -> Any:
+def huber_loss_backward(op: Op, input: Tensor, target: Tensor) -> Result:
     """PyTorch's decomposition."""
-    return decomposition(op, grad, input, target, *rest) if input.shape == target.shape else None
+    return decomposed(op) if input.shape == target.shape else None
 
 
-def labels_exist(
-    _: Any, input: Tensor, target: Tensor, weight: Any, mode: int, ignored: int
-) -> Checks:
-    yield in_range("`target`", target, input.shape[min(input.dim() - 1, 1)], ignored=ignored)
+def labels_exist(input: Tensor, target: Tensor, ignore_index: int) -> Checks:
+    yield in_range("`target`", target, input.shape[min(input.dim() - 1, 1)], ignored=ignore_index)
 
 
-def both_are_probabilities(_: Any, input: Tensor, target: Tensor, *rest: Any) -> Checks:
+def both_are_probabilities(input: Tensor, target: Tensor) -> Checks:
     yield probability("`input`", input)
     yield probability("`target`", target)
 
@@ -96,7 +91,7 @@ record(
     corrections=[broadcast_input, half_in_f32],
 )
 record(aten.huber_loss.default, lowering=decomposition)
-record(aten.huber_loss_backward.default, lowering=huber_loss_backward)
+record(aten.huber_loss_backward.default, lowering=in_steps(of_floats(huber_loss_backward)))
 record(
     aten.nll_loss_nd.default,
     checks=[checks.batched_labels],

@@ -1,31 +1,29 @@
 """Batch norm, of which stock makes layer, group and instance norm too."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from .._C import Guard, Layer, checks, methods
 from .._lowerings.batch_norm import batch_norm
-from .._lowerings.builder.emit import lower
-from .._xla.targets import is_exporting
+from ._core import DEVICES, EXPORT, Guard, Layer, Op, Result, aten, checks, methods, on, record
+from ._core.op import overwrite
 from ._core.precision import NARROW
-from ._core.records import Op, aten, overwrite, record
 from ._core.specified import statistics_only_in_training, wanted_gradients
 
 _OPTIONAL = ("weight", "bias", "running_mean", "running_var")
 
 
-def in_training(op: Op, input: Tensor, *rest: Any) -> Any:
+def _given(op: Op) -> dict[str, Tensor]:
+    return {name: op.arguments[name] for name in _OPTIONAL if op.arguments.get(name) is not None}
+
+
+def in_training(op: Op, input: Tensor, training: bool, momentum: float, eps: float) -> Result:
     """Keeps the digits of values with a large mean, and an unbiased running variance."""
-    *optional, training, momentum, eps = rest
-    given = {name: t for name, t in zip(_OPTIONAL, optional, strict=False) if t is not None}
-    running = [given[name] for name in _OPTIONAL[2:] if name in given]
-    is_portable = not running and all(t.dtype == input.dtype for t in given.values())
-    if not training or input.numel() == 0 or (is_portable and is_exporting()):
+    if not training or input.numel() == 0:
         return None
+    given = _given(op)
+    running = [tensor for name, tensor in given.items() if name.startswith("running")]
     saved = next(iter(given.values()), input).dtype
-    results = lower(
+    results = op.emit_all(
         batch_norm,
         [input, *(t.to(input.device) for t in given.values())],
         [input.dtype, saved, saved, *(t.dtype for t in running)],
@@ -38,30 +36,35 @@ def in_training(op: Op, input: Tensor, *rest: Any) -> Any:
     return results[:3]
 
 
-def mixed_in_eval(op: Op, input: Tensor, *rest: Any) -> Any:
+def unless_portable(op: Op, input: Tensor, training: bool, momentum: float, eps: float) -> Result:
+    """Keeps an unbiased running variance, and takes mixed dtypes in training."""
+    given = _given(op)
+    if "running_mean" not in given and all(each.dtype == input.dtype for each in given.values()):
+        return None
+    return in_training(op, input, training, momentum, eps)
+
+
+def mixed_in_eval(op: Op, input: Tensor, training: bool) -> Result:
     """Gives bf16 or f16 back from f32 statistics."""
-    *optional, training, _, _ = rest
-    dtypes = {tensor.dtype for tensor in optional if tensor is not None}
+    dtypes = {tensor.dtype for tensor in _given(op).values()}
     if training or input.dtype not in NARROW or dtypes != {torch.float32}:
         return None
-    output, *saved = op(input.float(), *rest)
+    output, *saved = op(input=input.float())
     return output.to(input.dtype), *saved
 
 
-def narrow_backward(op: Op, grad: Tensor, input: Tensor, weight: Any, *rest: Any) -> Any:
+def narrow_backward(op: Op, input: Tensor, weight: Tensor | None) -> Result:
     """Computes bf16 and f16 in f32."""
     if input.dtype not in NARROW:
         return None
-    args = (arg.float() if torch.is_tensor(arg) else arg for arg in (grad, input, weight, *rest))
     dtypes = [input.dtype, *[(input if weight is None else weight).dtype] * 2]
-    pairs = zip(op(*args), dtypes, strict=True)
+    pairs = zip(op.mapped(Tensor.float), dtypes, strict=True)
     return tuple(None if result is None else result.to(dtype) for result, dtype in pairs)
 
 
-def backward_in_eval(op: Op, *args: Any) -> Any:
+def backward_in_eval(op: Op, train: bool) -> Result:
     """Uses PyTorch's decomposition in eval mode."""
-    training = args[7]
-    return None if training else op.decomposed(*args)
+    return None if train else op.decomposed()
 
 
 # Its meta kernel is a slow decomposition that checks little.
@@ -71,7 +74,7 @@ record(
     aten._native_batch_norm_legit.no_stats,
     checks=[checks.floating, checks.real, checks.batch_norm],
     guard=Guard.OFF,
-    corrections=[in_training, mixed_in_eval],
+    corrections=[on(DEVICES, in_training), on(EXPORT, unless_portable), mixed_in_eval],
     specified=statistics_only_in_training,
 )
 # Functionalization takes the running statistics for the first two results.

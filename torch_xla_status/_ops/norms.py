@@ -1,47 +1,46 @@
 """Norms and distances."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._C import checks
+from ._core import Op, Result, aten, checks, record
 from ._core.degenerate import along_a_scalar, every_dim, of_nothing
-from ._core.lowered import are_alike, decomposition, in_true_f32, of_floats
+from ._core.lowered import are_alike, decomposition, in_steps, of_floats
 from ._core.precision import in_f32
-from ._core.records import Op, aten, record
 
 
-def of_magnitudes(op: Op, input: Tensor, *rest: Any) -> Any:
+def of_magnitudes(op: Op, input: Tensor, dtype: torch.dtype | None = None) -> Tensor | None:
     """Measures complex numbers by their magnitudes."""
     if not input.is_complex():
         return None
-    return op(input.abs(), *(a.to_real() if isinstance(a, torch.dtype) else a for a in rest))
+    return op(input=input.abs(), dtype=dtype.to_real()) if dtype else op(input=input.abs())
 
 
 def norm(
-    op: Op,
     input: Tensor,
-    order: float | None,
-    dims: list[int] | None,
-    keepdim: bool,
+    p: float | None,
+    dim: list[int] | None = None,
+    keepdim: bool = False,
     dtype: torch.dtype | None = None,
-) -> Any:
+) -> Tensor | None:
     """Computes the infinity norms and the 0 norm, and norms over no named dimension."""
-    if order not in (0, math.inf, -math.inf):
-        if dims == [] and input.dim():
-            return torch.linalg.vector_norm(input, order or 2, None, keepdim, dtype=dtype)
+    if p not in (0, math.inf, -math.inf):
+        if dim == [] and input.dim():
+            return torch.linalg.vector_norm(input, p or 2, None, keepdim, dtype=dtype)
         return None
-    size, dims = input.to(dtype or input.dtype).abs(), dims or every_dim(input)
-    if order == 0:
+    size, dims = input.to(dtype or input.dtype).abs(), dim or every_dim(input)
+    if p == 0:
         return (size != 0).sum(dims, keepdim).to(size.dtype)
-    return (size.amax if order == math.inf else size.amin)(dims, keepdim)
+    return (size.amax if p == math.inf else size.amin)(dims, keepdim)
 
 
-def whole_norm(op: Op, input: Tensor, order: float | None, dtype: Any = None) -> Any:
-    """Computes the infinity norms and the 0 norm."""
-    return norm(op, input, order, None, False, dtype)
+def vector_norm(
+    input: Tensor, ord: float, dim: list[int] | None, keepdim: bool, dtype: torch.dtype | None
+) -> Tensor | None:
+    """Computes the infinity norms and the 0 norm, and norms over no named dimension."""
+    return norm(input, ord, dim, keepdim, dtype)
 
 
 def _distances(differences: Tensor, order: float) -> Tensor:
@@ -51,19 +50,19 @@ def _distances(differences: Tensor, order: float) -> Tensor:
     return torch.linalg.vector_norm(differences, order, -1)
 
 
-def pdist(op: Op, input: Tensor, order: float) -> Any:
+def pdist(input: Tensor, p: float) -> Tensor | None:
     """Computes the infinity norm and the 0 norm."""
-    if order not in (0, math.inf) or input.numel() == 0:
+    if p not in (0, math.inf) or input.numel() == 0:
         return None
     first, second = torch.triu_indices(len(input), len(input), 1, device="cpu").to(input.device)
-    return _distances(input[first] - input[second], order)
+    return _distances(input[first] - input[second], p)
 
 
-def cdist(op: Op, left: Tensor, right: Tensor, order: float, mode: int | None) -> Any:
+def cdist(x1: Tensor, x2: Tensor, p: float) -> Tensor | None:
     """Broadcasts the batch, and computes the infinity norm and the 0 norm."""
-    if left.shape[:-2] == right.shape[:-2] and order not in (0, math.inf):
+    if x1.shape[:-2] == x2.shape[:-2] and p not in (0, math.inf):
         return None
-    return _distances(left.unsqueeze(-2) - right.unsqueeze(-3), order)
+    return _distances(x1.unsqueeze(-2) - x2.unsqueeze(-3), p)
 
 
 def _other_dims(tensor: Tensor, dim: int) -> list[int]:
@@ -75,22 +74,20 @@ def _is_by_slice(direction: Tensor, length: Tensor, dim: int) -> bool:
     return direction.dim() > 1 and list(length.shape) == shape
 
 
-@in_true_f32
-@of_floats
-def weight_norm(op: Op, direction: Tensor, length: Tensor, dim: int) -> Any:
+def weight_norm(v: Tensor, g: Tensor, dim: int) -> tuple[Tensor, Tensor] | None:
     """A norm and a product."""
-    if not _is_by_slice(direction, length, dim):
+    if not _is_by_slice(direction=v, length=g, dim=dim):
         return None
-    wide = direction.to(torch.promote_types(direction.dtype, torch.float32))
-    norms = wide.square().sum(_other_dims(direction, dim), True).sqrt()
-    return (wide * (length / norms)).to(direction.dtype), norms
+    wide = v.to(torch.promote_types(v.dtype, torch.float32))
+    norms = wide.square().sum(_other_dims(v, dim), True).sqrt()
+    return (wide * (g / norms)).to(v.dtype), norms
 
 
-@in_true_f32
 def weight_norm_backward(
-    op: Op, grad: Tensor, direction: Tensor, length: Tensor, norms: Tensor, dim: int
-) -> Any:
+    grad_w: Tensor, saved_v: Tensor, saved_g: Tensor, saved_norms: Tensor, dim: int
+) -> Result:
     """A projection."""
+    grad, direction, length, norms = grad_w, saved_v, saved_g, saved_norms
     fits = (grad.shape, norms.shape) == (direction.shape, length.shape)
     if not (fits and are_alike(grad, direction, length) and _is_by_slice(direction, length, dim)):
         return None
@@ -99,13 +96,17 @@ def weight_norm_backward(
     return ((wide - unit * along) * (length / norms)).to(grad.dtype), along.to(grad.dtype)
 
 
-record(aten._weight_norm_interface.default, lowering=weight_norm, name="weight_norm")
-record(aten._weight_norm_interface_backward.default, lowering=weight_norm_backward)
+record(
+    aten._weight_norm_interface.default,
+    lowering=in_steps(of_floats(weight_norm)),
+    name="weight_norm",
+)
+record(aten._weight_norm_interface_backward.default, lowering=in_steps(weight_norm_backward))
 record(aten.renorm.default, lowering=decomposition)
 record(
     aten.linalg_vector_norm.default,
     checks=[checks.statistic],
-    corrections=[along_a_scalar, of_nothing, of_magnitudes, in_f32, norm],
+    corrections=[along_a_scalar, of_nothing, of_magnitudes, in_f32, vector_norm],
 )
 record(
     aten.norm.ScalarOpt_dim,
@@ -117,7 +118,7 @@ record(
     aten.norm.Scalar,
     aten.norm.ScalarOpt_dtype,
     checks=[checks.computed_in_floats],
-    corrections=[of_magnitudes, in_f32, whole_norm],
+    corrections=[of_magnitudes, in_f32, norm],
 )
 record(aten._pdist_forward.default, corrections=[pdist])
 record(aten._cdist_forward.default, checks=[checks.same_precision], corrections=[cdist])

@@ -1,42 +1,37 @@
 """Ops on each element. The pipeline itself mends a result whose dtype alone is wrong."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from .._C import Layer, checks
 from .._lowerings.builder import hlo
-from .._lowerings.builder.emit import elementwise, lower
 from .._lowerings.logarithm import logarithm as exact_logarithm
-from .._xla.targets import is_exporting
+from ._core import DEVICES, Layer, Op, Scalar, aten, checks, on, record
 from ._core.precision import in_f32
-from ._core.records import Op, aten, record
 
 
-def where(op: Op, condition: Tensor, left: Tensor, right: Tensor) -> Any:
+def where(op: Op, condition: Tensor, input: Tensor, other: Tensor) -> Tensor | None:
     """Promotes the two branches."""
-    dtype = torch.result_type(left, right)
-    if left.dtype == right.dtype:
+    dtype = torch.result_type(input, other)
+    if input.dtype == other.dtype:
         return None
-    return op(condition, left.to(condition.device, dtype), right.to(condition.device, dtype))
+    return op(input=input.to(condition.device, dtype), other=other.to(condition.device, dtype))
 
 
-def mixed_floats(op: Op, left: Any, right: Any) -> Any:
+def mixed_floats(op: Op, input: Tensor | Scalar, other: Tensor | Scalar) -> Tensor | None:
     """Promotes operands of different dtypes."""
-    if not (torch.is_tensor(left) and torch.is_tensor(right)) or left.dtype == right.dtype:
+    if not (torch.is_tensor(input) and torch.is_tensor(other)) or input.dtype == other.dtype:
         return None
-    dtype = torch.result_type(left, right)
+    dtype = torch.result_type(input, other)
     dtype = dtype if dtype.is_floating_point else torch.get_default_dtype()
-    return op(left.to(dtype), right.to(dtype))
+    return op(input=input.to(dtype), other=other.to(dtype))
 
 
-def of_integers(op: Op, input: Tensor, *rest: Any) -> Any:
+def of_integers(op: Op, input: Tensor) -> Tensor | None:
     """Converts integers to the default floating-point dtype."""
-    return None if input.is_floating_point() else op(input.to(torch.get_default_dtype()), *rest)
+    return None if input.is_floating_point() else op(input=input.to(torch.get_default_dtype()))
 
 
-def logit(op: Op, input: Tensor, eps: float | None) -> Any:
+def logit(input: Tensor, eps: float | None) -> Tensor | None:
     """Clamps an input outside 0 to 1 too."""
     if eps is None or eps < 0:
         return None
@@ -44,32 +39,32 @@ def logit(op: Op, input: Tensor, eps: float | None) -> Any:
     return (inside / (1 - inside)).log()
 
 
-def logarithm(op: Op, input: Tensor) -> Any:
+def logarithm(op: Op, input: Tensor) -> Tensor | None:
     """Gives a whole number for a power of the base, and all the digits of f64."""
-    if input.is_complex() or is_exporting():
+    if input.is_complex():
         return None
     dtype = input.dtype if input.is_floating_point() else torch.get_default_dtype()
     base = 2 if op.overload is aten.log2.default else 10
-    return elementwise(exact_logarithm, dtype, input, base=base)
+    return op.elementwise(exact_logarithm, dtype, input, base=base)
 
 
-def magnitude(op: Op, input: Tensor) -> Any:
+def magnitude(op: Op, input: Tensor) -> Tensor | None:
     """Is real for complex numbers."""
-    return lower(hlo.absolute, [input], [input.dtype.to_real()])[0] if input.is_complex() else None
+    return op.emit(hlo.absolute, [input], input.dtype.to_real()) if input.is_complex() else None
 
 
-def on_both_parts(op: Op, input: Tensor, *rest: Any) -> Any:
+def on_both_parts(op: Op, input: Tensor) -> Tensor | None:
     """Treats the real and the imaginary part of a complex number apart."""
     if not input.is_complex():
         return None
-    return torch.view_as_complex_copy(op(torch.view_as_real_copy(input), *rest))
+    return torch.view_as_complex_copy(op(input=torch.view_as_real_copy(input)))
 
 
 record(aten.where.self, corrections=[where])
 record(aten.xlogy.Tensor, aten.atan2.default, corrections=[mixed_floats])
 record(aten.erf.default, aten.erfc.default, aten.erfinv.default, corrections=[of_integers])
 record(aten.logit.default, checks=[checks.real], corrections=[of_integers, in_f32, logit])
-record(aten.log2.default, aten.log10.default, corrections=[logarithm])
+record(aten.log2.default, aten.log10.default, corrections=[on(DEVICES, logarithm)])
 record(aten.nan_to_num.default, corrections=[on_both_parts])
 record(
     aten.ceil.default,

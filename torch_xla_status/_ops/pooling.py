@@ -1,21 +1,19 @@
 """Pooling and unpooling, which csrc/tensor_methods produces."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._C import Guard, Layer, checks, methods
-from ._core.records import aten, record
+from ._core import Guard, Layer, aten, checks, methods, record
 from ._core.values import Checks, in_range
 
 xla = torch.ops.xla
 
 
-def positions_exist(_: Any, input: Tensor, indices: Tensor, size: list[int], *rest: Any) -> Checks:
-    if 0 not in size:
-        yield in_range("`indices`", indices, math.prod(size), RuntimeError)
+def positions_exist(indices: Tensor, output_size: list[int]) -> Checks:
+    if 0 not in output_size:
+        yield in_range("`indices`", indices, math.prod(output_size), RuntimeError)
 
 
 record(

@@ -1,49 +1,49 @@
 """Ops that draw random numbers."""
 
 import math
-from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Generator, Tensor
 
-from .._C import Guard, Layer, checks
+from ._core import Guard, Layer, Op, aten, checks, record
 from ._core.lowered import of_floats
+from ._core.op import overwrite
 from ._core.precision import NARROW
-from ._core.records import Op, aten, overwrite, record
 from ._core.values import Check, Checks, is_zero, not_between, probability
 
 
-def broadcast_mean(op: Op, mean: Tensor, std: Tensor, generator: Any) -> Any:
+def broadcast_mean(op: Op, mean: Tensor, std: Tensor) -> Tensor | None:
     """Broadcasts `mean` against `std`."""
     if torch.broadcast_shapes(mean.shape, std.shape) == mean.shape:
         return None
-    return op(*torch.broadcast_tensors(mean, std), generator)
+    mean, std = torch.broadcast_tensors(mean, std)
+    return op(mean=mean, std=std)
 
 
 # Given a generator, stock draws on the CPU, and rightly.
 
 
-def bernoulli(op: Op, input: Tensor, *rest: Any) -> Any:
+def bernoulli(
+    op: Op, input: Tensor, generator: Generator | None, p: float | None = None
+) -> Tensor | None:
     """Draws in f32, so that the rate is not rounded to the result's dtype."""
-    if input.dtype in (torch.float32, torch.float64) or rest[-1] is not None:
+    if input.dtype in (torch.float32, torch.float64) or generator is not None:
         return None
     # Stock's draws from 7 random bits are faster, and exact for a rate such as 0.5.
-    if input.dtype in NARROW and len(rest) == 2 and (rest[0] * 128).is_integer():
-        return op.stock()[0]
-    return op(input.float(), *rest).to(input.dtype)
+    if input.dtype in NARROW and p is not None and (p * 128).is_integer():
+        return op.stock()
+    return op(input=input.float()).to(input.dtype)
 
 
-def bernoulli_(op: Op, input: Tensor, probabilities: Tensor, generator: Any) -> Any:
+def bernoulli_(input: Tensor, p: Tensor, generator: Generator | None) -> Tensor | None:
     """Draws in f32, and for every element that a probability is broadcast to."""
-    is_plain = probabilities.dtype not in NARROW and probabilities.shape == input.shape
-    if is_plain or generator is not None:
+    if (p.dtype not in NARROW and p.shape == input.shape) or generator is not None:
         return None
-    draws = probabilities.to(input.device).expand(input.shape).bernoulli()
-    return overwrite(input, draws.to(input.dtype))
+    return overwrite(input, p.to(input.device).expand(input.shape).bernoulli().to(input.dtype))
 
 
-def dropout(op: Op, input: Tensor, p: float, train: bool | None) -> Any:
+def dropout(input: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
     """Scales by 1 / (1 - p), and returns a mask of booleans."""
     if train is False:
         return input.clone(), torch.ones_like(input, dtype=torch.bool)
@@ -52,62 +52,64 @@ def dropout(op: Op, input: Tensor, p: float, train: bool | None) -> Any:
 
 
 def rrelu(
-    op: Op, input: Tensor, noise: Tensor, low: float, high: float, training: bool, generator: Any
-) -> Any:
+    input: Tensor,
+    noise: Tensor,
+    lower: float,
+    upper: float,
+    training: bool,
+    generator: Generator | None,
+) -> Tensor | None:
     """Draws a slope for each element."""
     if not training:
         return None
-    slopes = torch.empty_like(input).uniform_(low, high, generator=generator)
+    slopes = torch.empty_like(input).uniform_(lower, upper, generator=generator)
     return input * overwrite(noise, slopes.masked_fill(input > 0, 1))
 
 
-def exponential_(op: Op, input: Tensor, rate: float, generator: Any) -> Any:
+def exponential_(input: Tensor, lambd: float, generator: Generator | None) -> Tensor | None:
     """Draws from both tails, which stock cuts off at a probability of 1e-5."""
     if generator is not None or not input.is_floating_point():
         return None
     wide = torch.promote_types(input.dtype, torch.float32)
     # The middle of each step of the uniform numbers is neither 0 nor 1.
     uniform = torch.rand_like(input, dtype=wide) + torch.finfo(wide).eps / 2
-    return overwrite(input, (-(-uniform).log1p() / rate).to(input.dtype))
+    return overwrite(input, (-(-uniform).log1p() / lambd).to(input.dtype))
 
 
-def uniform_(op: Op, input: Tensor, low: float, high: float, generator: Any) -> Any:
+def uniform_(input: Tensor, from_: float, to: float, generator: Generator | None) -> Tensor | None:
     """Stays below `to` in bf16 and f16, where rounding may reach it."""
     if input.dtype not in NARROW or generator is not None:
         return None
-    draws = torch.empty_like(input, dtype=torch.float32).uniform_(low, high).to(input.dtype)
-    return overwrite(input, draws.masked_fill(draws == high, low))
+    draws = torch.empty_like(input, dtype=torch.float32).uniform_(from_, to).to(input.dtype)
+    return overwrite(input, draws.masked_fill(draws == to, from_))
 
 
-def multinomial(op: Op, weights: Tensor, *rest: Any) -> Any:
+def multinomial(op: Op, input: Tensor) -> Tensor | None:
     """Adds up bf16 and f16 weights in f32, so that small ones are drawn too."""
-    return op(weights.float(), *rest) if weights.dtype in NARROW else None
+    return op(input=input.float()) if input.dtype in NARROW else None
 
 
-@of_floats
-def rrelu_(
-    op: Op, input: Tensor, noise: Tensor, low: float, high: float, training: bool, generator: Any
-) -> Any:
+def rrelu_(input: Tensor, lower: float, upper: float, training: bool) -> Tensor | None:
     """A leaky ReLU in eval mode. In training, the CPU draws by `torch.manual_seed`."""
-    return None if training else overwrite(input, F.leaky_relu(input, (low + high) / 2))
+    return None if training else overwrite(input, F.leaky_relu(input, (lower + upper) / 2))
 
 
-def input_is_probability(_: Any, input: Tensor, *rest: Any) -> Checks:
+def input_is_probability(input: Tensor) -> Checks:
     yield probability("every probability", input)
 
 
-def p_is_probability(_: Any, input: Tensor, probabilities: Tensor, *rest: Any) -> Checks:
-    yield probability("every probability", probabilities)
+def p_is_probability(p: Tensor) -> Checks:
+    yield probability("every probability", p)
 
 
-def is_distribution(_: Any, weights: Tensor, *rest: Any) -> Checks:
+def is_distribution(input: Tensor) -> Checks:
     message = "expected every probability to be finite and non-negative, got {}"
-    yield Check(not_between, (0, torch.finfo(weights.dtype).max), [weights], message)
+    yield Check(not_between, (0, torch.finfo(input.dtype).max), [input], message)
     message = "expected each distribution to have a positive sum, got {}"
-    yield Check(is_zero, (), [weights.sum(-1)], message)
+    yield Check(is_zero, (), [input.sum(-1)], message)
 
 
-def std_is_not_negative(_: Any, mean: Any, std: Tensor, *rest: Any) -> Checks:
+def std_is_not_negative(std: Tensor) -> Checks:
     yield Check(not_between, (0, math.inf), [std], "expected `std` to be non-negative, got {}")
 
 
@@ -120,7 +122,7 @@ record(
 record(aten.bernoulli.p, corrections=[bernoulli])
 record(aten.native_dropout.default, corrections=[dropout])
 record(aten.rrelu_with_noise.default, corrections=[rrelu])
-record(aten.rrelu_with_noise_.default, lowering=rrelu_)
+record(aten.rrelu_with_noise_.default, lowering=of_floats(rrelu_))
 record(aten.exponential_.default, corrections=[exponential_])
 record(aten.bernoulli_.Tensor, corrections=[bernoulli_], values=p_is_probability)
 record(aten.multinomial.default, corrections=[multinomial], values=is_distribution)

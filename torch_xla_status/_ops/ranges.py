@@ -1,27 +1,24 @@
 """Ops that make evenly spaced numbers."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._C import checks
 from .._lowerings.builder import hlo
-from .._lowerings.builder.emit import lower
-from .._xla.targets import is_for_the_cpu_device
-from ._core.records import Op, aten, record
+from .._xla.targets import Compiler
+from ._core import Op, Scalar, aten, checks, record
 
 
-def arange(op: Op, start: float, end: float, step: float, out: Tensor) -> Any:
+def arange(op: Op, start: float, end: float, step: float, out: Tensor) -> Tensor | None:
     """Takes its length from a division, where stock adds up steps until one passes `end`."""
     if not out.is_floating_point() or type(start) is type(step) is int:
         return None
     length = math.ceil((end - start) / step)
-    return op.stock(end=start + max(length - 0.5, 0) * step)[0]
+    return op.stock(end=start + max(length - 0.5, 0) * step)
 
 
-def unsigned_arange(op: Op, start: float, end: float, step: float, out: Tensor) -> Any:
+def unsigned_arange(start: float, end: float, step: float, out: Tensor) -> Tensor | None:
     """Counts down to a negative `end` in uint8."""
     if out.dtype != torch.uint8 or min(start, end, step) >= 0:
         return None
@@ -31,20 +28,28 @@ def unsigned_arange(op: Op, start: float, end: float, step: float, out: Tensor) 
 
 
 def linspace(
-    op: Op, start: Any, end: Any, steps: int, dtype: Any, layout: Any, device: Any, pinned: Any
-) -> Any:
+    op: Op,
+    compiler: Compiler,
+    start: Scalar,
+    end: Scalar,
+    steps: int,
+    dtype: torch.dtype | None,
+    device: torch.device | None,
+    pin_memory: bool | None,
+) -> Tensor | None:
     """Reaches `end` exactly, and computes integers and f64 with all their digits."""
     dtype = dtype or torch.get_default_dtype()
-    if steps < 2 or dtype.is_complex or complex in (type(start), type(end)) or pinned:
+    if steps < 2 or dtype.is_complex or pin_memory:
         return None
-    start, end = start + 0, end + 0  # Bools count as integers.
+    if isinstance(start, complex) or isinstance(end, complex):
+        return None
     needs_digits = dtype == torch.float64 or not dtype.is_floating_point
-    wide = torch.float64 if needs_digits or is_for_the_cpu_device() else torch.float32
-    if not dtype.is_floating_point:
-        start, end = int(start), int(end)
+    wide = torch.float64 if needs_digits or compiler.is_exact else torch.float32
+    # Bools count as integers.
+    start, end = (start + 0, end + 0) if dtype.is_floating_point else (int(start), int(end))
     step = (end - start) / (steps - 1)
     like = torch.zeros((), dtype=wide, device=device)
-    (positions,) = lower(hlo.count_up, [like], [wide], count=steps)  # Stock's arange is a literal.
+    positions = op.emit(hlo.count_up, [like], wide, count=steps)  # Stock's arange is a literal.
     from_start, from_end = start + positions * step, end - (steps - 1 - positions) * step
     return from_start.where(positions < steps // 2, from_end).to(dtype)
 

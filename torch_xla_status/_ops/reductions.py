@@ -1,74 +1,71 @@
 """Sums, products, statistics and scans."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._C import Guard, checks
+from ._core import Guard, Op, aten, checks, record
 from ._core.degenerate import along_a_scalar, every_dim, of_nothing, over_no_named_dim
-from ._core.lowered import in_true_f32, of_floats
-from ._core.precision import in_f32
-from ._core.records import Op, aten, record
-from .comparisons import imaginary_is_true
+from ._core.lowered import in_steps, of_floats
+from ._core.precision import NARROW, imaginary_is_true, in_f32
+
+Dims = list[int] | None
+Dtype = torch.dtype | None
 
 # Stock adds bf16 and f16 in their own precision, which shows beyond this many terms.
 _MOST_NARROW_TERMS = 16
 
 
-def in_narrow_floats(op: Op, input: Tensor, *rest: Any) -> Any:
+def in_narrow_floats(op: Op, input: Tensor, dtype: Dtype, dim: Dims = None) -> Tensor | None:
     """Accumulates long bf16 and f16 sums in f32."""
-    *options, dtype = rest
     dtype = dtype or input.dtype
-    dims = options[0] if options and options[0] else every_dim(input)
-    terms = math.prod(input.shape[dim] for dim in dims) if input.dim() else 1
-    if dtype not in (torch.bfloat16, torch.float16) or terms <= _MOST_NARROW_TERMS:
+    terms = math.prod(input.shape[each] for each in dim or every_dim(input)) if input.dim() else 1
+    if dtype not in NARROW or terms <= _MOST_NARROW_TERMS:
         return None
-    return op(input.to(dtype).float(), *options, None).to(dtype)
+    return op(input=input.to(dtype).float(), dtype=None).to(dtype)
 
 
-def complex_mean(op: Op, input: Tensor, *rest: Any) -> Any:
+def complex_mean(
+    input: Tensor, dtype: Dtype, dim: Dims = None, keepdim: bool = False
+) -> Tensor | None:
     """Averages complex numbers as a sum and a division."""
-    *options, dtype = rest
     if not (dtype or input.dtype).is_complex:
         return None
-    total = torch.sum(input, *options, dtype=dtype)
+    total = input.sum(dim, keepdim, dtype=dtype)
     return total / (input.numel() // max(total.numel(), 1))
 
 
-def integer_scan(op: Op, input: Tensor, dim: int, dtype: torch.dtype | None) -> Any:
+def integer_scan(op: Op, input: Tensor, dtype: Dtype) -> Tensor | None:
     """Widens booleans and short integers to int64."""
     if dtype or input.is_floating_point() or input.is_complex() or input.dtype == torch.int64:
         return None
-    return op(input.long(), dim, None)
+    return op(input=input.long())
 
 
-def count_nonzero(op: Op, input: Tensor, dims: int | list[int] | None) -> Any:
+def count_nonzero(input: Tensor, dim: int | Dims) -> Tensor:
     """Sums a comparison, which has the right shape and dtype."""
-    return (input != 0).sum(None if dims == [] else dims, dtype=torch.int64)
+    return (input != 0).sum(None if dim == [] else dim, dtype=torch.int64)
 
 
-def logsumexp(op: Op, input: Tensor, dims: list[int], keepdim: bool) -> Any:
+def logsumexp(input: Tensor, dim: list[int], keepdim: bool) -> Tensor | None:
     """Takes infinities."""
     if not input.is_floating_point():
         return None
-    peak = input.amax(dims, keepdim=True)
+    peak = input.amax(dim, keepdim=True)
     peak = peak.masked_fill(peak.abs() == math.inf, 0)
-    total = (input - peak).exp().sum(dims, keepdim)
+    total = (input - peak).exp().sum(dim, keepdim)
     return total.log() + peak.view(total.shape)
 
 
-@in_true_f32
-@of_floats
-def nansum(op: Op, input: Tensor, dims: list[int] | None, keepdim: bool, dtype: Any) -> Any:
+def nansum(input: Tensor, dim: Dims, keepdim: bool, dtype: Dtype) -> Tensor:
     """A sum of the other values."""
-    return input.masked_fill(input.isnan(), 0).sum(dims or None, keepdim, dtype=dtype)
+    return input.masked_fill(input.isnan(), 0).sum(dim or None, keepdim, dtype=dtype)
 
 
 record(aten.all.dim, aten.any.dim, corrections=[along_a_scalar, imaginary_is_true])
 record(aten.all.default, aten.any.default, corrections=[imaginary_is_true])
-record(aten.nansum.default, lowering=nansum)
+record(aten.nansum.default, lowering=in_steps(of_floats(nansum)))
 record(aten.all.dims, aten.any.dims, checks=[checks.dims], guard=Guard.OFF)
 record(aten.logsumexp.default, corrections=[along_a_scalar, of_nothing, in_f32, logsumexp])
 record(aten.prod.dim_int, corrections=[along_a_scalar, of_nothing, in_f32])

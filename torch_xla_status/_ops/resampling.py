@@ -1,20 +1,16 @@
 """Interpolation and sampling on a grid."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._C import checks
-from .._lowerings.builder.emit import lower
 from .._lowerings.image import grid_sample, taps
 from .._lowerings.image.resample import MOST_UNROLLED_TAPS, Pass, resample, table_of
-from .._xla import xlac
-from .._xla.targets import is_for_the_cpu_device
+from .._xla.targets import ACCELERATORS, CPUS, EVERY_TARGET, EXPORT, NEURON, TPU
+from ._core import Op, Result, aten, checks, on, record
 from ._core.lowered import FLOATS, of_floats
 from ._core.precision import NARROW, in_f32
-from ._core.records import Op, aten, record
 
 # The limits of a table that pays for its making and its upload.
 _LONGEST_AXIS, _LONG_AXIS, _FEWEST_ROWS = 1 << 19, 1 << 13, 4
@@ -30,13 +26,15 @@ _SAMPLERS = {
 }
 
 
-def _axes(op: Op, old: list[int], new: list[int], options: tuple[Any, ...]) -> list[taps.Axis]:
-    """`options` are a scale for each axis, after `align_corners` if the mode has it."""
+def _axes(op: Op) -> list[taps.Axis]:
+    """Reads a forward or a backward call. Each rank has its own names for the scales."""
+    given = op.arguments
     sample = next(each for mode, each in _SAMPLERS.items() if mode in op.overload.name())
-    align_corners, scales = any(options[: -len(new)]), options[-len(new) :]
+    old = given["input_size"] if "input_size" in given else given["input"].shape
+    scales = [scale for name, scale in given.items() if name.startswith("scales")]
     return [
-        taps.Axis(sample, *sizes_and_scale, align_corners)
-        for sizes_and_scale in zip(old[2:], new, scales, strict=True)
+        taps.Axis(sample, *sizes_and_scale, given.get("align_corners", False))
+        for sizes_and_scale in zip(old[2:], given["output_size"], scales, strict=True)
     ]
 
 
@@ -53,7 +51,7 @@ def _as_on_cpu(axis: taps.Axis, axes: list[taps.Axis], backward: bool) -> taps.A
     return axis._replace(scale=None) if is_ignored else axis
 
 
-def _resampled(values: Tensor, axes: list[taps.Axis], backward: bool) -> Tensor:
+def _resampled(op: Op, values: Tensor, axes: list[taps.Axis], backward: bool) -> Tensor:
     changed = [
         (dim, axis)
         for dim, axis in enumerate((_as_on_cpu(axis, axes, backward) for axis in axes), 2)
@@ -72,16 +70,14 @@ def _resampled(values: Tensor, axes: list[taps.Axis], backward: bool) -> Tensor:
         passes.append(Pass(dim, constant_of, table.reads_outside, table.is_weighted))
         if not table.is_constant:
             operands += (torch.from_numpy(each).to(values.device) for each in table[:2])
-    return lower(resample, operands, [values.dtype], passes=tuple(passes))[0]
+    return op.emit(resample, operands, values.dtype, passes=tuple(passes))
 
 
 def _is_faster_on_cpu(values: Tensor, axes: list[taps.Axis], backward: bool) -> bool:
     """Whether a table would be as dear as the values, or a gather many times their size."""
     for dim, axis in enumerate(axes, 2):
-        length, rows = (
-            max(axis.old if backward else 0, axis.new),
-            values.numel() // values.shape[dim],
-        )
+        length = max(axis.old, axis.new) if backward else axis.new
+        rows = values.numel() // values.shape[dim]
         if length > _LONGEST_AXIS or (length > _LONG_AXIS and rows < _FEWEST_ROWS):
             return True
         if axis.width > MOST_UNROLLED_TAPS:
@@ -89,77 +85,63 @@ def _is_faster_on_cpu(values: Tensor, axes: list[taps.Axis], backward: bool) -> 
     return False
 
 
-def _lowered(op: Op, values: Tensor, axes: list[taps.Axis], backward: bool) -> Any:
-    on_cpu = op.on_the_cpu_if_free(values) if _is_faster_on_cpu(values, axes, backward) else None
-    return _resampled(values, axes, backward) if on_cpu is None else on_cpu
+def _lowered(op: Op, values: Tensor, backward: bool) -> Tensor:
+    axes = _axes(op)
+    if _is_faster_on_cpu(values, axes, backward) and op.may_cut():
+        return op.stock()
+    return _resampled(op, values, axes, backward)
 
 
-def _stock_is_right(axes: list[taps.Axis]) -> bool:
-    """An accelerator's own kernel samples by the ratio of the sizes."""
-    follows_sizes = all(a.align_corners or not a.scale or a.scale * a.old == a.new for a in axes)
-    return follows_sizes and not is_for_the_cpu_device()
+def _follows_the_sizes(op: Op) -> bool:
+    """An accelerator's own kernel samples by their ratio."""
+    return all(a.align_corners or not a.scale or a.scale * a.old == a.new for a in _axes(op))
 
 
-def forward(op: Op, input: Tensor, size: list[int], *options: Any) -> Any:
-    """Samples where CPU does, by `scale_factor` too."""
-    axes = _axes(op, list(input.shape), size, options)
-    if input.numel() == 0 or _stock_is_right(axes):
-        return None
-    return _resampled(input, axes, backward=False)
+def forward(op: Op, input: Tensor) -> Tensor | None:
+    """Samples where CPU does."""
+    return _resampled(op, input, _axes(op), backward=False) if input.numel() else None
 
 
-def _has_a_backward_kernel(op: Op) -> bool:
-    devices = ("TPU", "NEURON") if "nearest" in op.overload.name() else ("TPU",)
-    return xlac.hardware() in devices
+def by_scale_factor(op: Op, input: Tensor) -> Tensor | None:
+    """Samples by `scale_factor`, where that is not the ratio of the sizes."""
+    return None if _follows_the_sizes(op) else forward(op, input)
 
 
-def backward(op: Op, grad: Tensor, size: list[int], input_size: list[int], *options: Any) -> Any:
+def backward(op: Op, grad_output: Tensor) -> Result:
     """Follows the forward's samples."""
-    if grad.numel() == 0 or not _has_a_backward_kernel(op):
+    if grad_output.numel() == 0:
         return None
-    axes = _axes(op, input_size, size, options)
-    if not _stock_is_right(axes):
-        return _resampled(grad, axes, backward=True)
-    return None if axes[0].sample is taps.nearest else in_f32(op, grad, size, input_size, *options)
+    if not _follows_the_sizes(op):
+        return _resampled(op, grad_output, _axes(op), backward=True)
+    return None if "nearest" in op.overload.name() else in_f32(op)
 
 
-def backward_without_a_kernel(op: Op, *args: Any) -> Any:
-    """The forward's table, turned round."""
-    return None if _has_a_backward_kernel(op) else interpolation_backward(op, *args)
-
-
-def interpolation(op: Op, input: Tensor, size: list[int], *options: Any) -> Any:
+def interpolation(op: Op, input: Tensor, align_corners: bool | None = None) -> Tensor | None:
     """A weighted gather along each axis."""
-    copies_bytes = input.dtype == torch.uint8 and len(options) == len(size)
-    if input.dtype not in FLOATS and not copies_bytes:
-        return None
-    return _lowered(op, input, _axes(op, list(input.shape), size, options), backward=False)
+    copies_bytes = input.dtype == torch.uint8 and align_corners is None  # A nearest mode has none.
+    return _lowered(op, input, backward=False) if input.dtype in FLOATS or copies_bytes else None
 
 
-def trilinear(op: Op, input: Tensor, size: list[int], *options: Any) -> Any:
-    """Is one gather along each axis on the CPU device."""
-    if not (is_for_the_cpu_device() and input.numel() > 0 and input.dtype in FLOATS):
-        return None
-    return _resampled(input, _axes(op, list(input.shape), size, options), backward=False)
+def trilinear(op: Op, input: Tensor) -> Tensor | None:
+    """Is one gather along each axis."""
+    return forward(op, input) if input.dtype in FLOATS else None
 
 
-@of_floats
-def interpolation_backward(
-    op: Op, grad: Tensor, size: list[int], input_size: list[int], *options: Any
-) -> Any:
-    """The same, with the table turned round."""
-    return _lowered(op, grad, _axes(op, input_size, size, options), backward=True)
+def interpolation_backward(op: Op, grad_output: Tensor) -> Tensor:
+    """A weighted gather along each axis, by the forward's table turned round."""
+    return _lowered(op, grad_output, backward=True)
 
 
-def _sampling(input: Tensor, grid: Tensor, mode: int, padding: int, align_corners: bool) -> Any:
+def _sampling(op: Op, input: Tensor, grid: Tensor) -> grid_sample.Sampling | None:
     """Returns None for a call that CPU must judge, since the meta kernels check little."""
+    mode, padding = op.arguments["interpolation_mode"], op.arguments["padding_mode"]
     modes = range(3 if input.dim() == 4 else 2)
     fits = (grid.dim(), len(grid), grid.shape[-1]) == (input.dim(), len(input), input.dim() - 2)
     if not (fits and mode in modes and padding in range(3)):
         return None
     if input.dtype in NARROW:  # CPU rounds each step of a position, and so reads other pixels.
         return None
-    return grid_sample.Sampling(mode, padding, align_corners)
+    return grid_sample.Sampling(mode, padding, op.arguments["align_corners"])
 
 
 def _has_too_many_corners(input: Tensor, grid: Tensor, sampling: grid_sample.Sampling) -> bool:
@@ -169,52 +151,50 @@ def _has_too_many_corners(input: Tensor, grid: Tensor, sampling: grid_sample.Sam
     return corners >= _MOST_CORNERS and input.shape[1] < _FEWEST_CHANNELS
 
 
-@of_floats
-def on_a_grid(op: Op, input: Tensor, grid: Tensor, *options: Any) -> Any:
+def on_a_grid(op: Op, input: Tensor, grid: Tensor) -> Tensor | None:
     """A gather for each corner."""
-    if not (sampling := _sampling(input, grid, *options)):
+    if not (sampling := _sampling(op, input, grid)):
         return None
-    is_slow = _has_too_many_corners(input, grid, sampling)
-    if is_slow and (on_cpu := op.on_the_cpu_if_free(input, grid)) is not None:
-        return on_cpu
-    return lower(grid_sample.grid_sample, [input, grid], [input.dtype], sampling=sampling)[0]
+    if _has_too_many_corners(input, grid, sampling) and op.may_cut():
+        return op.stock()
+    return op.emit(grid_sample.grid_sample, [input, grid], input.dtype, sampling=sampling)
 
 
-@of_floats
-def on_a_grid_backward(op: Op, grad: Tensor, input: Tensor, grid: Tensor, *options: Any) -> Any:
+def on_a_grid_backward(
+    op: Op, grad_output: Tensor, input: Tensor, grid: Tensor, output_mask: list[bool]
+) -> Result:
     """A scatter for each corner."""
-    *modes, wanted = options
-    sampling = _sampling(input, grid, *modes)
-    if not sampling or grad.shape != (*input.shape[:2], *grid.shape[1:-1]):
+    sampling = _sampling(op, input, grid)
+    if not sampling or grad_output.shape != (*input.shape[:2], *grid.shape[1:-1]):
         return None
-    is_slow = _has_too_many_corners(input, grid, sampling)
-    if is_slow and (on_cpu := op.on_the_cpu_if_free(grad, input, grid)) is not None:
-        return on_cpu
-    by_input, by_grid = lower(
-        grid_sample.grid_sample_backward, [grad, input, grid], [input.dtype] * 2, sampling=sampling
-    )
-    return by_input if wanted[0] else None, by_grid
+    if _has_too_many_corners(input, grid, sampling) and op.may_cut():
+        return op.stock()
+    build, operands = grid_sample.grid_sample_backward, [grad_output, input, grid]
+    by_input, by_grid = op.emit_all(build, operands, [input.dtype] * 2, sampling=sampling)
+    return by_input if output_mask[0] else None, by_grid
 
 
 record(
     aten.upsample_nearest2d.default,
     checks=[checks.upsample2d, checks.real, checks.numeric],
-    corrections=[forward],
+    corrections=[on(CPUS, forward), on(ACCELERATORS | EXPORT, by_scale_factor)],
     wrappers=["interpolate"],
 )
 record(
     aten.upsample_bilinear2d.default,
     checks=[checks.upsample2d, checks.real, checks.numeric],
-    corrections=[forward, in_f32],
+    corrections=[on(CPUS, forward), on(ACCELERATORS | EXPORT, by_scale_factor), in_f32],
     wrappers=["interpolate"],
 )
-record(aten.upsample_trilinear3d.default, corrections=[trilinear], wrappers=["interpolate"])
 record(
-    aten.upsample_nearest2d_backward.default,
-    aten.upsample_bilinear2d_backward.default,
-    corrections=[backward],
-    lowering=backward_without_a_kernel,
+    aten.upsample_trilinear3d.default, corrections=[on(CPUS, trilinear)], wrappers=["interpolate"]
 )
+for overload, with_a_kernel in [
+    (aten.upsample_nearest2d_backward.default, TPU | NEURON),
+    (aten.upsample_bilinear2d_backward.default, TPU),
+]:
+    elsewhere = on(EVERY_TARGET - with_a_kernel, of_floats(interpolation_backward))
+    record(overload, corrections=[on(with_a_kernel, backward)], lowering=elsewhere)
 record(
     aten.upsample_nearest1d.default,
     aten.upsample_nearest3d.default,
@@ -239,16 +219,16 @@ record(
     aten.upsample_bicubic2d_backward.default,
     aten._upsample_bilinear2d_aa_backward.default,
     aten._upsample_bicubic2d_aa_backward.default,
-    lowering=interpolation_backward,
+    lowering=of_floats(interpolation_backward),
 )
 record(
     aten.grid_sampler_2d.default,
     aten.grid_sampler_3d.default,
-    lowering=on_a_grid,
+    lowering=of_floats(on_a_grid),
     name="grid_sample",
 )
 record(
     aten.grid_sampler_2d_backward.default,
     aten.grid_sampler_3d_backward.default,
-    lowering=on_a_grid_backward,
+    lowering=of_floats(on_a_grid_backward),
 )

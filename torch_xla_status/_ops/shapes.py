@@ -1,39 +1,28 @@
 """Views, padding, and other ops that only rearrange elements."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from .._C import Guard, Layer, checks, methods
 from .._lowerings.builder import hlo
-from .._lowerings.builder.emit import lower
 from .._lowerings.image import windows
+from ._core import Guard, Layer, Op, Scalar, aten, checks, methods, record
 from ._core.degenerate import along_a_scalar, of_nothing
 from ._core.lowered import decomposition, of_floats
-from ._core.records import Op, aten, record
 
 
-def _before_the_beginning(size: int, start: int | None, end: int | None) -> bool:
-    return min(start or 0, end or 0) < -size
-
-
-def slice_(op: Op, input: Tensor, dim: int, start: Any, end: Any, step: int) -> Any:
+def slice_(
+    op: Op, input: Tensor, dim: int, start: int | None, end: int | None, step: int
+) -> Tensor | None:
     """Clamps a bound that lies before the beginning."""
-    if not _before_the_beginning(input.shape[dim], start, end):
+    if min(start or 0, end or 0) >= -input.shape[dim]:
         return None
-    return op(input, dim, *slice(start, end, step).indices(input.shape[dim]))
+    start, end, _ = slice(start, end, step).indices(input.shape[dim])
+    return op(start=start, end=end)
 
 
-def slice_scatter(
-    op: Op, input: Tensor, src: Tensor, dim: int, start: Any, end: Any, step: int
-) -> Any:
-    """Clamps a bound that lies before the beginning, and handles an empty slice."""
-    if src.numel() == 0:
-        return input.clone()
-    if not _before_the_beginning(input.shape[dim], start, end):
-        return None
-    return op(input, src, dim, *slice(start, end, step).indices(input.shape[dim]))
+def write_nothing(input: Tensor, src: Tensor) -> Tensor | None:
+    """Handles an empty `src`."""
+    return input.clone() if src.numel() == 0 else None
 
 
 def _are_last_two(input: Tensor, first: int, second: int) -> bool:
@@ -41,69 +30,64 @@ def _are_last_two(input: Tensor, first: int, second: int) -> bool:
     return (first % rank, second % rank) == (rank - 2, rank - 1)
 
 
-def diagonal(op: Op, input: Tensor, offset: int, first: int, second: int) -> Any:
+def diagonal(op: Op, input: Tensor, dim1: int, dim2: int) -> Tensor | None:
     """Moves the two dimensions last, the only place where stock reads them rightly."""
-    if input.dim() == 2 or _are_last_two(input, first, second):
+    if input.dim() == 2 or _are_last_two(input, dim1, dim2):
         return None
-    return op(input.movedim((first, second), (-2, -1)), offset, -2, -1)
+    return op(input=input.movedim((dim1, dim2), (-2, -1)), dim1=-2, dim2=-1)
 
 
-def diagonal_scatter(
-    op: Op, input: Tensor, src: Tensor, offset: int, first: int, second: int
-) -> Any:
-    """Moves the two dimensions last, and handles an empty diagonal."""
-    if src.numel() == 0:
-        return input.clone()
-    if _are_last_two(input, first, second):
+def diagonal_scatter(op: Op, input: Tensor, dim1: int, dim2: int) -> Tensor | None:
+    """Moves the two dimensions last."""
+    if _are_last_two(input, dim1, dim2):
         return None
-    moved = op(input.movedim((first, second), (-2, -1)), src, offset, -2, -1)
-    return moved.movedim((-2, -1), (first, second))
+    moved = op(input=input.movedim((dim1, dim2), (-2, -1)), dim1=-2, dim2=-1)
+    return moved.movedim((-2, -1), (dim1, dim2))
 
 
-def negative_padding(op: Op, input: Tensor, padding: list[int]) -> Any:
+def negative_padding(op: Op, padding: list[int]) -> Tensor | None:
     """Pads first and crops after, where padding is negative."""
     if min(padding) >= 0:
         return None
-    padded = op(input, [max(edge, 0) for edge in padding])
+    padded = op(padding=[max(edge, 0) for edge in padding])
     return torch.constant_pad_nd(padded, [min(edge, 0) for edge in padding])
 
 
-@of_floats
-def replication_pad_backward(op: Op, grad: Tensor, input: Tensor, padding: list[int]) -> Any:
+def replication_pad_backward(op: Op, grad_output: Tensor, padding: list[int]) -> Tensor | None:
     """Sums of the borders, where padding is negative."""
     if min(padding) >= 0:
         return None
     pairs = zip(padding[::2], padding[1::2], strict=True)
-    edges = tuple((input.dim() - 1 - i, *pair) for i, pair in enumerate(pairs))
-    return lower(windows.replication_pad_backward, [grad], [grad.dtype], edges=edges)[0]
+    edges = tuple((grad_output.dim() - 1 - i, *pair) for i, pair in enumerate(pairs))
+    return op.emit(windows.replication_pad_backward, [grad_output], grad_output.dtype, edges=edges)
 
 
-def pad_nothing(op: Op, input: Tensor, padding: list[int], value: Any) -> Any:
+def pad_nothing(input: Tensor, pad: list[int], value: Scalar) -> Tensor | None:
     """Fills the result where `input` is empty."""
     if input.numel() > 0:
         return None
     sizes = list(input.shape)
-    for position, edge in enumerate(padding):
+    for position, edge in enumerate(pad):
         sizes[-1 - position // 2] += edge
     return input.new_full(sizes, value)
 
 
-def convert_source(op: Op, input: Tensor, src: Tensor, *rest: Any) -> Any:
+def convert_source(op: Op, input: Tensor, src: Tensor) -> Tensor | None:
     """Converts `src` to the dtype of `input`."""
-    return None if src.dtype == input.dtype else op(input, src.to(input.dtype), *rest)
+    return None if src.dtype == input.dtype else op(src=src.to(input.dtype))
 
 
-def as_pairs(op: Op, input: Tensor) -> Any:
+def as_pairs(op: Op, input: Tensor) -> Tensor:
     """Gives the result its last dimension."""
-    return lower(hlo.as_pairs, [input], [input.dtype.to_real()])[0]
+    return op.emit(hlo.as_pairs, [input], input.dtype.to_real())
 
 
-def chunk_cat(op: Op, tensors: list[Tensor], dim: int, chunks: int) -> Any:
+def chunk_cat(op: Op) -> Tensor:
     """Uses PyTorch's decomposition."""
-    return op.decomposed(tensors, dim, chunks)
+    return op.decomposed()
 
 
-def repeat_no_times(op: Op, input: Tensor, repeats: list[int]) -> Any:
+def repeat_no_times(input: Tensor, repeats: list[int]) -> Tensor | None:
     """Handles a repeat count of 0."""
     if 0 not in repeats:
         return None
@@ -111,28 +95,26 @@ def repeat_no_times(op: Op, input: Tensor, repeats: list[int]) -> Any:
     return input.new_zeros([size * times for size, times in zip(sizes, repeats, strict=True)])
 
 
-def from_the_views_start(
-    op: Op, input: Tensor, size: list[int], stride: list[int], offset: int | None
-) -> Any:
+def from_the_views_start(op: Op, input: Tensor, storage_offset: int | None) -> Tensor | None:
     """Starts where a slice starts, and not where the tensor that it was cut from does."""
-    if offset is not None:
+    if storage_offset is not None:
         return None
     base = input._base
     if base is not None and (base.dtype, base.requires_grad) == (input.dtype, input.requires_grad):
         # An xla view always claims an offset of 0, so the true one is found on a meta tensor.
         on_meta = input._view_func_unsafe(torch.empty(base.shape, dtype=base.dtype, device="meta"))
         if on_meta.is_contiguous() and on_meta.storage_offset():
-            return op(base, size, stride, on_meta.storage_offset())
-    return op.stock()[0]
+            return op(input=base, storage_offset=on_meta.storage_offset())
+    return op.stock()
 
 
 def scatter_with_strides(
-    op: Op, input: Tensor, src: Tensor, size: list[int], stride: list[int], offset: int | None
-) -> Any:
+    input: Tensor, src: Tensor, size: list[int], stride: list[int], storage_offset: int | None
+) -> Tensor | None:
     """Follows strides that leave gaps or reorder the dimensions."""
     if torch.empty_strided(size, stride, device="meta").is_contiguous():
         return None
-    positions = torch.full((), offset or 0, device=input.device)
+    positions = torch.full((), storage_offset or 0, device=input.device)
     for length, step in zip(size, stride, strict=True):
         positions = positions[..., None] + torch.arange(length, device=input.device) * step
     return input.flatten().index_put([positions.flatten()], src.flatten()).view(input.shape)
@@ -165,11 +147,11 @@ record(aten.slice.Tensor, aten.slice_copy.Tensor, corrections=[slice_])
 record(
     aten.slice_scatter.default,
     checks=[checks.slice_scatter],
-    corrections=[convert_source, slice_scatter],
+    corrections=[convert_source, write_nothing, slice_],
 )
 record(aten.diagonal.default, corrections=[diagonal])
 record(aten.diagonal_copy.default, corrections=[of_nothing, diagonal])
-record(aten.diagonal_scatter.default, corrections=[diagonal_scatter])
+record(aten.diagonal_scatter.default, corrections=[write_nothing, diagonal_scatter])
 record(
     aten.reflection_pad1d.default,
     aten.reflection_pad2d.default,
@@ -183,7 +165,7 @@ record(
     aten.replication_pad1d_backward.default,
     aten.replication_pad2d_backward.default,
     aten.replication_pad3d_backward.default,
-    lowering=replication_pad_backward,
+    lowering=of_floats(replication_pad_backward),
 )
 record(aten.channel_shuffle.default, lowering=decomposition)
 record(

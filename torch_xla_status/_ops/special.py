@@ -1,33 +1,47 @@
 """Elementary and special functions that stock sends to the CPU."""
 
-from typing import Any
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from .._C import Layer
 from .._lowerings import special
-from .._lowerings.builder.emit import elementwise
-from ._core.lowered import FLOATS, are_alike, decomposition, formula, in_true_f32, of_floats
-from ._core.records import Op, aten, record
+from .._xla.emit import Builder
+from ._core import Layer, Op, aten, record
+from ._core.lowered import FLOATS, are_alike, decomposition, in_steps, of_floats
 
 _HIGHEST_POLYGAMMA = 8  # The formula grows with the order.
 
 
-def polygamma(op: Op, order: int, input: Tensor) -> Any:
+def _of_reals(
+    op: Op, function: Builder, *operands: Tensor | float, **options: int
+) -> Tensor | None:
+    if op.dtype not in FLOATS or any(torch.as_tensor(each).is_complex() for each in operands):
+        return None
+    return op.elementwise(function, op.dtype, *operands, **options)
+
+
+def formula(function: Builder, **options: int) -> Callable[[Op], Tensor | None]:
+    """Returns the lowering of an op whose arguments are all operands."""
+
+    def lowering(op: Op) -> Tensor | None:
+        """A formula."""
+        return _of_reals(op, function, *op.arguments.values(), **options)
+
+    return lowering
+
+
+def polygamma(op: Op, n: int, input: Tensor) -> Tensor | None:
     """A formula, up to the order 8."""
-    is_low = order <= _HIGHEST_POLYGAMMA
-    return formula(special.polygamma, order=order)(op, input) if is_low else None
+    return _of_reals(op, special.polygamma, input, order=n) if n <= _HIGHEST_POLYGAMMA else None
 
 
-def polygamma_(op: Op, input: Tensor, order: int) -> Any:
+def polygamma_(input: Tensor, n: int) -> Tensor | None:
     """Works in place, which functionalization has no rule for."""
-    return input.copy_(input.clone().polygamma(order)) if input.is_floating_point() else None
+    return input.copy_(input.clone().polygamma(n)) if input.is_floating_point() else None
 
 
-@in_true_f32
-@of_floats
-def round_decimals(op: Op, input: Tensor, decimals: int) -> Any:
+def round_decimals(input: Tensor, decimals: int) -> Tensor | None:
     """Scales, rounds and scales back."""
     if abs(decimals) > 38:
         return None
@@ -37,28 +51,26 @@ def round_decimals(op: Op, input: Tensor, decimals: int) -> Any:
     return result.to(input.dtype)
 
 
-def signbit(op: Op, input: Tensor) -> Any:
+def signbit(op: Op, input: Tensor) -> Tensor | None:
     """A look at the sign bit."""
     if input.dtype not in FLOATS:
         return None if input.is_complex() or input.dtype == torch.bool else input < 0
-    return elementwise(special.copysign, input.dtype, 1, input) < 0
+    return op.elementwise(special.copysign, input.dtype, 1, input) < 0
 
 
-@in_true_f32
-def complex_(op: Op, real: Tensor, imaginary: Tensor) -> Any:
+def complex_(real: Tensor, imag: Tensor) -> Tensor | None:
     """A view of the stacked parts."""
-    if not are_alike(real, imaginary, among=(torch.float32, torch.float64)):
+    if not are_alike(real, imag, among=(torch.float32, torch.float64)):
         return None
-    return torch.view_as_complex_copy(torch.stack(torch.broadcast_tensors(real, imaginary), -1))
+    return torch.view_as_complex_copy(torch.stack(torch.broadcast_tensors(real, imag), -1))
 
 
-@in_true_f32
-def conjugate(op: Op, input: Tensor) -> Any:
+def conjugate(input: Tensor) -> Tensor | None:
     """A view of the stacked parts."""
     if not input.is_complex():
         return None
     real, imaginary = torch.view_as_real_copy(input).unbind(-1)
-    return complex_(op, real, -imaginary)
+    return complex_(real, -imaginary)
 
 
 record(aten.copysign.Tensor, lowering=formula(special.copysign))
@@ -79,10 +91,10 @@ record(aten.i0.default, lowering=formula(special.bessel_i, order=0, is_scaled=Fa
 record(aten.special_i0e.default, lowering=formula(special.bessel_i, order=0, is_scaled=True))
 record(aten.special_i1.default, lowering=formula(special.bessel_i, order=1, is_scaled=False))
 record(aten.special_i1e.default, lowering=formula(special.bessel_i, order=1, is_scaled=True))
-record(aten.round.decimals, lowering=round_decimals)
+record(aten.round.decimals, lowering=in_steps(of_floats(round_decimals)))
 record(aten.signbit.default, lowering=signbit)
-record(aten.complex.default, lowering=complex_)
-record(aten._conj_physical.default, lowering=conjugate)
+record(aten.complex.default, lowering=in_steps(complex_))
+record(aten._conj_physical.default, lowering=in_steps(conjugate))
 record(
     aten.heaviside.default,
     aten.isposinf.default,

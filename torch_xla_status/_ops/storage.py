@@ -1,7 +1,6 @@
 """Ops that make tensors, copy them, or bring them to the host."""
 
-from .._C import Guard, Layer, checks, methods
-from ._core.records import aten, record
+from ._core import Guard, Layer, aten, checks, methods, record
 
 record(aten.full.default, guard=Guard.AFTER_STOCK)
 record(aten.empty.memory_format, aten.empty_strided.default, is_plumbing=True)

@@ -12,9 +12,10 @@ import torch_xla.core.xla_model as xm
 from torch import Tensor
 from torch.utils import checkpoint
 
+from .. import _C
 from .._xla import xlac
 from .._xla.patches import Function, patch
-from .._xla.targets import is_for_the_cpu_device
+from .._xla.targets import CPUS
 
 # For each device, the latest gradient that its running backward pass took to a checkpoint.
 _latest: dict[torch.device, Tensor] = {}
@@ -48,7 +49,7 @@ def _delayed(tensors: list[Tensor]) -> list[Tensor]:
         return copies
     element = gradient[(0,) * gradient.dim()].abs()
     xm.optimization_barrier_([*copies, element])
-    if not is_for_the_cpu_device():
+    if _C.current_target() not in CPUS:
         return copies
     # Its compiler drops barriers before it plans memory, but does not see that this never holds.
     never = (element > 2) & (element < 1)

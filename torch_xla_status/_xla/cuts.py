@@ -12,7 +12,6 @@ from .. import _C
 from . import xlac
 from .graphs import communicates
 from .patches import Function, always, patch
-from .targets import is_exporting
 
 _SCAN = "torch_xla.experimental.scan"
 _CAPTURES = ("torch_xla._dynamo.", "torch_xla.experimental.fori_loop", _SCAN)
@@ -54,7 +53,7 @@ def is_in_scan() -> bool:
 
 
 def _must_be_one_graph() -> bool:
-    is_free = xlac.execution_is_allowed() and not (is_exporting() or _session.counts_graphs)
+    is_free = xlac.execution_is_allowed() and not (_C.current_export() or _session.counts_graphs)
     return not is_free or is_being_captured()
 
 

@@ -9,6 +9,7 @@ from torch.utils import _pytree as pytree
 from torch_xla.stablehlo import XLAExportInterpreter
 
 from .. import _C
+from .._C import Target
 from . import xlac
 from .patches import Function, always, patch
 
@@ -24,7 +25,7 @@ def _is_dynamic(node: torch.fx.Node) -> bool:
 def run_node(stock: Function, interpreter: Any, node: torch.fx.Node) -> Any:
     outer = _C.current_export()
     try:
-        _C.set_export(_C.Exporting.DYNAMIC if _is_dynamic(node) else _C.Exporting.STATIC)
+        _C.set_export(Target.DYNAMIC_EXPORT if _is_dynamic(node) else Target.EXPORT)
         return stock(interpreter, node)
     finally:
         _C.set_export(outer)
@@ -41,7 +42,7 @@ _open = _OpenComposites()
 
 
 def _is_outside_an_export(*args: Any, **kwargs: Any) -> bool:
-    return bool(_open.ids) or _C.current_export() == _C.Exporting.NO
+    return bool(_open.ids) or not _C.current_export()
 
 
 @patch(xlac.module, "_xla_mark_tensor", when=_is_outside_an_export)
@@ -52,7 +53,7 @@ def mark_tensor(stock: Function, tensor: torch.Tensor, marker: str) -> torch.Ten
         _open.ids.add(boundary["id"])
     else:
         _open.ids.discard(boundary["id"])
-    _C.set_export(_C.Exporting.STATIC if _open.ids else _C.Exporting.NO)
+    _C.set_export(Target.EXPORT if _open.ids else None)
     return marked
 
 
@@ -64,5 +65,5 @@ def _has_open_composites(*args: Any, **kwargs: Any) -> bool:
 @patch(xlac.module, "_xla_step_marker", when=_has_open_composites)
 def abandon_composites(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
     _open.ids.clear()
-    _C.set_export(_C.Exporting.NO)
+    _C.set_export(None)
     return stock(*args, **kwargs)

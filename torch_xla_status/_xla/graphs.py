@@ -1,7 +1,6 @@
 """A graph's identity. Stock's hash leaves out which node feeds which, so two may share one."""
 
 import dataclasses
-import functools
 import hashlib
 import re
 from collections.abc import Sequence
@@ -9,9 +8,9 @@ from collections.abc import Sequence
 import torch
 import torch_xla
 from torch import Tensor
-from torch_xla.core import xla_builder as xb
 
 from . import xlac
+from .emit import through
 from .recent import Recent
 
 _WIRES = re.compile(r"\((?:%[\d.]+(?:, )?)*\)|ROOT=\d+")
@@ -22,16 +21,6 @@ _COLLECTIVE = re.compile(
 # take about as long to print as a small graph takes to compile.
 _TRUSTED_READS = 3
 _TRUSTED_NODES = 500
-
-
-@functools.lru_cache(maxsize=1024)
-def _identity(name: str, type: str, sizes: tuple[int, ...]) -> xlac.Computation:
-    return xb.create_computation(name, lambda x: x, [xb.mkshape(type, sizes)])
-
-
-def through(op: str, tensor: Tensor, name: str = "identity") -> Tensor:
-    shape = xlac.xla_shape(tensor, "")
-    return xlac.user_computation(op, [tensor], _identity(name, shape["type"], shape["sizes"]))[0]
 
 
 def digest_of(ir_text: str) -> str:

@@ -1,25 +1,39 @@
-"""Who will compile the graph, for corrections that only some compilers need."""
+"""Who will compile a graph. csrc/base/target.h has the targets, and a call works out its own."""
+
+from typing import NamedTuple
 
 import torch_xla
 
-from .. import _C
+from .._C import Target
 
 FFI_DEVICE = "FFICPU"
 
+ONE_CPU = frozenset([Target.CPU])
+CPUS = ONE_CPU | {Target.SPMD_CPUS}
+TPU = frozenset([Target.TPU])
+NEURON = frozenset([Target.NEURON])
+ACCELERATORS = TPU | NEURON | {Target.OTHER_ACCELERATOR}
+DEVICES = CPUS | ACCELERATORS
+# An export keeps stock's form wherever that is right apart from NaN. A dynamic one always does.
+EXPORT = frozenset([Target.EXPORT])
+EVERY_TARGET = DEVICES | EXPORT
 
-def on_accelerator() -> bool:
-    return torch_xla.runtime.device_type() not in ("CPU", FFI_DEVICE)
+_HARDWARE = {"CPU": Target.CPU, FFI_DEVICE: Target.CPU, "TPU": Target.TPU, "NEURON": Target.NEURON}
 
 
-def is_exporting() -> bool:
-    """An export keeps stock's form wherever that is right apart from NaN."""
-    return _C.current_export() != _C.Exporting.NO
+def hardware() -> Target:
+    """Returns the kind of the device that is chosen. It does not start the runtime."""
+    return _HARDWARE.get(torch_xla.runtime.device_type(), Target.OTHER_ACCELERATOR)
 
 
-def is_for_the_cpu_device() -> bool:
-    return not (is_exporting() or on_accelerator())
+class Compiler(NamedTuple):
+    """What a builder may assume of whoever compiles its computation."""
+
+    drops_nan: bool  # Its maximum and minimum do.
+    is_exact: bool  # It has true f64, and its matmul does not round the operands to bf16.
+    # We have measured it, and it has no partitioner, which would answer a flat index or a look at
+    # one element with a collective.
+    is_one_cpu: bool
 
 
-def is_for_one_cpu_device() -> bool:
-    """SPMD would answer a flat index, or a look at one element, with a collective."""
-    return is_for_the_cpu_device() and not torch_xla.runtime.is_spmd()
+COMPILERS = {each: Compiler(each in CPUS, each in CPUS, each in ONE_CPU) for each in Target}

@@ -5,7 +5,7 @@ import math
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 import torch_xla
@@ -33,7 +33,7 @@ execution_is_allowed = _XLAC._get_allow_execution
 ir_text = _XLAC._get_xla_tensors_text
 
 
-def is_xla_tensor(value: object) -> bool:
+def is_xla_tensor(value: object) -> TypeGuard[torch.Tensor]:
     return isinstance(value, torch.Tensor) and value.device.type == "xla"
 
 

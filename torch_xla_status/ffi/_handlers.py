@@ -33,7 +33,7 @@ def register(target: str, handler: Any, symbol: str | None = None) -> None:
 
 
 def _is_for_cpu(*args: Any, **kwargs: Any) -> bool:
-    return not targets.on_accelerator()
+    return targets.hardware() in targets.CPUS
 
 
 @patch(xlac.module, "_xla_register_custom_call_target", when=_is_for_cpu)

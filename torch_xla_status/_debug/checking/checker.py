@@ -76,7 +76,7 @@ class Checker(Listener):
         device = tensors[0].device
         for scope in self._scopes.open()[-1:]:
             ledger = scope.ledgers.setdefault(device, Ledger())
-            for check in call.record.values(call.outputs, *call.args) if call.record.values else ():
+            for check in call.record.value_checks(call.args, call.outputs):
                 ledger.add(op, call.place, check, device)
             if xlac.is_eager() and self._scopes.is_piling_up():
                 self._read(self._scopes.take_ledgers(is_sync=False), [])

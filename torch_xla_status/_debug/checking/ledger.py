@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ..._C import current_target
 from ..._errors import StatusCode, StatusError, python_error
-from ..._lowerings.builder.emit import lower, xla_type
 from ..._lowerings.builder.hlo import (
     Op,
     constant,
@@ -27,6 +27,7 @@ from ..._lowerings.builder.hlo import (
 )
 from ..._ops._core.values import Check, Test
 from ..._xla import xlac
+from ..._xla.emit import emit, xla_type
 from ..record.places import Place
 
 _moments = itertools.count()
@@ -66,7 +67,9 @@ class Ledger:
             "long": xla_type(torch.int64),
         }
         dtypes = [torch.int32, torch.int64]
-        self.tensors = list(lower(check_values, [*self.tensors, *operands], dtypes, **options))
+        self.tensors = emit(
+            current_target(), check_values, [*self.tensors, *operands], dtypes, **options
+        )
         is_float = operands[-1].is_floating_point()
         entry = _Entry(next(_moments), op, place, check.message, check.builtin, is_float)
         self._entries.append(entry)

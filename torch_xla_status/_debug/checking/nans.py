@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 from torch_xla.core import xla_builder as xb
 
-from ..._lowerings.builder.emit import lower
+from ..._C import current_target
 from ..._lowerings.builder.hlo import Op, shape_of
 from ..._xla import xlac
+from ..._xla.emit import emit
 from ..._xla.recent import Recent
 from ..record.trail import Leaf, Result, Trail, ancestors, parents
 from . import origins
@@ -44,7 +45,7 @@ class Watch:
         self.tensors: list[Tensor] = []
         if watched:
             operands = [tensor for _, tensor in self._watched]
-            self.tensors = list(lower(sums_of_squares, operands, [torch.float32]))
+            self.tensors = emit(current_target(), sums_of_squares, operands, [torch.float32])
             _mark_ancestors([result for result, _ in watched])
 
     @classmethod

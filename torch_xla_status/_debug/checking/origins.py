@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from ..._errors import StatusError, python_error
-from ..._lowerings.builder.emit import xla_type
 from ..._xla import xlac
+from ..._xla.emit import xla_type
 from ..record.trail import Leaf, Node, Result, ancestors
 
 # All that these write is a number from the program, so an infinity from them is meant.

@@ -8,8 +8,8 @@ import torch
 import torch_xla.backends
 from torch import Tensor
 
-from ..._lowerings.builder.emit import xla_type
-from ..._xla.targets import on_accelerator
+from ..._xla.emit import xla_type
+from ..._xla.targets import ACCELERATORS, hardware
 
 # The gap between 1 and the next number, in each of XLA's types.
 _GAPS = {"bf16": 2**-7, "f16": 2**-10, "f32": 2**-23, "c64": 2**-23, "f64": 2**-52, "c128": 2**-52}
@@ -28,7 +28,7 @@ def gap(op: str, tensors: Sequence[Tensor]) -> float:
     """Returns the relative precision with which the device computes the op."""
     inexact = {t.dtype for t in tensors if _is_inexact(t)}
     gaps = [_GAPS.get(xla_type(dtype)) or torch.finfo(dtype).eps for dtype in inexact]
-    if gaps and on_accelerator() and _MULTIPLIES_MATRICES.search(op):
+    if gaps and hardware() in ACCELERATORS and _MULTIPLIES_MATRICES.search(op):
         gaps.append(_MATMUL_GAPS.get(torch_xla.backends.get_mat_mul_precision(), 0))
     return max(gaps, default=0)
 

@@ -13,7 +13,8 @@ from ... import _C
 from ..._errors import StatusError
 from ..._errors.classifier import XLA_ERRORS, execution_error, is_interruption, is_out_of_memory
 from ..._xla import xlac
-from ..._xla.graphs import communicates, digest_of, marker_of, through
+from ..._xla.emit import through
+from ..._xla.graphs import communicates, digest_of, marker_of
 from ..._xla.recent import Recent
 from ..._xla.runs import Run
 from .listener import Probe

@@ -2,19 +2,19 @@
 
 import math
 
-from ..._xla.targets import is_for_one_cpu_device
+from ..._xla.targets import Compiler
 from .hlo import Op, constant, shape_of
 
 # Below this many elements, repeated work costs less than a barrier.
 _SMALLEST = 1 << 14
 
 
-def stored(op: Op, smallest: int = _SMALLEST) -> Op:
+def stored(compiler: Compiler, op: Op, smallest: int = _SMALLEST) -> Op:
     """Returns `op`, written to memory before anything reads it.
 
     That compiler drops an optimization barrier before it fuses, so this is a loop that never turns.
     """
-    if math.prod(shape_of(op)) < smallest or not is_for_one_cpu_device():
+    if math.prod(shape_of(op)) < smallest or not compiler.is_one_cpu:
         return op
     rank = len(shape_of(op))
 

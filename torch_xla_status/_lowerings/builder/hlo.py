@@ -57,6 +57,10 @@ def absolute(op: Op) -> Op:
     return xb.mkop("Abs", (op.op,))
 
 
+def to_int32(op: Op) -> Op:
+    return op.cast("s32")
+
+
 def negation(op: Op) -> Op:
     return xb.mkop("Not", (op.op,))
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from torch_xla.core import xla_builder as xb
 
-from ..._xla.targets import is_for_one_cpu_device
+from ..._xla.targets import Compiler
 from .hlo import Op, combiner, constant, dtype_of, index_dtype, iota, shape_of, where
 
 
@@ -27,13 +27,13 @@ def _gather(op: Op, dim: int, index: Op) -> Op:
     )
 
 
-def take(op: Op, dim: int, index: Op) -> Op:
+def take(compiler: Compiler, op: Op, dim: int, index: Op) -> Op:
     """Gathers along `dim`, and puts the dimensions of `index` in its place."""
-    if dim == 0 or not is_for_one_cpu_device():
+    if dim == 0 or not compiler.is_one_cpu:
         return _gather(op, dim, index)
     shape = shape_of(op)
     rows, outer, inner = math.prod(shape[:dim]), shape[:dim], shape[dim + 1 :]
-    taken = take_by_row(op.reshape([rows, shape[dim], *inner]), index.broadcast([rows]))
+    taken = take_by_row(compiler, op.reshape([rows, shape[dim], *inner]), index.broadcast([rows]))
     return taken.reshape([*outer, *shape_of(index), *inner])
 
 
@@ -47,7 +47,8 @@ def _joined_rows(op: Op, rank: int) -> Op:
     """Returns `op` with one dimension for its first `rank`, and one for any others."""
     shape = shape_of(op)
     width = math.prod(shape[rank:])
-    return op.reshape([math.prod(shape[:rank])] + [width] * (width > 1))
+    rows = math.prod(shape[:rank])
+    return op.reshape([rows, width] if width > 1 else [rows])
 
 
 def _flat_positions(op: Op, index: Op) -> Op:
@@ -56,10 +57,10 @@ def _flat_positions(op: Op, index: Op) -> Op:
     return iota(index, 0, dtype_of(index)) * constant(index, size) + index
 
 
-def take_by_row(op: Op, index: Op) -> Op:
+def take_by_row(compiler: Compiler, op: Op, index: Op) -> Op:
     """Returns `op[row, index[row, ...]]` for each row. An index outside reads the nearer end."""
     (_, size, *rest), rank = shape_of(op), len(shape_of(index))
-    if is_for_one_cpu_device():
+    if compiler.is_one_cpu:
         positions = _flat_positions(op, index.clamp(constant(index, 0), constant(index, size - 1)))
         taken = _gather(_joined_rows(op, 2), 0, _joined_rows(positions, rank))
         return taken.reshape([*shape_of(index), *rest])
@@ -89,10 +90,14 @@ def _scatter(target: Op, coordinates: Op, values: Op, function: Callable[[Op, Op
 
 
 def scatter_by_row(
-    target: Op, index: Op, values: Op, function: Callable[[Op, Op], Op] = operator.add
+    compiler: Compiler,
+    target: Op,
+    index: Op,
+    values: Op,
+    function: Callable[[Op, Op], Op] = operator.add,
 ) -> Op:
     """Combines `values` into `target[row, index[row, ...]]`. An index outside is dropped."""
-    if not is_for_one_cpu_device():
+    if not compiler.is_one_cpu:
         return _scatter(target, _row_coordinates(index), values, function)
     is_inside = (index >= constant(index, 0)) & (index < constant(index, shape_of(target)[1]))
     positions = where(is_inside, _flat_positions(target, index), -1)

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..._xla.targets import Compiler
 from ..builder.barrier import stored
 from ..builder.hlo import (
     Op,
@@ -101,15 +102,15 @@ def _taps(coordinate: Op, size: int, sampling: Sampling) -> Iterator[_Tap]:
 class _Corners:
     """The elements that each sample reads. Its arrays are [corner, batch, sample]."""
 
-    def __init__(self, input: Op, grid: Op, sampling: Sampling) -> None:
+    def __init__(self, compiler: Compiler, input: Op, grid: Op, sampling: Sampling) -> None:
         batch, _, *sizes = shape_of(input)
         flat = [batch, math.prod(shape_of(grid)[1:-1])]
-        grid = stored(grid.cast(widened(dtype_of(grid))).reshape([*flat, len(sizes)]))
+        grid = stored(compiler, grid.cast(widened(dtype_of(grid))).reshape([*flat, len(sizes)]))
         self._axes = []
         for dim, size in enumerate(sizes):  # The grid names the last axis first.
             coordinate = _slice(grid, len(sizes) - 1 - dim, 2)
             taps = zip(*_taps(coordinate, size, sampling), strict=True)
-            self._axes.append(_Tap(*(stored(stack(each, 0)) for each in taps)))
+            self._axes.append(_Tap(*(stored(compiler, stack(each, 0)) for each in taps)))
         self._shape = [*(shape_of(axis.weight)[0] for axis in self._axes), *flat]
         self.count = math.prod(self._shape[:-2])
 
@@ -119,7 +120,7 @@ class _Corners:
             position = self._spread(axis.position, dim)
             is_inside &= (position >= constant(grid, 0)) & (position < constant(grid, size))
             index = index * constant(index, size) + position.cast(dtype_of(index))
-        self.index = stored(where(is_inside, index, -1).reshape([self.count, *flat]))
+        self.index = stored(compiler, where(is_inside, index, -1).reshape([self.count, *flat]))
 
     def _spread(self, taps: Op, dim: int) -> Op:
         rank = len(self._shape)
@@ -138,44 +139,53 @@ def _slice(op: Op, position: int, dim: int) -> Op:
     return op.slice_in_dim(position, position + 1, dim).reshape(shape[:dim] + shape[dim + 1 :])
 
 
-def _channels_last(op: Op) -> Op:
+def _channels_last(compiler: Compiler, op: Op) -> Op:
     batch, channels, *sizes = shape_of(op)
     flat = op.cast(widened(dtype_of(op))).reshape([batch, channels, math.prod(sizes)])
-    return stored(move_dim(flat, 1, 2))
+    return stored(compiler, move_dim(flat, 1, 2))
 
 
 def _over_channels(op: Op, like: Op) -> Op:
     return op.broadcast_in_dim(shape_of(like), [0, 1])
 
 
-def _read(pixels: Op, index: Op) -> Op:
-    values = take_by_row(pixels, index)
+def _read(compiler: Compiler, pixels: Op, index: Op) -> Op:
+    values = take_by_row(compiler, pixels, index)
     return where(_over_channels(index >= constant(index, 0), values), values, 0)
 
 
-def grid_sample(input: Op, grid: Op, sampling: Sampling) -> Op:
-    pixels, corners = _channels_last(input), _Corners(input, grid, sampling)
-    weights = stored(corners.weights())
+def grid_sample(compiler: Compiler, input: Op, grid: Op, sampling: Sampling) -> Op:
+    pixels, corners = _channels_last(compiler, input), _Corners(compiler, input, grid, sampling)
+    weights = stored(compiler, corners.weights())
 
     def term(corner: int) -> Op:
-        values = _read(pixels, _slice(corners.index, corner, 0))
+        values = _read(compiler, pixels, _slice(corners.index, corner, 0))
         return values * _over_channels(_slice(weights, corner, 0), values)
 
-    samples = stored(total(map(term, range(corners.count))))
+    samples = stored(compiler, total(map(term, range(corners.count))))
     shape = [*shape_of(input)[:2], *shape_of(grid)[1:-1]]
     return move_dim(samples, 2, 1).reshape(shape).cast(dtype_of(input))
 
 
-def grid_sample_backward(grad: Op, input: Op, grid: Op, sampling: Sampling) -> tuple[Op, Op]:
-    pixels, grad = _channels_last(input), _channels_last(grad)
-    corners = _Corners(input, grid, sampling)
+def grid_sample_backward(
+    compiler: Compiler, grad: Op, input: Op, grid: Op, sampling: Sampling
+) -> tuple[Op, Op]:
+    pixels, grad = _channels_last(compiler, input), _channels_last(compiler, grad)
+    corners = _Corners(compiler, input, grid, sampling)
 
     def spread(corner: Op, by_pixel: Op, grad: Op, indices: Op, weights: Op) -> list[Op]:
         shares = grad * _over_channels(row_at(weights, corner), grad)
-        return [scatter_by_row(by_pixel, row_at(indices, corner), shares), grad, indices, weights]
+        return [
+            scatter_by_row(compiler, by_pixel, row_at(indices, corner), shares),
+            grad,
+            indices,
+            weights,
+        ]
 
     def weigh(corner: Op, by_weight: Op, grad: Op, indices: Op, pixels: Op) -> list[Op]:
-        change = reduce(_read(pixels, row_at(indices, corner)) * grad, operator.add, 0, [2])
+        change = reduce(
+            _read(compiler, pixels, row_at(indices, corner)) * grad, operator.add, 0, [2]
+        )
         return [with_row(by_weight, corner, change), grad, indices, pixels]
 
     # Two loops, since a program seldom needs both.

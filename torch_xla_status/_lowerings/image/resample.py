@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._C import find_or_build
+from ..._xla.targets import Compiler
 from ..builder.barrier import stored
-from ..builder.emit import cached
 from ..builder.hlo import (
     Op,
     constant,
@@ -53,7 +54,7 @@ def table_of(axis: Axis, is_double: bool, backward: bool) -> Table:
         )
         return table, table.positions.nbytes + table.weights.nbytes
 
-    return cached((axis, is_double, backward), build)
+    return find_or_build(repr((axis, is_double, backward)), build)
 
 
 class Pass(NamedTuple):
@@ -63,12 +64,12 @@ class Pass(NamedTuple):
     is_weighted: bool
 
 
-def _blend(op: Op, along: Pass, positions: Op, weights: Op) -> Op:
+def _blend(compiler: Compiler, op: Op, along: Pass, positions: Op, weights: Op) -> Op:
     dim, (width, count) = along.dim, shape_of(positions)
     size = shape_of(op)[dim]
 
     def read(positions: Op, weights: Op) -> Op:
-        values = take(op, dim, positions)
+        values = take(compiler, op, dim, positions)
 
         def spread(table: Op) -> Op:
             dims = range(dim, dim + len(shape_of(table)))
@@ -86,7 +87,7 @@ def _blend(op: Op, along: Pass, positions: Op, weights: Op) -> Op:
     return total(read(row(positions, tap), row(weights, tap)) for tap in range(width))
 
 
-def resample(input: Op, *tables: Op, passes: tuple[Pass, ...]) -> Op:
+def resample(compiler: Compiler, input: Op, *tables: Op, passes: tuple[Pass, ...]) -> Op:
     dtype = dtype_of(input)
     rounds = is_integral(dtype) and any(each.is_weighted for each in passes)
     values, operands = input.cast("f32" if rounds else widened(dtype)), iter(tables)
@@ -99,8 +100,8 @@ def resample(input: Op, *tables: Op, passes: tuple[Pass, ...]) -> Op:
             positions, weights = next(operands), next(operands).cast(dtype_of(values))
         reads_twice = math.prod(shape_of(positions)) > shape_of(values)[each.dim]
         is_input = each is passes[0]
-        values = stored(values) if reads_twice or not is_input else values
-        values = _blend(values, each, positions, weights)
+        values = stored(compiler, values) if reads_twice or not is_input else values
+        values = _blend(compiler, values, each, positions, weights)
         if rounds:
             values = (values + constant(values, 0.5)).floor()
-    return stored(values.cast(dtype))
+    return stored(compiler, values.cast(dtype))

@@ -6,6 +6,7 @@ import operator
 
 from torch_xla.core import xla_builder as xb
 
+from ..._xla.targets import Compiler
 from ..builder.hlo import (
     Op,
     combiner,
@@ -41,14 +42,14 @@ def _positions(like: Op, axis: Axis) -> Op:
     return window * constant(grid, axis.stride) + tap * constant(grid, axis.dilation)
 
 
-def _unfold(op: Op, axis: Axis, taps_dim: int) -> Op:
+def _unfold(compiler: Compiler, op: Op, axis: Axis, taps_dim: int) -> Op:
     """The axis comes to count the windows, and a new dimension their taps."""
     shape, dim = shape_of(op), axis.dim
     op = pad(op, 0, {dim: (axis.before, axis.after, 0)})
     if _tiles(axis):
         split = op.reshape([*shape[:dim], axis.windows, axis.taps, *shape[dim + 1 :]])
     elif axis.taps > _MOST_UNROLLED_TAPS:
-        split = take(op, dim, _positions(op, axis))
+        split = take(compiler, op, dim, _positions(op, axis))
     else:
         reach = (axis.windows - 1) * axis.stride + 1
         starts = range(0, axis.taps * axis.dilation, axis.dilation)
@@ -88,18 +89,18 @@ def _summable(op: Op) -> Op:
     return op.cast("s32" if dtype_of(op) == "pred" else widened(dtype_of(op)))
 
 
-def unfold(input: Op, axis: Axis) -> Op:
-    return _unfold(input, axis, len(shape_of(input)))
+def unfold(compiler: Compiler, input: Op, axis: Axis) -> Op:
+    return _unfold(compiler, input, axis, len(shape_of(input)))
 
 
 def unfold_backward(grad: Op, axis: Axis) -> Op:
     return _fold(_summable(grad), axis, len(shape_of(grad)) - 1).cast(dtype_of(grad))
 
 
-def image_to_columns(image: Op, rows: Axis, columns: Axis) -> Op:
+def image_to_columns(compiler: Compiler, image: Op, rows: Axis, columns: Axis) -> Op:
     *batch, channels, _, _ = shape_of(image)
-    by_column = _unfold(image, columns, rows.dim)
-    patches = _unfold(by_column, dataclasses.replace(rows, dim=rows.dim + 1), rows.dim)
+    by_column = _unfold(compiler, image, columns, rows.dim)
+    patches = _unfold(compiler, by_column, dataclasses.replace(rows, dim=rows.dim + 1), rows.dim)
     return patches.reshape(
         [*batch, channels * rows.taps * columns.taps, rows.windows * columns.windows]
     )

@@ -1,16 +1,12 @@
-"""Our XLA lowerings. Each takes a geometry that C++ has validated, and its operands."""
-
-from collections.abc import Callable, Sequence
-
-import torch
-from torch_xla.core import xla_builder as xb
+"""Pooling. Each builder takes a geometry that C++ has validated, and its operands."""
 
 from ..._C import PoolGeometry
-from ..._xla.xlac import Computation, bytes_of
-from ..builder.hlo import Op, dtype_of, full
+from ..._xla.emit import Builder
+from ..._xla.targets import Compiler
+from ..builder.hlo import Op, full
 from . import adaptive_avg, avg, max_pool, scatter, tiled
 
-_LOWERINGS: dict[str, Callable[..., Op]] = {
+_BUILDERS: dict[str, Builder] = {
     "avg_pool": avg.forward,
     "avg_pool_backward": avg.backward,
     "adaptive_avg_pool": adaptive_avg.forward,
@@ -21,22 +17,16 @@ _LOWERINGS: dict[str, Callable[..., Op]] = {
     "max_pool_backward": scatter.max_pool_backward,
     "tiled_max_pool_backward": tiled.max_pool_backward,
     "max_unpool": scatter.max_unpool,
-    "to_int32": lambda _, input: input.cast("s32"),
 }
 _WITH_INDICES = {"max_pool_with_indices", "adaptive_max_pool"}
 
 
-def build_lowering(
-    name: str, geometry: PoolGeometry, operands: Sequence[torch.Tensor]
-) -> tuple[tuple[str, Computation], int]:
-    """Returns the IR node's name and its computation, and their size in bytes."""
-
-    def build(first: Op, *rest: Op) -> Op:
+def builder(name: str, geometry: PoolGeometry) -> Builder:
+    def build(compiler: Compiler, first: Op, *rest: Op) -> Op | tuple[Op, Op]:
         if 0 not in geometry.output_shape:
-            return _LOWERINGS[name](geometry, first, *rest)
+            return _BUILDERS[name](compiler, geometry, first, *rest)
         shape = geometry.input_shape if name.endswith("backward") else geometry.output_shape
-        empty = full(first, 0, shape, dtype_of(first))
-        return xb.Op.tuple([empty, empty.cast("s64")]) if name in _WITH_INDICES else empty
+        empty = full(first, 0, shape)
+        return (empty, empty.cast("s64")) if name in _WITH_INDICES else empty
 
-    computation = xb.create_computation(name, build, xb.tensor_shape(list(operands)))
-    return (f"xla::{name}", computation), bytes_of(computation)
+    return build

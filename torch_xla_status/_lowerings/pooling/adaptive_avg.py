@@ -6,6 +6,7 @@ A matrix product would be shorter, but its zero weights would spread a NaN over 
 from collections.abc import Sequence
 
 from ..._C import PoolGeometry
+from ..._xla.targets import Compiler
 from ..builder.barrier import stored
 from ..builder.hlo import Op, dtype_of
 from .avg import divide_by_counts, spread, sum_windows, widen
@@ -13,7 +14,7 @@ from .axes import AdaptiveWindows, Axis, adaptive_axes
 from .uneven import sum_uneven
 
 
-def forward(geometry: PoolGeometry, input: Op) -> Op:
+def forward(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
     axes = adaptive_axes(geometry)
     total = widen(input)
     for axis in axes:
@@ -21,24 +22,30 @@ def forward(geometry: PoolGeometry, input: Op) -> Op:
             total = sum_windows(total, axis)
         else:
             total = sum_uneven(
-                total if axis is axes[0] else stored(total),
+                compiler,
+                total if axis is axes[0] else stored(compiler, total),
                 axis.dim,
                 AdaptiveWindows(axis.size, axis.windows),
             )
-    return stored(_divide(total, axes).cast(dtype_of(input)))
+    return stored(compiler, _divide(total, axes).cast(dtype_of(input)))
 
 
-def backward(geometry: PoolGeometry, grad_output: Op) -> Op:
+def backward(compiler: Compiler, geometry: PoolGeometry, grad_output: Op) -> Op:
     axes = adaptive_axes(geometry)
     share = _divide(widen(grad_output), axes)
     for axis in reversed(axes):
         if axis.size % axis.windows:
             # The windows that hold each element follow the same formula, with the sizes swapped.
-            share = sum_uneven(stored(share), axis.dim, AdaptiveWindows(axis.windows, axis.size))
+            share = sum_uneven(
+                compiler,
+                stored(compiler, share),
+                axis.dim,
+                AdaptiveWindows(axis.windows, axis.size),
+            )
     even = [axis for axis in axes if axis.size % axis.windows == 0]
-    return spread(share if len(even) == len(axes) else stored(share), even).cast(
-        dtype_of(grad_output)
-    )
+    return spread(
+        compiler, share if len(even) == len(axes) else stored(compiler, share), even
+    ).cast(dtype_of(grad_output))
 
 
 def _divide(op: Op, axes: Sequence[Axis]) -> Op:

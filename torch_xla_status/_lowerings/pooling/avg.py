@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..._C import PoolGeometry
-from ..._xla.targets import is_for_one_cpu_device
+from ..._xla.targets import Compiler
 from ..builder.barrier import stored
 from ..builder.hlo import Op, constant, dtype_of, is_integral, pad, reduce_window, shape_of
 from ..builder.tables import Formula, along, clamp
@@ -16,16 +16,16 @@ from .uneven import sum_uneven
 _ONE_PASS_TAPS = 16
 
 
-def forward(geometry: PoolGeometry, input: Op) -> Op:
+def forward(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
     total = widen(input)
     for axis in window_axes(geometry):
         total = sum_windows(total, axis)
     return _divide(total, geometry).cast(dtype_of(input))
 
 
-def backward(geometry: PoolGeometry, grad_output: Op) -> Op:
+def backward(compiler: Compiler, geometry: PoolGeometry, grad_output: Op) -> Op:
     share = _divide(widen(grad_output), geometry)
-    return spread(share, window_axes(geometry)).cast(dtype_of(grad_output))
+    return spread(compiler, share, window_axes(geometry)).cast(dtype_of(grad_output))
 
 
 def widen(op: Op) -> Op:
@@ -41,18 +41,20 @@ def sum_windows(op: Op, axis: Axis) -> Op:
     return reduce_window(padded, operator.add, 0, {axis.dim: (axis.taps, axis.stride)})
 
 
-def spread(op: Op, axes: Sequence[Axis]) -> Op:
+def spread(compiler: Compiler, op: Op, axes: Sequence[Axis]) -> Op:
     """Gives each input element the sum of the windows that hold it."""
     if all(axis.stride == 1 for axis in axes) and math.prod(a.taps for a in axes) <= _ONE_PASS_TAPS:
         margins = {a.dim: (a.taps - 1 - a.before, a.taps - 1 - a.after, 0) for a in axes}
         return reduce_window(
             pad(op, 0, margins), operator.add, 0, {a.dim: (a.taps, 1) for a in axes}
         )
-    if is_for_one_cpu_device() and any(axis.overlaps and axis.stride > 1 for axis in axes):
+    if compiler.is_one_cpu and any(axis.overlaps and axis.stride > 1 for axis in axes):
         # It is slow to sum an array that has been padded between its elements.
         for axis in reversed(axes):
-            op = sum_uneven(stored(op), axis.dim, Holders(axis.windows, axis.size, axis))
-        return stored(op)
+            op = sum_uneven(
+                compiler, stored(compiler, op), axis.dim, Holders(axis.windows, axis.size, axis)
+            )
+        return stored(compiler, op)
     repeats, edges = {}, {}
     for axis in reversed(axes):
         # Runs of this many elements lie in the same windows: each is computed once, then repeated.

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from torch_xla.core import xla_builder as xb
 
 from ..._C import PoolGeometry
+from ..._xla.targets import Compiler
 from ..builder.barrier import stored
 from ..builder.hlo import (
     Op,
@@ -54,16 +55,16 @@ class _Best(NamedTuple):
     value: Op
     offset: Op
 
-    def stored(self) -> "_Best":
-        return _Best(stored(self.value), stored(self.offset))
+    def stored(self, compiler: Compiler) -> "_Best":
+        return _Best(stored(compiler, self.value), stored(compiler, self.offset))
 
 
-def values(geometry: PoolGeometry, input: Op) -> Op:
+def values(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
     axes = window_axes(geometry)
     best = _comparable(input)
     is_large = math.prod(shape_of(input)) >= _LARGE_INPUT
     if any(axis.dilation > 1 for axis in axes) or (is_large and _is_one_pass(axes)):
-        return stored(_search(geometry, best, axes).value).cast(dtype_of(input))
+        return stored(compiler, _search(compiler, geometry, best, axes).value).cast(dtype_of(input))
     # Overlapping windows share the work of the earlier dimensions.
     is_shared = any(axis.overlaps for axis in axes) and not _is_one_pass(axes)
     passes = [[axis] for axis in axes] if is_shared else [axes]
@@ -78,9 +79,9 @@ def values(geometry: PoolGeometry, input: Op) -> Op:
     return best.cast(dtype_of(input))
 
 
-def with_indices(geometry: PoolGeometry, input: Op) -> Op:
+def with_indices(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
     axes = window_axes(geometry)
-    value, offset = _search(geometry, _comparable(input), axes).stored()
+    value, offset = _search(compiler, geometry, _comparable(input), axes).stored(compiler)
     start = first_inside = full(offset, 0, shape_of(offset))
     for axis, padding, spacing in zip(axes, geometry.padding, geometry.dilation, strict=True):
         step = constant(offset, plane_stride(geometry, axis.dim))
@@ -98,14 +99,16 @@ def with_indices(geometry: PoolGeometry, input: Op) -> Op:
     return _results(input, value, indices)
 
 
-def adaptive(geometry: PoolGeometry, input: Op) -> Op:
+def adaptive(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
     axes = adaptive_axes(geometry)
     if all(axis.size % axis.windows == 0 for axis in axes):
-        best = _search(geometry, _comparable(input), axes).stored()
+        best = _search(compiler, geometry, _comparable(input), axes).stored(compiler)
     else:
         best = _start(geometry, _comparable(input), axes)
         for axis in axes:
-            best = _search_uneven(best, axis, plane_stride(geometry, axis.dim)).stored()
+            best = _search_uneven(compiler, best, axis, plane_stride(geometry, axis.dim)).stored(
+                compiler
+            )
     indices = best.offset
     for axis in axes:
         starts = along(indices, axis.dim, AdaptiveWindows(axis.size, axis.windows).start)
@@ -114,7 +117,7 @@ def adaptive(geometry: PoolGeometry, input: Op) -> Op:
 
 
 def _results(input: Op, value: Op, indices: Op) -> Op:
-    return xb.Op.tuple([value.cast(dtype_of(input)), indices.cast("s64")])
+    return value.cast(dtype_of(input)), indices.cast("s64")
 
 
 def _comparable(op: Op) -> Op:
@@ -169,16 +172,16 @@ def _candidate(best: _Best, read: Callable[..., Op], where: Sequence[object], sh
     return _Best(read(best.value, *where), offset + constant(offset, shift))
 
 
-def _search(geometry: PoolGeometry, input: Op, axes: Sequence[Axis]) -> _Best:
+def _search(compiler: Compiler, geometry: PoolGeometry, input: Op, axes: Sequence[Axis]) -> _Best:
     padded = [axis for axis in axes if axis.before > 0 or axis.after > 0]
     if not padded or math.prod(shape_of(input)) < _LARGE_INPUT:
-        return _search_padded(geometry, input, axes)
+        return _search_padded(compiler, geometry, input, axes)
     # XLA copies whatever it pads, so only the thin borders are padded.
     axis = padded[0]
     first = ceil_div(max(axis.before, 0), axis.stride)
     last = axis.windows - ceil_div(max(axis.after, 0), axis.stride)
     if last - first < 0.8 * axis.windows:
-        return _search_padded(geometry, input, axes)
+        return _search_padded(compiler, geometry, input, axes)
     parts = []
     for start, stop, search in [
         (0, first, _search_padded),
@@ -188,22 +191,24 @@ def _search(geometry: PoolGeometry, input: Op, axes: Sequence[Axis]) -> _Best:
         if start < stop:
             begin, part = axis.part(start, stop)
             piece = input.slice_in_dim(begin, begin + part.size, axis.dim)
-            best = search(geometry, piece, [part if a is axis else a for a in axes])
+            best = search(compiler, geometry, piece, [part if a is axis else a for a in axes])
             # A loop that held the borders' searches too, or a 3-D one, would not be vectorized.
             is_inlined = search is _search and (len(padded) > 1 or len(axes) < 3)
-            parts.append(best if is_inlined else _Best(*(stored(op, 1) for op in best)))
+            parts.append(best if is_inlined else _Best(*(stored(compiler, op, 1) for op in best)))
     return _Best(*(xb.Op.concat_in_dim(list(ops), axis.dim) for ops in zip(*parts, strict=True)))
 
 
-def _search_padded(geometry: PoolGeometry, input: Op, axes: Sequence[Axis]) -> _Best:
+def _search_padded(
+    compiler: Compiler, geometry: PoolGeometry, input: Op, axes: Sequence[Axis]
+) -> _Best:
     best = _start(geometry, _pad(input, axes), axes)
     if all(map(_is_tiled, axes)) and any(axis.taps > _LONG_WINDOW for axis in axes):
-        return _search_tiles(geometry, best, axes)
+        return _search_tiles(compiler, geometry, best, axes)
     if not _is_one_pass(axes):
         # The innermost dimension is the slowest to stride along, so it goes last.
         for axis in axes:
-            best = best if axis is axes[0] else best.stored()
-            best = _search_axis(best, axis, plane_stride(geometry, axis.dim))
+            best = best if axis is axes[0] else best.stored(compiler)
+            best = _search_axis(compiler, best, axis, plane_stride(geometry, axis.dim))
         return best
 
     def read(op: Op, *taps: int) -> Op:
@@ -225,7 +230,9 @@ def _is_tiled(axis: Axis) -> bool:
     return axis.dilation == 1 and (axis.windows == 1 or axis.stride == axis.taps)
 
 
-def _search_tiles(geometry: PoolGeometry, start: _Best, axes: Sequence[Axis]) -> _Best:
+def _search_tiles(
+    compiler: Compiler, geometry: PoolGeometry, start: _Best, axes: Sequence[Axis]
+) -> _Best:
     """One reduction finds the maxima, and another their places, if the program uses those."""
     value, leading = start.value, shape_of(start.value)[: axes[0].dim]
     for axis in axes:
@@ -238,7 +245,7 @@ def _search_tiles(geometry: PoolGeometry, start: _Best, axes: Sequence[Axis]) ->
     if is_integral(dtype_of(value)):
         largest = reduce(value, xb.Op.max, lowest(dtype_of(value)), dims)
     else:
-        largest = extreme(value, dims, largest=True, drops_nan=True)
+        largest = extreme(compiler._replace(drops_nan=True), value, dims, largest=True)
     ranks = _ranks([_Best(value, offset)], restore_dims(largest, value, dims))
     rank = reduce(ranks, xb.Op.max, 0, dims)
     return _Best(largest, absolute(rank - _middle(rank)))
@@ -248,7 +255,7 @@ def _strided(op: Op, dim: int, start: int, count: int, stride: int) -> Op:
     return op.slice_in_dim(start, start + (count - 1) * stride + 1, dim, stride)
 
 
-def _search_axis(best: _Best, axis: Axis, step: int) -> _Best:
+def _search_axis(compiler: Compiler, best: _Best, axis: Axis, step: int) -> _Best:
     """Widens every window round by round, each from the narrower ones of the round before."""
     rounds: list[list[int]] = []
     covered = 1
@@ -264,7 +271,7 @@ def _search_axis(best: _Best, axis: Axis, step: int) -> _Best:
         wider_spacing = math.gcd(axis.stride, *itertools.chain(*later))
         reach = (axis.windows - 1) * axis.stride + sum(rest[-1] for rest in later)
         count, stride = reach // wider_spacing + 1, wider_spacing // spacing
-        best = best.stored() if number else best
+        best = best.stored(compiler) if number else best
         best = _choose(
             [
                 _candidate(best, _strided, (axis.dim, at // spacing, count, stride), at * step)
@@ -275,20 +282,22 @@ def _search_axis(best: _Best, axis: Axis, step: int) -> _Best:
     return best
 
 
-def _search_uneven(best: _Best, axis: Axis, step: int) -> _Best:
+def _search_uneven(compiler: Compiler, best: _Best, axis: Axis, step: int) -> _Best:
     """Covers each adaptive window with a few runs of one length, which may overlap."""
     windows = AdaptiveWindows(axis.size, axis.windows)
     run = ceil_div(windows.longest, _ONE_PASS_TAPS)
     if run > 1:
         sliding = Axis(axis.dim, axis.size, axis.size - run + 1, run, stride=1, before=0)
-        best = _search_axis(best, sliding, step).stored()
+        best = _search_axis(compiler, best, sliding, step).stored(compiler)
 
     taps, dtype = ceil_div(windows.longest, run), dtype_of(best.offset)
     grid = full(best.offset, 0, [taps, axis.windows])
     last = along(grid, 1, lambda window: windows.length(window) - run)
     insets = (iota(grid, 0, dtype) * constant(grid, run)).min(last)
-    value, offset = (take(op, axis.dim, along(grid, 1, windows.start) + insets) for op in best)
-    value, shifts = stored(value), insets * constant(grid, step)
+    value, offset = (
+        take(compiler, op, axis.dim, along(grid, 1, windows.start) + insets) for op in best
+    )
+    value, shifts = stored(compiler, value), insets * constant(grid, step)
     shape = [size for dim, size in enumerate(shape_of(value)) if dim != axis.dim]
 
     def candidate(tap: int) -> _Best:

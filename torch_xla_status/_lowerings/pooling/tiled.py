@@ -10,12 +10,15 @@ import math
 import operator
 
 from ..._C import PoolGeometry
+from ..._xla.targets import Compiler
 from ..builder.barrier import stored
 from ..builder.hlo import Op, full, iota, pad
 from .axes import ceil_div, spatial_dims
 
 
-def max_pool_backward(geometry: PoolGeometry, grad_output: Op, indices: Op) -> Op:
+def max_pool_backward(
+    compiler: Compiler, geometry: PoolGeometry, grad_output: Op, indices: Op
+) -> Op:
     dims = spatial_dims(geometry)
     split, tiles, edges = geometry.input_shape[: dims.start], {}, {}
     shifts = []
@@ -43,4 +46,4 @@ def max_pool_backward(geometry: PoolGeometry, grad_output: Op, indices: Op) -> O
         (over_tiles(indices, shift) == positions).select(over_tiles(grad_output, shift), zeros)
         for shift in itertools.product(*shifts)
     )
-    return stored(functools.reduce(operator.add, terms)).reshape(geometry.input_shape)
+    return stored(compiler, functools.reduce(operator.add, terms)).reshape(geometry.input_shape)

@@ -3,6 +3,7 @@
 import operator
 from typing import Any
 
+from ..._xla.targets import Compiler
 from ..builder.hlo import Op, constant, full, index_dtype, iota, reduce, shape_of, total, where
 from ..builder.indexed import take
 from ..builder.tables import along, clamp, table
@@ -12,7 +13,7 @@ from .axes import UnevenWindows
 _MOST_UNROLLED_TAPS = 16
 
 
-def sum_uneven(op: Op, dim: int, windows: UnevenWindows) -> Op:
+def sum_uneven(compiler: Compiler, op: Op, dim: int, windows: UnevenWindows) -> Op:
     """Reads as many taps as the longest window has, and drops those beyond a window's end."""
     dtype, taps = index_dtype(windows.size), windows.longest
 
@@ -20,7 +21,7 @@ def sum_uneven(op: Op, dim: int, windows: UnevenWindows) -> Op:
         def position(window: Any) -> Any:
             return clamp(windows.start(window) + tap, 0, windows.size - 1)
 
-        values = take(op, dim, table(op, windows.count, position, dtype))
+        values = take(compiler, op, dim, table(op, windows.count, position, dtype))
         inside = along(
             values, dim, lambda window: clamp(windows.length(window) - tap, 0, 1), "pred"
         )
@@ -31,6 +32,6 @@ def sum_uneven(op: Op, dim: int, windows: UnevenWindows) -> Op:
     grid = full(op, 0, [windows.count, taps], dtype)
     positions = along(grid, 0, windows.start) + iota(grid, 1, dtype)
     stops = along(grid, 0, windows.stop)
-    values = take(op, dim, positions.min(stops - constant(grid, 1)))
+    values = take(compiler, op, dim, positions.min(stops - constant(grid, 1)))
     keep = (positions < stops).broadcast_in_dim(shape_of(values), [dim, dim + 1])
     return reduce(where(keep, values, 0), operator.add, 0, [dim + 1])

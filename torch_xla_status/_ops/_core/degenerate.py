@@ -1,42 +1,60 @@
-"""Corrections that many families share, for tensors with no dimensions or no elements."""
-
-from typing import Any
+"""What many families share, for tensors with no dimensions or no elements."""
 
 import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from .records import Op, uploaded
+from ..._xla import xlac
+from .op import Op, Result
 
 
-def lift(value: Any) -> Any:
-    return value.reshape(1) if isinstance(value, Tensor) and value.dim() == 0 else value
+def lift(tensor: Tensor) -> Tensor:
+    return tensor if tensor.dim() else tensor.reshape(1)
 
 
-def along_a_scalar(op: Op, input: Tensor, *rest: Any) -> Any:
+def along_a_scalar(op: Op) -> Result:
     """Gives a 0-d tensor the one dimension that `dim` may name."""
-    if input.dim() > 0 or not any(type(arg) is int or (type(arg) is list and arg) for arg in rest):
+    first, *others = op.arguments.values()
+    if first.dim() > 0 or not any(type(a) is int or (type(a) is list and a) for a in others):
         return None
-    result = op(lift(input), *map(lift, rest))
-    return pytree.tree_map(lambda tensor: tensor.reshape(()), result)
+    return pytree.tree_map(lambda tensor: tensor.reshape(()), op.mapped(lift))
 
 
-def of_nothing(op: Op, input: Tensor, *rest: Any) -> Any:
-    """Takes the result for an empty tensor from CPU, which needs no values for it."""
-    if input.numel() > 0:
-        return None
-
+def _on_blanks(op: Op) -> Result:
     def blank(tensor: Tensor) -> Tensor:
-        return torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
+        zero = torch.zeros((), dtype=tensor.dtype, device="cpu")
+        return zero.expand(tensor.shape) if xlac.is_xla_tensor(tensor) else tensor
 
-    result = op(*pytree.tree_map_only(Tensor, blank, (input, *rest)))
-    return uploaded(result, input.device)
+    return op.mapped(blank)
+
+
+def _uploaded(results: Result, like: Tensor) -> Result:
+    """Makes CPU tensors the results of a graph. torch.compile can return no others."""
+    return pytree.tree_map_only(Tensor, lambda tensor: tensor.to(like.device).clone(), results)
+
+
+def of_nothing(op: Op, input: Tensor) -> Result:
+    """Takes the result for an empty tensor from CPU, which needs no values for it."""
+    return None if input.numel() > 0 else _uploaded(_on_blanks(op), input)
+
+
+def nothing_from_nothing(op: Op) -> Result:
+    """The same for any op and any of its tensors, but only if the result is empty too."""
+    tensors = list(filter(xlac.is_xla_tensor, op.tensors))
+    if all(tensor.numel() for tensor in tensors) or op.overload._schema.is_mutable:
+        return None
+    try:
+        result = _on_blanks(op)
+    except (RuntimeError, IndexError, ValueError):  # The fallback raises it, for the real values.
+        return None
+    is_empty = all(each is None or each.numel() == 0 for each in pytree.tree_leaves(result))
+    return _uploaded(result, tensors[0]) if is_empty else None
 
 
 def every_dim(input: Tensor) -> list[int]:
     return list(range(input.dim()))
 
 
-def over_no_named_dim(op: Op, input: Tensor, dims: list[int] | None, *rest: Any) -> Any:
+def over_no_named_dim(op: Op, input: Tensor, dim: list[int] | None) -> Result:
     """Reduces every dimension when `dim` is empty."""
-    return op(input, every_dim(input), *rest) if dims == [] and input.dim() else None
+    return op(dim=every_dim(input)) if dim == [] and input.dim() else None

@@ -1,37 +1,25 @@
 """The record of an op: the one place that says what happens to it."""
 
+import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
-from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
 
 from ... import _C
 from ..._C import Guard, Layer
-from ..._xla import cuts, xlac
-from ..._xla.targets import on_accelerator
+from ..._xla import xlac
+from ..._xla.targets import ACCELERATORS, COMPILERS, hardware
 from . import skipping
+from .declared import Declared, call, declared, parameters_of
+from .degenerate import nothing_from_nothing
+from .op import Op, Result, names_of
 from .specified import Specified
-from .values import Checks, are_checked
-
-aten = torch.ops.aten
-
-# Takes an `Op` and then the arguments of a valid call, by position. It returns None where stock is
-# right, and may decide that only on what a signature holds: shapes, dtypes, integers, flags, and
-# the class of a number (its sign, and whether it is 0, 1, 2 or infinite). Of a pointwise op's
-# shapes it holds only which are 0-d, empty or the result's. The first line of the docstring goes
-# in the table of ops in the docs.
-Correction = Callable[..., Any]
-# The same, for calls that stock sends to the CPU. It gets only xla tensors that have elements, in
-# dtypes that the meta kernel accepts. The call goes to the CPU where it returns None.
-Lowering = Callable[..., Any]
-# Takes the op's outputs and then its arguments by position, and yields checks for checked().
-ValueRule = Callable[..., Checks]
-Stock = Callable[..., list[torch.Tensor]]
+from .values import Checks
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,13 +32,18 @@ class Record:
     checks: Sequence[_C.Function] = ()
     method: _C.Function | None = None
     guard: Guard = Guard.ON
-    corrections: Sequence[Correction] = ()
-    lowering: Lowering | None = None
+    # Each returns None where stock is right, and may decide that only on what a signature holds:
+    # shapes, dtypes, integers, flags, and the class of a number (its sign, and whether it is 0, 1,
+    # 2 or infinite). Of a pointwise op's shapes it holds only which are 0-d, empty or the result's.
+    corrections: Sequence[Declared] = ()
+    # The same, for calls that stock sends to the CPU. It gets only xla tensors that have elements,
+    # in dtypes that the meta kernel accepts.
+    lowering: Declared | None = None
     takes_cpu_tensors: bool = False  # Its lowering does, beside xla tensors.
     # For in-place arithmetic: the functional op that serves a plain call, with no rehearsal.
     updates_with: OpOverload | None = None
     autocasts: bool = False  # Autocast lowers its precision on CPU, and stock's list lacks it.
-    values: ValueRule | None = None
+    values: Callable[..., Checks] | None = None  # Yields the checks of checked().
     values_after: OpOverload | None = None  # The value rule holds only right after this op.
     # Functions of torch.nn.functional that pass their arguments on, and so lend the op their name.
     wrappers: Sequence[str] = ()
@@ -64,21 +57,29 @@ class Record:
     def is_guarded(self) -> bool:
         return self.guard != Guard.OFF and self.layer != Layer.NONE
 
-    def correct(self, stock: Stock, dtype: torch.dtype | None, args: tuple[Any, ...]) -> Any:
-        """Returns the result of the first correction that applies, or None."""
+    def correct(self, args: tuple[Any, ...], *context: Any) -> Result:
+        """The kernel calls this and the next, with the other fields of an `Op`."""
+        return _as_one_op(self.corrections, Op(self.op, self._by_name(args), *context))
 
-        def first_that_applies(op: Op, *args: Any) -> Any:
-            results = (correction(op, *args) for correction in self.corrections)
-            return next((result for result in results if result is not None), None)
-
-        return _as_one_op(first_that_applies, Op(self.op, stock, dtype), args)
-
-    def lower(self, stock: Stock, dtype: torch.dtype | None, args: tuple[Any, ...]) -> Any:
-        """Returns the lowering's result, or None."""
-        op = Op(self.op, stock, dtype)
+    def lower(self, args: tuple[Any, ...], *context: Any) -> Result:
+        op = Op(self.op, self._by_name(args), *context)
         if self.lowering and all(map(self._can_be_lowered, args)):
-            return _as_one_op(self.lowering, op, args)
-        return _empty_result(op, args)
+            return _as_one_op([self.lowering], op)
+        return nothing_from_nothing(op)
+
+    def value_checks(self, args: tuple[Any, ...], outputs: list[torch.Tensor]) -> Checks:
+        handed = {"outputs": outputs, "compiler": COMPILERS[_C.current_target()]}
+        return call(self.values, self._by_name(args) | handed) if self.values else iter(())
+
+    def functions(self) -> Iterator[tuple[Callable[..., Any], set[str]]]:
+        """Yields each of its Python functions, with the names that it can be given."""
+        for each in filter(None, [*self.corrections, self.lowering]):
+            yield each.function, {*names_of(self.op), "op", "compiler"}
+        if self.values:
+            yield self.values, {*names_of(self.op), "outputs", "compiler"}
+
+    def _by_name(self, args: tuple[Any, ...]) -> dict[str, Any]:
+        return dict(zip(names_of(self.op), args, strict=True))
 
     def _can_be_lowered(self, arg: Any) -> bool:
         if not isinstance(arg, torch.Tensor):
@@ -87,91 +88,33 @@ class Record:
             return arg.dim() == 0 or self.takes_cpu_tensors
         # An accelerator has few exact f64 ops, if any.
         is_double = arg.dtype in (torch.float64, torch.complex128)
-        return arg.numel() > 0 and not (is_double and on_accelerator())
+        return arg.numel() > 0 and not (is_double and hardware() in ACCELERATORS)
 
     def name_under(self, caller: str) -> str:
         return caller if caller in self.wrappers else self.name
 
 
-@dataclasses.dataclass
-class Op:
-    """The op being corrected."""
-
-    overload: Any
-    # Runs stock's kernel. Keywords, named as in the schema, replace the original arguments.
-    stock: Stock
-    dtype: torch.dtype | None = None  # Of its only result, if the meta kernel has been asked.
-
-    def __call__(self, *args: Any) -> Any:
-        """Calls the op afresh, with other arguments."""
-        return self._call(self.overload, args)
-
-    def decomposed(self, *args: Any) -> Any:
-        """Computes the op by PyTorch's decomposition into others."""
-        return self._call(decomposition_table[self.overload], args)
-
-    def on_the_cpu_if_free(self, *operands: torch.Tensor) -> Any:
-        """Returns what stock's fallback gives, or None where the graph must not be cut."""
-        if not cuts.may_cut(operands):
-            return None
-        results = self.stock()
-        return results[0] if len(results) == 1 else tuple(results)
-
-    def checked_on_the_cpu(self, *operands: torch.Tensor) -> Any:
-        """The same, for a call whose values stock's fallback checks."""
-        return None if are_checked() else self.on_the_cpu_if_free(*operands)
-
-    def _call(self, function: Callable[..., Any], args: Sequence[Any]) -> Any:
-        pairs = list(zip(self.overload._schema.arguments, args, strict=False))
-        return function(
-            *(arg for parameter, arg in pairs if not parameter.kwarg_only),
-            **{parameter.name: arg for parameter, arg in pairs if parameter.kwarg_only},
-        )
+def _first_that_applies(functions: Sequence[Declared], op: Op) -> Result:
+    given = op.arguments | {"op": op, "compiler": COMPILERS[op.target]}
+    for each in functions:
+        if each.is_for(op) and (result := call(each.function, given)) is not None:
+            return result
+    return None
 
 
-def _as_one_op(function: Callable[..., Any], op: Op, args: tuple[Any, ...]) -> Any:
+def _as_one_op(functions: Sequence[Declared], op: Op) -> Result:
     """Eager mode runs one graph for an op, and ours are made of several.
 
     Its flag is the whole process's, so it is left alone where replicas are threads.
     """
     if not xlac.is_eager() or xlac.shares_the_process():
-        return function(op, *args)
+        return _first_that_applies(functions, op)
     with xlac.lazy_mode():
-        result = function(op, *args)
-    tensors = filter(xlac.is_xla_tensor, pytree.tree_leaves((result, args)))
+        result = _first_that_applies(functions, op)
+    tensors = filter(xlac.is_xla_tensor, pytree.tree_leaves((result, op.arguments)))
     if result is not None and (pending := xlac.pending(list(tensors))):
         xlac.run_together(pending)
     return result
-
-
-def _empty_result(op: Op, args: tuple[Any, ...]) -> Any:
-    """Returns CPU's result for an empty tensor if that is empty too, and so needs no values."""
-    tensors = list(filter(xlac.is_xla_tensor, args))
-    if all(tensor.numel() for tensor in tensors) or op.overload._schema.is_mutable:
-        return None
-
-    def blank(arg: Any) -> Any:
-        is_xla = xlac.is_xla_tensor(arg)
-        return torch.zeros((), dtype=arg.dtype, device="cpu").expand(arg.shape) if is_xla else arg
-
-    try:
-        result = op(*map(blank, args))
-    except (RuntimeError, IndexError, ValueError):  # The fallback raises it, for the real values.
-        return None
-    if any(tensor.numel() for tensor in pytree.tree_leaves(result) if tensor is not None):
-        return None
-    return uploaded(result, tensors[0].device)
-
-
-def uploaded(results: Any, device: torch.device) -> Any:
-    """Makes CPU tensors the results of a graph. torch.compile can return no others."""
-    return pytree.tree_map_only(torch.Tensor, lambda tensor: tensor.to(device).clone(), results)
-
-
-def overwrite(argument: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
-    """Gives a correction's argument a new value. copy_() would change only its wrapper."""
-    aten._copy_from(value, argument)
-    return argument
 
 
 RECORDS: dict[OpOverload, Record] = {}
@@ -184,23 +127,31 @@ def record(*ops: OpOverload, **fields: Any) -> None:
     """
     if "method" in fields or "layer" in fields:
         fields.setdefault("guard", Guard.OFF)
+    fields["corrections"] = tuple(map(declared, fields.get("corrections", ())))
+    if "lowering" in fields:
+        fields["lowering"] = declared(fields["lowering"])
     for op in ops:
         if not isinstance(op, OpOverload):
             raise TypeError(f"expected an overload such as aten.roll.default, got {op!r}")
         new = dataclasses.replace(_default(op), **fields)
-        functional = new.updates_with.name() if new.updates_with else ""
-        _C.add_record(
-            op.name(),
-            new.layer,
-            new.checks,
-            new.method,
-            new.guard,
-            bool(new.corrections),
-            bool(new.lowering),
-            functional,
-            new.autocasts,
-        )
+        for function, names in new.functions():
+            for name, is_required in parameters_of(function).items():
+                if is_required and name not in names:
+                    detail = f"`{function.__name__}` takes `{name}`, but the op has"
+                    raise ValueError(f"record of {op.name()}: {detail} {', '.join(names_of(op))}.")
+        _C.add_record(new)
         RECORDS[op] = new
+
+
+def check_optional_parameters() -> None:
+    """Raises if a function has a default for a parameter that none of its ops has."""
+    known = collections.defaultdict[Callable[..., Any], set[str]](set)
+    for each in RECORDS.values():
+        for function, names in each.functions():
+            known[function] |= names
+    for function, names in known.items():
+        for name in parameters_of(function).keys() - names:
+            raise ValueError(f"`{function.__name__}` takes `{name}`, which none of its ops has.")
 
 
 def _default(op: OpOverload) -> Record:

@@ -1,0 +1,56 @@
+"""Who will compile a call's graph, and that nothing is remembered from one target for another."""
+
+import pytest
+import torch
+from support import data, run_script
+from torch_xla import _XLAC
+
+from torch_xla_status import _C
+from torch_xla_status._C import Target
+from torch_xla_status._xla import targets
+
+
+@pytest.mark.parametrize(
+    ("device", "target"),
+    [
+        ("CPU", Target.CPU),
+        ("FFICPU", Target.CPU),
+        ("TPU", Target.TPU),
+        ("NEURON", Target.NEURON),
+        ("XPU", Target.OTHER_ACCELERATOR),
+    ],
+)
+def test_the_hardware_of_a_device_type(device, target, monkeypatch):
+    monkeypatch.setattr("torch_xla.runtime.device_type", lambda: device)
+    assert targets.hardware() is target
+
+
+def test_a_correction_runs_only_on_its_targets_whichever_came_first():
+    def is_corrected(export):
+        x = data(3, 7).to("xla")
+        _C.set_export(export)
+        try:
+            return "xla::logarithm" in _XLAC._get_xla_tensors_text([torch.log2(x)])
+        finally:
+            _C.set_export(None)
+
+    exports = [Target.EXPORT, None, Target.DYNAMIC_EXPORT, Target.EXPORT, None]
+    assert list(map(is_corrected, exports)) == [False, True, False, False, True]
+
+
+def test_computations_for_one_cpu_are_not_reused_under_spmd():
+    output = run_script(
+        """
+        import torch, torch.nn.functional as F, torch_xla, torch_xla_status
+        def show():
+            x = torch.ones(2, 4, 128, 128).to("xla")
+            for y in F.max_pool2d(x, 2, return_indices=True)[0], F.interpolate(x, 99):
+                print("while(" in torch_xla._XLAC._get_xla_tensors_hlo([y]), end=" ")
+            print(torch_xla_status._C.current_target().name)
+        show()
+        torch_xla.runtime.use_spmd()
+        show()
+        """,
+        CPU_NUM_DEVICES="2",
+    )
+    assert output == "True True CPU\nFalse False SPMD_CPUS\n"

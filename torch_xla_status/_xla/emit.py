@@ -1,0 +1,75 @@
+"""Adds a computation of ours to the graph, as one node. csrc/python/emit.cpp keeps them."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch_xla.core import xla_builder as xb
+
+from .. import _C
+from .._C import Target
+from . import xlac
+from .targets import COMPILERS, Compiler
+
+# Takes XLA operands, and then options that become constants. It returns one result or a tuple.
+# If its first parameter is `compiler`, it is handed that.
+Builder = Callable[..., Any]
+
+
+class Node(NamedTuple):
+    op: str
+    computation: xlac.Computation
+    source: object = None  # A key tells functions by their addresses, so they must stay alive.
+
+
+def handed(compiler: Compiler, build: Builder) -> Builder:
+    first = next(iter(inspect.signature(build).parameters))
+    return functools.partial(build, compiler) if first == "compiler" else build
+
+
+def build_node(
+    target: Target, name: str, build: Builder, operands: list[Tensor], options: Mapping[str, Any]
+) -> tuple[Node, int]:
+    """Returns the node, and its size in bytes."""
+
+    def root(*parameters: Any) -> Any:
+        results = handed(COMPILERS[target], build)(*parameters, **options)
+        return xb.Op.tuple(results) if isinstance(results, tuple) else results
+
+    shapes = [xb.mkshape(shape.dtype, shape.sizes) for shape in xb.tensor_shape(operands)]
+    computation = xb.create_computation(name, root, shapes)
+    return Node(f"xla::{name}", computation, (build, options)), xlac.bytes_of(computation)
+
+
+def emit(
+    target: Target,
+    build: Builder,
+    operands: list[Tensor],
+    dtypes: Sequence[torch.dtype],
+    name: str = "",
+    **options: Any,
+) -> list[Tensor]:
+    """Returns `build(*operands, **options)` as tensors of `dtypes`."""
+    new = functools.partial(build_node, target, name or build.__name__, build, operands, options)
+    return _C.emit(target, repr((build, options)), operands, dtypes, new)
+
+
+def through(op: str, tensor: Tensor, name: str = "identity", sizes: Sequence[int] = ()) -> Tensor:
+    """Passes a tensor through a node that computes nothing, and may declare other `sizes`."""
+
+    def new() -> tuple[Node, int]:
+        shape = xb.tensor_shape(tensor)
+        parameter = xb.mkshape(shape.dtype, sizes or shape.sizes)
+        computation = xb.create_computation(name, lambda x: x, [parameter])
+        return Node(op, computation), xlac.bytes_of(computation)
+
+    return _C.emit(_C.current_target(), f"{op} {name} {sizes}", [tensor], [], new)[0]
+
+
+@functools.cache
+def xla_type(dtype: torch.dtype) -> str:
+    """Returns the type in which the device holds a dtype."""
+    return xlac.xla_shape(torch.empty((), dtype=dtype, device="cpu"), "")["type"]
