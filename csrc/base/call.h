@@ -29,6 +29,17 @@ auto Catching(Function&& function, Frame frame = Frame::Here()) -> StatusOr<decl
   }
 }
 
+// The same, for code that has no result.
+template <typename Function>
+Status Attempt(Function&& function, Frame frame = Frame::Here()) {
+  try {
+    function();
+    return OkStatus();
+  } catch (...) {
+    return Status::FromCurrentException(frame);
+  }
+}
+
 template <typename Result>
 Result ResultOf(torch::jit::Stack results) {
   if constexpr (std::is_same_v<Result, TensorPair>) {

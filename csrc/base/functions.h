@@ -30,12 +30,6 @@ struct Export {
 
 namespace boxing {
 
-inline at::DimVector ToInts(const c10::IValue& list) {
-  at::DimVector numbers;
-  for (const c10::IValue& number : list.toListRef()) numbers.push_back(number.toInt());
-  return numbers;
-}
-
 template <typename T>
 decltype(auto) Unbox(const c10::IValue& value) {
   if constexpr (std::is_same_v<T, c10::IValue>) {
@@ -43,7 +37,7 @@ decltype(auto) Unbox(const c10::IValue& value) {
   } else if constexpr (std::is_same_v<T, at::Tensor>) {
     return value.toTensor();
   } else if constexpr (std::is_same_v<T, at::IntArrayRef>) {
-    return ToInts(value);
+    return value.toDimVector();
   } else {
     return value.to<T>();
   }
@@ -119,3 +113,7 @@ Function Check(const char* name) {
 }
 
 }  // namespace txs
+
+// For a function that is exported under its own name.
+#define TXS_METHOD(function) ::txs::Method<function>(#function)
+#define TXS_CHECK(function) ::txs::Check<function>(#function)

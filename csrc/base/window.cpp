@@ -79,6 +79,20 @@ Status CheckOutputIsLargeEnough(Pool pool, const at::Tensor& input, const PoolGe
 
 }  // namespace
 
+WindowArgs::WindowArgs(const Call& call) {
+  for (size_t i = 0; i < call.args().size(); ++i) {
+    const std::string_view name = call.schema().arguments()[i].name();
+    const c10::IValue& arg = call.args()[i];
+    if (name == "kernel_size") kernel_size = arg.toDimVector();
+    if (name == "stride") stride = arg.toDimVector();
+    if (name == "padding") padding = arg.toDimVector();
+    if (name == "dilation") dilation = arg.toDimVector();
+    if (name == "ceil_mode") ceil_mode = arg.toBool();
+    if (name == "count_include_pad") count_include_pad = arg.toBool();
+    if (name == "divisor_override") divisor_override = arg.toOptional<int64_t>();
+  }
+}
+
 bool PoolGeometry::empty() const {
   return std::count(output_shape.begin(), output_shape.end(), 0) > 0;
 }
@@ -115,8 +129,7 @@ StatusOr<PoolGeometry> FillAndCheckPoolNdInputs(Pool pool, int64_t spatial_rank,
   geometry.stride =
       args.stride.empty() ? geometry.kernel : RepeatIfSingleElement(args.stride, spatial_rank);
   geometry.padding = RepeatIfSingleElement(args.padding, spatial_rank);
-  geometry.dilation = pool == Pool::kMax ? RepeatIfSingleElement(args.dilation, spatial_rank)
-                                         : at::DimVector(spatial_rank, 1);
+  geometry.dilation = RepeatIfSingleElement(args.dilation, spatial_rank);
   geometry.count_include_pad = args.count_include_pad;
   geometry.divisor_override = args.divisor_override.value_or(0);
 

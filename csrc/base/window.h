@@ -1,11 +1,7 @@
 // The rules of pooling, and the geometry that valid arguments describe.
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
-#include <optional>
-
-#include "status/status_or.h"
+#include "base/call.h"
 
 namespace txs {
 
@@ -13,10 +9,10 @@ enum class Pool { kAvg, kMax };
 
 // The window arguments as the user passed them.
 struct WindowArgs {
-  at::IntArrayRef kernel_size;
-  at::IntArrayRef stride;
-  at::IntArrayRef padding;
-  at::IntArrayRef dilation;  // Max pooling only.
+  explicit WindowArgs(const Call& call);
+
+  at::DimVector kernel_size, stride, padding;
+  at::DimVector dilation = {1};  // Max pooling only.
   bool ceil_mode = false;
   bool count_include_pad = true;                           // Average pooling only.
   std::optional<int64_t> divisor_override = std::nullopt;  // Average pooling only.

@@ -94,9 +94,7 @@ Status convolution(const at::Tensor& input, const at::Tensor& weight,
   TXS_RETURN(CheckTransposedOutput(input, weight, stride, padding, dilation, output_padding));
 }
 
-const Export kFunctions = {
-    Check<convolution>("convolution"),
-};
+const Export kFunctions = {TXS_CHECK(convolution)};
 
 }  // namespace
 }  // namespace txs

@@ -134,25 +134,23 @@ Status fill_value(const at::Tensor& input, const c10::IValue& /*mask*/, const c1
   return OkStatus();
 }
 
-const Export kFunctions = {
-    Check<indices_out>("indices_out"),
-    Check<real>("real"),
-    Check<numeric>("numeric"),
-    Check<bitwise>("bitwise"),
-    Check<integer_index>("integer_index"),
-    Check<floating>("floating"),
-    Check<floating_or_empty>("floating_or_empty"),
-    Check<softmax>("softmax"),
-    Check<running_extreme>("running_extreme"),
-    Check<rounded_division>("rounded_division"),
-    Check<statistic>("statistic"),
-    Check<computed_in_floats>("computed_in_floats"),
-    Check<operands_match<CheckSameType>>("same_dtype"),
-    Check<operands_match<CheckSamePrecision>>("same_precision"),
-    Check<boolean_mask>("boolean_mask"),
-    Check<exact_out>("exact_out"),
-    Check<fill_value>("fill_value"),
-};
+const Export kFunctions = {TXS_CHECK(indices_out),
+                           TXS_CHECK(real),
+                           TXS_CHECK(numeric),
+                           TXS_CHECK(bitwise),
+                           TXS_CHECK(integer_index),
+                           TXS_CHECK(floating),
+                           TXS_CHECK(floating_or_empty),
+                           TXS_CHECK(softmax),
+                           TXS_CHECK(running_extreme),
+                           TXS_CHECK(rounded_division),
+                           TXS_CHECK(statistic),
+                           TXS_CHECK(computed_in_floats),
+                           TXS_CHECK(boolean_mask),
+                           TXS_CHECK(exact_out),
+                           TXS_CHECK(fill_value),
+                           Check<operands_match<CheckSameType>>("same_dtype"),
+                           Check<operands_match<CheckSamePrecision>>("same_precision")};
 
 }  // namespace
 }  // namespace txs

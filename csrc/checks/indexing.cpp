@@ -149,11 +149,9 @@ Status scatter(const at::Tensor& input, int64_t dim, const at::Tensor& index,
 }
 
 const Export kFunctions = {
-    Check<embedding>("embedding"),   Check<CheckIndices>("indices"),
-    Check<long_index>("long_index"), Check<put>("put"),
-    Check<index_put>("index_put"),   Check<slice_scatter>("slice_scatter"),
-    Check<scatter>("scatter"),
-};
+    TXS_CHECK(embedding),          TXS_CHECK(long_index),    TXS_CHECK(put),
+    TXS_CHECK(index_put),          TXS_CHECK(slice_scatter), TXS_CHECK(scatter),
+    Check<CheckIndices>("indices")};
 
 }  // namespace
 }  // namespace txs

@@ -17,9 +17,7 @@ Status upsample2d(const at::Tensor& input, at::IntArrayRef output_size) {
                               {sizes[0], sizes[1], output_size[0], output_size[1]}));
 }
 
-const Export kFunctions = {
-    Check<upsample2d>("upsample2d"),
-};
+const Export kFunctions = {TXS_CHECK(upsample2d)};
 
 }  // namespace
 }  // namespace txs

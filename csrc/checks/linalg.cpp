@@ -31,11 +31,8 @@ Status lu_unpack(const at::Tensor& factors, const at::Tensor& pivots, bool /*unp
   return OkStatus();
 }
 
-const Export kFunctions = {
-    Check<CheckSquareMatrices>("square_matrices"),
-    Check<lu_unpack>("lu_unpack"),
-    Check<CheckMatrices>("matrices"),
-};
+const Export kFunctions = {TXS_CHECK(lu_unpack), Check<CheckSquareMatrices>("square_matrices"),
+                           Check<CheckMatrices>("matrices")};
 
 }  // namespace
 }  // namespace txs

@@ -40,12 +40,8 @@ Status regression_loss(const at::Tensor& input, const at::Tensor& target) {
   TXS_RETURN(CheckFloating(Builtin::kNotImplementedError, "input", input));
 }
 
-const Export kFunctions = {
-    Check<nll_loss>("nll_loss"),
-    Check<batched_labels>("batched_labels"),
-    Check<binary_cross_entropy>("binary_cross_entropy"),
-    Check<regression_loss>("regression_loss"),
-};
+const Export kFunctions = {TXS_CHECK(nll_loss), TXS_CHECK(batched_labels),
+                           TXS_CHECK(binary_cross_entropy), TXS_CHECK(regression_loss)};
 
 }  // namespace
 }  // namespace txs

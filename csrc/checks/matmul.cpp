@@ -98,10 +98,8 @@ Status grouped_mm(const at::Tensor& input, const at::Tensor& mat2,
   TXS_RETURN(CheckShape("offs", *offs, {(a.size() == 3 ? a : b)[0]}));
 }
 
-const Export kFunctions = {
-    Check<bmm>("bmm"), Check<baddbmm>("baddbmm"), Check<addmm>("addmm"),
-    Check<dot>("dot"), Check<mm>("mm"),           Check<grouped_mm>("grouped_mm"),
-};
+const Export kFunctions = {TXS_CHECK(bmm), TXS_CHECK(baddbmm), TXS_CHECK(addmm),
+                           TXS_CHECK(dot), TXS_CHECK(mm),      TXS_CHECK(grouped_mm)};
 
 }  // namespace
 }  // namespace txs

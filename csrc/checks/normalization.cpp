@@ -35,7 +35,7 @@ Status batch_norm(const Call& call, const at::Tensor& input) {
   return OkStatus();
 }
 
-const Export kFunctions = {Check<batch_norm>("batch_norm")};
+const Export kFunctions = {TXS_CHECK(batch_norm)};
 
 }  // namespace
 }  // namespace txs

@@ -46,12 +46,8 @@ Status arange(at::Scalar start_value, at::Scalar end_value, at::Scalar step_valu
   return OkStatus();
 }
 
-const Export kFunctions = {
-    Check<clamp>("clamp"),
-    Check<integer_power>("integer_power"),
-    Check<uniform>("uniform"),
-    Check<arange>("arange"),
-};
+const Export kFunctions = {TXS_CHECK(clamp), TXS_CHECK(integer_power), TXS_CHECK(uniform),
+                           TXS_CHECK(arange)};
 
 }  // namespace
 }  // namespace txs

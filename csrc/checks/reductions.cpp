@@ -37,7 +37,7 @@ Status histc(const at::Tensor& input, int64_t bins, at::Scalar min, at::Scalar m
   return OkStatus();
 }
 
-const Export kFunctions = {Check<dims>("dims"), Check<kthvalue>("kthvalue"), Check<histc>("histc")};
+const Export kFunctions = {TXS_CHECK(dims), TXS_CHECK(kthvalue), TXS_CHECK(histc)};
 
 }  // namespace
 }  // namespace txs

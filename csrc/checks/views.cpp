@@ -77,13 +77,8 @@ Status memory_format(const Call& call, const at::Tensor& input) {
   return OkStatus();
 }
 
-const Export kFunctions = {
-    Check<resize>("resize"),
-    Check<memory_format>("memory_format"),
-    Check<view>("view"),
-    Check<as_strided>("as_strided"),
-    Check<as_strided_scatter>("as_strided_scatter"),
-};
+const Export kFunctions = {TXS_CHECK(resize), TXS_CHECK(memory_format), TXS_CHECK(view),
+                           TXS_CHECK(as_strided), TXS_CHECK(as_strided_scatter)};
 
 }  // namespace
 }  // namespace txs

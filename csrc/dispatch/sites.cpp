@@ -4,7 +4,6 @@
 
 #include "base/quiet.h"
 #include "dispatch/host.h"
-#include "dispatch/interpose.h"
 #include "dispatch/kernel.h"
 #include "dispatch/meta.h"
 

@@ -1,9 +1,11 @@
-// The places in the dispatcher where our kernel stands.
+// The places in the dispatcher where our kernel stands, and how it is put there and taken away.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/csrc/lazy/core/metrics.h>
 #include <torch/library.h>
+
+#include <set>
 
 #include "dispatch/table.h"
 
@@ -45,5 +47,14 @@ class Site {
   std::once_flag counter_made_;
   std::optional<torch::lazy::Counter> counter_;
 };
+
+// Does nothing if our kernels stand already. The ops that are `skipped` are only ever watched.
+void Interpose(const std::set<std::string>& skipped);
+// Leaves only the ops that are `kept`. If it `watches`, the others are still recorded, as stock's.
+void Withdraw(const std::set<std::string>& kept, bool watches);
+
+// Also meets the ops that we otherwise leave alone, such as CPU fallbacks, so that they can be
+// recorded. Only the first call does anything.
+void WatchOtherOps();
 
 }  // namespace txs

@@ -32,29 +32,19 @@ class Pending {
 
 }  // namespace
 
-namespace host {
-
-StatusOr<bool> MayCut(const std::vector<at::Tensor>& operands) {
-  return Catching([&] {
-    const InPython python;
-    return Hook("may_cut")(operands).cast<bool>();
-  });
+StatusOr<bool> host::MayCut(const std::vector<at::Tensor>& operands) {
+  return Catching([&] { return Ask<bool>("may_cut", operands); });
 }
 
-bool IsInScan() {
-  const InPython python;
-  return Hook("is_in_scan")().cast<bool>();
-}
+bool host::IsInScan() { return Ask<bool>("is_in_scan"); }
 
-StatusOr<std::weak_ptr<void>> WatchPending(const std::vector<at::Tensor>& results) {
+StatusOr<std::weak_ptr<void>> host::WatchPending(const std::vector<at::Tensor>& results) {
   return Catching([&] {
     const InPython python;
     const py::object pending = Hook("watch_pending")(results);
     return pending.is_none() ? std::weak_ptr<void>() : pending.cast<const Pending&>().tag();
   });
 }
-
-}  // namespace host
 
 void BindCuts(py::module_& module) {
   py::class_<Pending>(module, "Pending")

@@ -20,10 +20,7 @@ bool IsSet(const char* variable) {
 Target host::Hardware() {
   // Python cannot be its initializer, whose lock could deadlock with the GIL.
   static std::atomic<Target> known = Target();
-  if (known == Target()) {
-    const InPython python;
-    known = Hook("hardware")().cast<Target>();
-  }
+  if (known == Target()) known = Ask<Target>("hardware");
   return known;
 }
 

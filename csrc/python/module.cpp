@@ -1,4 +1,4 @@
-#include "dispatch/interpose.h"
+#include "dispatch/sites.h"
 #include "python/python.h"
 
 namespace txs {

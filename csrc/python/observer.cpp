@@ -56,38 +56,34 @@ bool IsObserving() { return observers.load(std::memory_order_relaxed) > 0; }
 
 Status Announce(const Call& call) {
   if (!Observer() || Current()->tally->detail == Detail::kNone) return OkStatus();
-  auto announced = Catching([&] {
+  return Attempt([&] {
     const InPython python;
     ShowArguments(Observer().attr("announce")(FullName(call.schema())), call, {});
-    return true;
   });
-  return std::move(announced).status();
 }
 
 Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results, bool at_entry) {
   const std::vector<at::Tensor> outputs = InnerTensors(results);
   if (!Observer() || Current()->tally->is_paused || outputs.empty()) return OkStatus();
-  auto observed = Catching([&] {
+  return Attempt([&] {
     const std::shared_ptr<Tally> tally = Current()->tally;
     if (tally->trace.is_on && tally->trace.Add(call)) {
       const InPython python;
       Observer().attr("note_new_path")();
     }
-    if (tally->detail == Detail::kNone) return true;
+    if (tally->detail == Detail::kNone) return;
     const double bytes = BytesOfLargest(outputs);
     // Some of stock's autograd kernels, such as einsum's, add to the graph with no op below.
     const auto is_seen = [&](const at::Tensor& t) { return tally->PositionOf(t).has_value(); };
-    if (at_entry && std::all_of(outputs.begin(), outputs.end(), is_seen)) return true;
+    if (at_entry && std::all_of(outputs.begin(), outputs.end(), is_seen)) return;
     const std::vector<at::Tensor> inputs = InnerTensors(call.args());
-    if (!tally->Add(call, outputs, inputs, bytes)) return true;
+    if (!tally->Add(call, outputs, inputs, bytes)) return;
     const InPython python;
     const py::object show =
         Observer().attr("observe")(FullName(call.schema()), outputs, inputs, Repeat(call), bytes);
     if (show.is_none()) tally->NoteAsPlain();
     ShowArguments(show, call, outputs);
-    return true;
   });
-  return std::move(observed).status();
 }
 
 }  // namespace host

@@ -26,6 +26,13 @@ class InPython {
   py::object dynamo_callback_;
 };
 
+// Calls a hook from anywhere.
+template <typename Result, typename... Args>
+Result Ask(const char* name, const Args&... args) {
+  const InPython python;
+  return Hook(name)(args...).template cast<Result>();
+}
+
 // A function that Python may call. Each py::cpp_function that is made leaks a little.
 struct Callback {
   std::function<py::object(const py::args&)> function;

@@ -34,10 +34,7 @@ void Restore(PyObject* type, PyObject* value, PyObject* traceback) {
 
 }  // namespace
 
-std::string CallingFunctional() {
-  const InPython python;
-  return Hook("calling_functional")().cast<std::string>();
-}
+std::string CallingFunctional() { return Ask<std::string>("calling_functional"); }
 
 Exception DescribeException(const std::exception_ptr& exception) {
   const InPython python;
@@ -70,19 +67,14 @@ bool IsWithdrawnKernel(const char* error) {
 }
 
 Status Read(at::TensorList tensors, const std::function<void()>& copy) {
-  const auto copy_without_gil = [&] {
+  const auto copy_without_gil = [&](const py::args&) {
     {
       const py::gil_scoped_release no_gil;
       copy();
     }
     return py::none();
   };
-  auto done = Catching([&] {
-    const InPython python;
-    Hook("read")(tensors.vec(), Callback{[&](const py::args&) { return copy_without_gil(); }});
-    return true;
-  });
-  return std::move(done).status();
+  return Attempt([&] { Ask<void>("read", tensors.vec(), Callback{copy_without_gil}); });
 }
 
 void Raise(const std::string& op, Status status, bool is_dispatched) {

@@ -129,7 +129,7 @@ const Export kFunctions = {
     Method<adaptive_avg_pool_nd<3>>("adaptive_avg_pool3d"),
     Method<adaptive_avg_pool_nd_backward<2>>("adaptive_avg_pool2d_backward"),
     Method<adaptive_avg_pool_nd_backward<3>>("adaptive_avg_pool3d_backward"),
-    Check<adaptive_max_pool1d>("adaptive_max_pool1d"),
+    TXS_CHECK(adaptive_max_pool1d),
     Method<adaptive_max_pool_nd<2>>("adaptive_max_pool2d"),
     Method<adaptive_max_pool_nd<3>>("adaptive_max_pool3d"),
     Method<adaptive_max_pool_nd_backward<2>>("adaptive_max_pool2d_backward"),

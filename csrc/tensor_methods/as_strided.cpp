@@ -17,7 +17,7 @@ StatusOr<at::Tensor> as_strided_copy(const Call& call, const at::Tensor& input,
   TXS_RETURN(Catching([&] { return input.new_zeros(size); }));
 }
 
-const Export kFunctions = {Method<as_strided_copy>("as_strided_copy")};
+const Export kFunctions = {TXS_METHOD(as_strided_copy)};
 
 }  // namespace
 }  // namespace txs

@@ -40,8 +40,8 @@ StatusOr<at::Tensor> ScaledStockAverage(const Call& call, const PoolGeometry& ge
   TXS_RETURN(Catching([&] { return average.mul(scale); }));
 }
 
-StatusOr<at::Tensor> avg_pool_nd(const Call& call, int64_t spatial_rank, const at::Tensor& input,
-                                 const WindowArgs& args) {
+StatusOr<at::Tensor> avg_pool_nd(const Call& call, int64_t spatial_rank, const at::Tensor& input) {
+  const WindowArgs args(call);
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
                        FillAndCheckPoolNdInputs(Pool::kAvg, spatial_rank, input, args));
   if (OnlyStockCanLower(call, input))
@@ -52,11 +52,12 @@ StatusOr<at::Tensor> avg_pool_nd(const Call& call, int64_t spatial_rank, const a
   TXS_RETURN(Lower(call, "avg_pool", geometry, input));
 }
 
-StatusOr<at::Tensor> avg_pool_nd_backward(const Call& call, int64_t spatial_rank,
-                                          const at::Tensor& grad_output, const at::Tensor& input,
-                                          const WindowArgs& args) {
+template <int64_t kRank>
+StatusOr<at::Tensor> avg_pool_nd_backward(const Call& call, const at::Tensor& grad_output,
+                                          const at::Tensor& input) {
+  const WindowArgs args(call);
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
-                       FillAndCheckPoolNdInputs(Pool::kAvg, spatial_rank, input, args));
+                       FillAndCheckPoolNdInputs(Pool::kAvg, kRank, input, args));
   TXS_RETURN_IF_ERROR(CheckGradOutput(grad_output, input, geometry));
   if (OnlyStockCanLower(call, grad_output)) {
     TXS_RETURN(ScaledStockAverage(call, geometry, args.ceil_mode));
@@ -71,46 +72,24 @@ StatusOr<at::Tensor> avg_pool_nd_backward(const Call& call, int64_t spatial_rank
 }
 
 // PyTorch rewrites it as avg_pool2d, whose errors would show another name and shape.
-Status avg_pool1d(const at::Tensor& input, at::IntArrayRef kernel_size, at::IntArrayRef stride,
-                  at::IntArrayRef padding, bool ceil_mode) {
-  TXS_RETURN(
-      FillAndCheckPoolNdInputs(Pool::kAvg, 1, input, {kernel_size, stride, padding, {}, ceil_mode})
-          .status());
+Status avg_pool1d(const Call& call, const at::Tensor& input) {
+  TXS_RETURN(FillAndCheckPoolNdInputs(Pool::kAvg, 1, input, WindowArgs(call)).status());
 }
 
-StatusOr<at::Tensor> avg_pool2d(const Call& call, const at::Tensor& input,
-                                at::IntArrayRef kernel_size, at::IntArrayRef stride,
-                                at::IntArrayRef padding, bool ceil_mode, bool count_include_pad,
-                                std::optional<int64_t> divisor) {
-  TXS_RETURN(avg_pool_nd(
-      call, 2, input, {kernel_size, stride, padding, {}, ceil_mode, count_include_pad, divisor}));
+StatusOr<at::Tensor> avg_pool2d(const Call& call, const at::Tensor& input) {
+  TXS_RETURN(avg_pool_nd(call, 2, input));
 }
 
-StatusOr<at::Tensor> avg_pool3d(const Call& call, const at::Tensor& input,
-                                at::IntArrayRef kernel_size, at::IntArrayRef stride,
-                                at::IntArrayRef padding, bool ceil_mode, bool count_include_pad,
-                                std::optional<int64_t> divisor) {
-  TXS_RETURN(avg_pool_nd(
-      call, 3, input, {kernel_size, stride, padding, {}, ceil_mode, count_include_pad, divisor}));
-}
-
-template <int64_t kRank>
-StatusOr<at::Tensor> avg_pool_backward(const Call& call, const at::Tensor& grad_output,
-                                       const at::Tensor& input, at::IntArrayRef kernel_size,
-                                       at::IntArrayRef stride, at::IntArrayRef padding,
-                                       bool ceil_mode, bool count_include_pad,
-                                       std::optional<int64_t> divisor) {
-  TXS_RETURN(avg_pool_nd_backward(
-      call, kRank, grad_output, input,
-      {kernel_size, stride, padding, {}, ceil_mode, count_include_pad, divisor}));
+StatusOr<at::Tensor> avg_pool3d(const Call& call, const at::Tensor& input) {
+  TXS_RETURN(avg_pool_nd(call, 3, input));
 }
 
 const Export kFunctions = {
-    Check<avg_pool1d>("avg_pool1d"),
-    Method<avg_pool2d>("avg_pool2d"),
-    Method<avg_pool3d>("avg_pool3d"),
-    Method<avg_pool_backward<2>>("avg_pool2d_backward"),
-    Method<avg_pool_backward<3>>("avg_pool3d_backward"),
+    TXS_CHECK(avg_pool1d),
+    TXS_METHOD(avg_pool2d),
+    TXS_METHOD(avg_pool3d),
+    Method<avg_pool_nd_backward<2>>("avg_pool2d_backward"),
+    Method<avg_pool_nd_backward<3>>("avg_pool3d_backward"),
 };
 
 }  // namespace

@@ -32,7 +32,7 @@ bool StockHasWindow(const PoolGeometry& geometry) {
 bool IsTiledBackward(const Call& call, const PoolGeometry& geometry) {
   constexpr int64_t kLargestPlane = 1 << 24;
   // On the CPU device, a scatter is faster once strided windows overlap.
-  const bool is_strided = geometry.stride != at::DimVector(geometry.spatial_rank, 1);
+  const bool is_strided = *std::max_element(geometry.stride.begin(), geometry.stride.end()) > 1;
   const int64_t most_windows = is_strided && IsCpu(call.target()) ? 1 : 9;
   int64_t windows = 1;
   for (int64_t i = 0; i < geometry.spatial_rank; ++i) {
@@ -46,40 +46,40 @@ bool IsTiledBackward(const Call& call, const PoolGeometry& geometry) {
          node->name() == StrCat("MaxPool", geometry.spatial_rank, "DWithIndicesBackward0");
 }
 
-StatusOr<TensorPair> max_pool_nd(const Call& call, int64_t spatial_rank, const at::Tensor& input,
-                                 const WindowArgs& args, bool with_indices) {
+template <int64_t kRank>
+StatusOr<TensorPair> max_pool_with_indices(const Call& call, const at::Tensor& input) {
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
-                       FillAndCheckPoolNdInputs(Pool::kMax, spatial_rank, input, args));
-  if (with_indices) {
-    if (OnlyStockCanLower(call, input)) TXS_RETURN(call.Stock<TensorPair>());
-    TXS_RETURN(LowerWithIndices(call, "max_pool_with_indices", geometry, input,
-                                StockHasWindow(geometry), /*stock_falls_back=*/geometry.dilated()));
-  }
-
-  // Stock's max_pool3d reaches into the tensor, which fails on the fake ones of torch.compile.
-  const bool traced_3d = spatial_rank == 3 && input.key_set().has(c10::DispatchKey::Python);
-  at::Tensor values;
-  if (OnlyStockCanLower(call, input) ||
-      (!IsCpu(call.target()) && StockHasWindow(geometry) && !traced_3d)) {
-    TXS_ASSIGN_OR_RETURN(values, call.Stock());
-  } else if (IsObserved(input) || geometry.dilated()) {
-    // This op has PyTorch's own derivatives, of every order, and a CPU kernel to fall back on.
-    const auto pool = spatial_rank == 2 ? at::max_pool2d_with_indices : at::max_pool3d_with_indices;
-    TXS_RETURN(Catching([&] {
-      return pool(input, args.kernel_size, args.stride, args.padding, args.dilation,
-                  args.ceil_mode);
-    }));
-  } else {
-    TXS_ASSIGN_OR_RETURN(values, Lower(call, "max_pool", geometry, input));
-  }
-  return TensorPair(std::move(values), at::Tensor());
+                       FillAndCheckPoolNdInputs(Pool::kMax, kRank, input, WindowArgs(call)));
+  if (OnlyStockCanLower(call, input)) TXS_RETURN(call.Stock<TensorPair>());
+  TXS_RETURN(LowerWithIndices(call, "max_pool_with_indices", geometry, input,
+                              StockHasWindow(geometry), /*stock_falls_back=*/geometry.dilated()));
 }
 
-StatusOr<at::Tensor> max_pool_nd_backward(const Call& call, int64_t spatial_rank,
-                                          const at::Tensor& grad_output, const at::Tensor& input,
-                                          const WindowArgs& args, const at::Tensor& indices) {
+template <int64_t kRank>
+StatusOr<at::Tensor> max_pool_nd(const Call& call, const at::Tensor& input) {
+  const WindowArgs args(call);
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
-                       FillAndCheckPoolNdInputs(Pool::kMax, spatial_rank, input, args));
+                       FillAndCheckPoolNdInputs(Pool::kMax, kRank, input, args));
+  // Stock's max_pool3d reaches into the tensor, which fails on the fake ones of torch.compile.
+  const bool traced_3d = kRank == 3 && input.key_set().has(c10::DispatchKey::Python);
+  const bool prefers_stock = !IsCpu(call.target()) && StockHasWindow(geometry) && !traced_3d;
+  if (OnlyStockCanLower(call, input) || prefers_stock) TXS_RETURN(call.Stock());
+  if (!IsObserved(input) && !geometry.dilated())
+    TXS_RETURN(Lower(call, "max_pool", geometry, input));
+  // This op has PyTorch's own derivatives, of every order, and a CPU kernel to fall back on.
+  const auto pool = kRank == 2 ? at::max_pool2d_with_indices : at::max_pool3d_with_indices;
+  TXS_RETURN(Catching([&] {
+    return std::get<0>(
+        pool(input, args.kernel_size, args.stride, args.padding, args.dilation, args.ceil_mode));
+  }));
+}
+
+template <int64_t kRank>
+StatusOr<at::Tensor> max_pool_nd_backward(const Call& call, const at::Tensor& grad_output,
+                                          const at::Tensor& input) {
+  TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
+                       FillAndCheckPoolNdInputs(Pool::kMax, kRank, input, WindowArgs(call)));
+  const at::Tensor& indices = call.args().back().toTensor();
   TXS_RETURN_IF_ERROR(CheckGradOutput(grad_output, input, geometry));
   TXS_RETURN_IF_ERROR(CheckIndices(indices, geometry.output_shape));
   if (OnlyStockCanLower(call, grad_output)) TXS_RETURN(call.Stock());
@@ -90,21 +90,14 @@ StatusOr<at::Tensor> max_pool_nd_backward(const Call& call, int64_t spatial_rank
 }
 
 // PyTorch rewrites the 1-D ops as 2-D ones, whose errors would show another name and shape.
-Status max_pool1d_with_indices(const at::Tensor& input, at::IntArrayRef kernel_size,
-                               at::IntArrayRef stride, at::IntArrayRef padding,
-                               at::IntArrayRef dilation, bool ceil_mode) {
-  TXS_RETURN(FillAndCheckPoolNdInputs(Pool::kMax, 1, input,
-                                      {kernel_size, stride, padding, dilation, ceil_mode})
-                 .status());
+Status max_pool1d_with_indices(const Call& call, const at::Tensor& input) {
+  TXS_RETURN(FillAndCheckPoolNdInputs(Pool::kMax, 1, input, WindowArgs(call)).status());
 }
 
-StatusOr<at::Tensor> max_pool1d(const at::Tensor& input, at::IntArrayRef kernel_size,
-                                at::IntArrayRef stride, at::IntArrayRef padding,
-                                at::IntArrayRef dilation, bool ceil_mode) {
-  TXS_ASSIGN_OR_RETURN(
-      const PoolGeometry geometry,
-      FillAndCheckPoolNdInputs(Pool::kMax, 1, input,
-                               {kernel_size, stride, padding, dilation, ceil_mode}));
+StatusOr<at::Tensor> max_pool1d(const Call& call, const at::Tensor& input) {
+  const WindowArgs args(call);
+  TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
+                       FillAndCheckPoolNdInputs(Pool::kMax, 1, input, args));
   // A lone window has no use for its stride, which may be too large for the 2-D op.
   const int64_t stride_2d = geometry.output_size()[0] == 1
                                 ? std::min<int64_t>(geometry.stride[0], INT32_MAX)
@@ -113,60 +106,29 @@ StatusOr<at::Tensor> max_pool1d(const at::Tensor& input, at::IntArrayRef kernel_
   TXS_RETURN(Catching([&] {
     const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::DispatchKey::AutocastXLA);
     return at::max_pool2d(input.unsqueeze(-2), {1, geometry.kernel[0]}, {1, stride_2d},
-                          {0, geometry.padding[0]}, {1, geometry.dilation[0]}, ceil_mode)
+                          {0, geometry.padding[0]}, {1, geometry.dilation[0]}, args.ceil_mode)
         .squeeze(-2);
   }));
 }
 
-template <int64_t kRank>
-StatusOr<at::Tensor> max_pool(const Call& call, const at::Tensor& input,
-                              at::IntArrayRef kernel_size, at::IntArrayRef stride,
-                              at::IntArrayRef padding, at::IntArrayRef dilation, bool ceil_mode) {
-  TXS_ASSIGN_OR_RETURN(
-      TensorPair results,
-      max_pool_nd(call, kRank, input, {kernel_size, stride, padding, dilation, ceil_mode}, false));
-  return std::get<0>(std::move(results));
-}
-
-template <int64_t kRank>
-StatusOr<TensorPair> max_pool_with_indices(const Call& call, const at::Tensor& input,
-                                           at::IntArrayRef kernel_size, at::IntArrayRef stride,
-                                           at::IntArrayRef padding, at::IntArrayRef dilation,
-                                           bool ceil_mode) {
-  TXS_RETURN(
-      max_pool_nd(call, kRank, input, {kernel_size, stride, padding, dilation, ceil_mode}, true));
-}
-
-template <int64_t kRank>
-StatusOr<at::Tensor> max_pool_backward(const Call& call, const at::Tensor& grad_output,
-                                       const at::Tensor& input, at::IntArrayRef kernel_size,
-                                       at::IntArrayRef stride, at::IntArrayRef padding,
-                                       at::IntArrayRef dilation, bool ceil_mode,
-                                       const at::Tensor& indices) {
-  TXS_RETURN(max_pool_nd_backward(call, kRank, grad_output, input,
-                                  {kernel_size, stride, padding, dilation, ceil_mode}, indices));
-}
-
 // The backward op of stock's own autograd function, which takes no indices.
-Status max_pool2d_backward(const at::Tensor& grad_output, const at::Tensor& input,
-                           at::IntArrayRef kernel_size, at::IntArrayRef stride,
-                           at::IntArrayRef padding, bool ceil_mode) {
+Status max_pool2d_backward(const Call& call, const at::Tensor& grad_output,
+                           const at::Tensor& input) {
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
-                       FillAndCheckPoolNdInputs(Pool::kMax, 2, input,
-                                                {kernel_size, stride, padding, {1}, ceil_mode}));
+                       FillAndCheckPoolNdInputs(Pool::kMax, 2, input, WindowArgs(call)));
   TXS_RETURN(CheckGradOutput(grad_output, input, geometry));
 }
 
 const Export kFunctions = {
-    Method<max_pool1d>("max_pool1d"),
-    Method<max_pool<2>>("max_pool2d"),
-    Method<max_pool<3>>("max_pool3d"),
-    Check<max_pool1d_with_indices>("max_pool1d_with_indices"),
+    TXS_METHOD(max_pool1d),
+    Method<max_pool_nd<2>>("max_pool2d"),
+    Method<max_pool_nd<3>>("max_pool3d"),
+    TXS_CHECK(max_pool1d_with_indices),
     Method<max_pool_with_indices<2>>("max_pool2d_with_indices"),
     Method<max_pool_with_indices<3>>("max_pool3d_with_indices"),
-    Method<max_pool_backward<2>>("max_pool2d_backward"),
-    Method<max_pool_backward<3>>("max_pool3d_backward"),
-    Check<max_pool2d_backward>("max_pool2d_backward"),
+    Method<max_pool_nd_backward<2>>("max_pool2d_backward"),
+    Method<max_pool_nd_backward<3>>("max_pool3d_backward"),
+    TXS_CHECK(max_pool2d_backward),
 };
 
 }  // namespace

@@ -53,10 +53,7 @@ StatusOr<at::Tensor> max_unpool3d(const Call& call, const at::Tensor& input,
   TXS_RETURN(max_unpool_nd(call, 3, input, indices, output_size));
 }
 
-const Export kFunctions = {
-    Method<max_unpool2d>("max_unpool2d"),
-    Method<max_unpool3d>("max_unpool3d"),
-};
+const Export kFunctions = {TXS_METHOD(max_unpool2d), TXS_METHOD(max_unpool3d)};
 
 }  // namespace
 }  // namespace txs

@@ -56,11 +56,8 @@ StatusOr<torch::jit::Stack> unwritten_out(const Call& call) {
   TXS_RETURN(Write(results, call.args().back()));
 }
 
-const Export kFunctions = {
-    Method<unwritten_out>("unwritten_out"),
-    Method<out_overload>("out_overload"),
-    Method<adaptive_avg_pool3d_backward_out>("adaptive_avg_pool3d_backward_out"),
-};
+const Export kFunctions = {TXS_METHOD(unwritten_out), TXS_METHOD(out_overload),
+                           TXS_METHOD(adaptive_avg_pool3d_backward_out)};
 
 }  // namespace
 }  // namespace txs

@@ -100,10 +100,8 @@ StatusOr<Stack> to_cpu(const Call& call, std::vector<at::Tensor> tensors) {
   return results;
 }
 
-const Export kFunctions = {
-    Method<to_copy>("to_copy"), Method<copy_from>("copy_from"), Method<copy_>("copy_"),
-    Method<item>("item"),       Method<to_cpu>("to_cpu"),
-};
+const Export kFunctions = {TXS_METHOD(to_copy), TXS_METHOD(copy_from), TXS_METHOD(copy_),
+                           TXS_METHOD(item), TXS_METHOD(to_cpu)};
 
 }  // namespace
 }  // namespace txs

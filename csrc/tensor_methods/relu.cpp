@@ -29,9 +29,7 @@ StatusOr<torch::jit::Stack> threshold_backward(const Call& call, const at::Tenso
   }));
 }
 
-const Export kFunctions = {
-    Method<threshold_backward>("threshold_backward"),
-};
+const Export kFunctions = {TXS_METHOD(threshold_backward)};
 
 }  // namespace
 }  // namespace txs

@@ -47,9 +47,7 @@ StatusOr<at::Tensor> roll(const Call& call, const at::Tensor& input, at::IntArra
   TXS_RETURN(call.Stock());
 }
 
-const Export kFunctions = {
-    Method<roll>("roll"),
-};
+const Export kFunctions = {TXS_METHOD(roll)};
 
 }  // namespace
 }  // namespace txs
