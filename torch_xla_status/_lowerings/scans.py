@@ -3,24 +3,9 @@
 import math
 
 from .._xla.targets import Compiler
+from .builder import hlo
 from .builder.barrier import stored
-from .builder.hlo import (
-    Op,
-    constant,
-    dtype_of,
-    full,
-    full_like,
-    index_dtype,
-    iota,
-    loop,
-    move_dim,
-    pad,
-    row_at,
-    shape_of,
-    where,
-    widened,
-    with_row,
-)
+from .builder.hlo import Op, constant, full, index_dtype, move_dim, pad, row_at, shape_of, where
 from .builder.indexed import take_by_row
 
 
@@ -35,45 +20,40 @@ def _scan(values: Op, largest: bool) -> list[Op]:
         new = row_at(values, turn)
         stays = _stays(best, new, largest)
         best, index = where(stays, new, best), where(stays, turn.broadcast(shape_of(new)), index)
-        return [best, index, values, with_row(bests, turn, best), with_row(indices, turn, index)]
+        bests, indices = hlo.with_row(bests, turn, best), hlo.with_row(indices, turn, index)
+        return [best, index, values, bests, indices]
 
     first = row_at(values, constant(values, 0, "s32"))
-    results = full_like(values, 0), full(values, 0, shape_of(values), "s32")
+    results = hlo.full_like(values, 0), full(values, 0, shape_of(values), "s32")
     start = [first, full(values, 0, shape_of(first), "s32"), values, *results]
-    return loop(shape_of(values)[0], advance, start)[-2:]
+    return hlo.loop(shape_of(values)[0], advance, start)[-2:]
 
 
 def running_extreme(
     compiler: Compiler, input: Op, dim: int, largest: bool, index_type: str
 ) -> tuple[Op, Op]:
     """Scans blocks side by side, and then their last elements: two loops of the length's root."""
-    dtype = dtype_of(input)
-    values = move_dim(input.cast("u8" if dtype == "pred" else widened(dtype)), dim, 0)
+    dtype = hlo.dtype_of(input)
+    values = move_dim(input.cast("u8" if dtype == "pred" else hlo.widened(dtype)), dim, 0)
     size, *others = shape_of(values)
     length = math.isqrt(size - 1) + 1
     count, width = -(-size // length), math.prod(others)
     rows = pad(values.reshape([size, width]), 0, {0: (0, -size % length, 0)})
     bests, indices = _scan(rows.reshape([count, length, width]).transpose([1, 0, 2]), largest)
-    indices, block = indices.cast(index_dtype(size)), iota(indices, 1, index_dtype(size))
+    indices, block = indices.cast(index_dtype(size)), hlo.iota(indices, 1, index_dtype(size))
     indices += block * constant(block, length)
 
     last = constant(values, length - 1, "s32")
     ends, winners = _scan(row_at(bests, last), largest)
-    end_indices = move_dim(
-        take_by_row(compiler, move_dim(row_at(indices, last), 0, 1), move_dim(winners, 0, 1)), 0, 1
-    )
-    before = [
-        stored(compiler, pad(end, 0, {0: (1, -1, 0)})).broadcast([length])
-        for end in (ends, end_indices)
-    ]
+    by_column = move_dim(row_at(indices, last), 0, 1), move_dim(winners, 0, 1)
+    end_indices = move_dim(take_by_row(compiler, *by_column), 0, 1)
+    shifted = (pad(end, 0, {0: (1, -1, 0)}) for end in (ends, end_indices))
+    before = [stored(compiler, end).broadcast([length]) for end in shifted]
     stays = (block == constant(block, 0)) | _stays(before[0], bests, largest)
 
     def joined(own: Op, earlier: Op) -> Op:
-        rows = stored(compiler, where(stays, own, earlier).transpose([1, 0, 2])).reshape(
-            [count * length, width]
-        )
-        return stored(
-            compiler, move_dim(rows.slice_in_dim(0, size, 0).reshape([size, *others]), 0, dim)
-        )
+        blocks = stored(compiler, where(stays, own, earlier).transpose([1, 0, 2]))
+        rows = blocks.reshape([count * length, width]).slice_in_dim(0, size, 0)
+        return stored(compiler, move_dim(rows.reshape([size, *others]), 0, dim))
 
     return joined(bests, before[0]).cast(dtype), joined(indices, before[1]).cast(index_type)

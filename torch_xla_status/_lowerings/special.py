@@ -150,9 +150,8 @@ def polygamma(x: Op, order: int) -> Op:
     for _ in range(order):
         derivative = derivative.deriv() * Polynomial([-math.pi, 0, -math.pi])
     cotangent = one / _angle_from_nearest_integer(x).tan()
-    reflected = positive * constant(x, (-1) ** order) - _polynomial(
-        cotangent, list(derivative.coef)
-    )
+    signed = positive * constant(x, (-1) ** order)
+    reflected = signed - _polynomial(cotangent, list(derivative.coef))
     at_pole = (-1) ** (order + 1) * _INF if order else math.nan
     return where(is_negative, where(x == x.floor(), at_pole, reflected), positive)
 

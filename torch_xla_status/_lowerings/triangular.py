@@ -20,7 +20,6 @@ def solve(matrix: Op, other: Op, upper: bool, left: bool, unit_diagonal: bool) -
     moved = broadcast_to(other, [*batch, *shape_of(other)[-2:]]).transpose(order)
     count = math.prod(shape_of(moved)[len(own) :]) // size
     sides = moved.reshape([*outer, size, count] if left else [*outer, count, size])
-    solved = matrix.reshape([*outer, size, size]).triangualr_solve(
-        sides, left, not upper, unit_diagonal
-    )
+    matrix = matrix.reshape([*outer, size, size])
+    solved = matrix.triangualr_solve(sides, left, not upper, unit_diagonal)
     return solved.reshape(shape_of(moved)).transpose([order.index(dim) for dim in range(rank + 2)])

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ._core import DEVICES, Layer, Op, aten, checks, on, record
+from ._core import DEVICES, Layer, Op, aten, checks, on, overloads, record
 from ._core.degenerate import along_a_scalar, of_nothing
 from ._core.lowered import decomposition
 from ._core.precision import in_f32
@@ -109,20 +109,10 @@ record(
     corrections=[in_f32, log_sigmoid_backward],
     scratch_from=aten.log_sigmoid_forward.default,
 )
-record(
-    aten.leaky_relu.default,
-    aten.mish.default,
-    aten.silu.default,
-    aten.softplus.default,
-    checks=[checks.floating],
-)
+record(*overloads("leaky_relu mish silu softplus"), checks=[checks.floating])
 record(aten.gelu.default, checks=[checks.floating, checks.real], corrections=[exact_constants])
 record(aten.gelu_backward.default, corrections=[exact_constants])
-record(
-    aten.hardsigmoid.default,
-    aten.hardswish.default,
-    checks=[checks.floating, checks.real],
-)
+record(aten.hardsigmoid.default, aten.hardswish.default, checks=[checks.floating, checks.real])
 record(aten.hardshrink.default, checks=[checks.numeric])
 record(aten.softshrink.default, checks=[checks.numeric], corrections=[on(DEVICES, softshrink)])
 record(aten.glu.default, checks=[checks.floating], corrections=[of_nothing])

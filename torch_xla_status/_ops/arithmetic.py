@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .._lowerings import arithmetic
-from ._core import Guard, Op, Scalar, aten, checks, record
+from ._core import Guard, Op, Scalar, aten, checks, overloads, record
 from ._core.precision import NARROW, common_arithmetic, common_dtype, half_in_f32
 from ._core.values import Check, Checks, is_zero
 
@@ -91,38 +91,17 @@ def divisor_is_not_zero(outputs: list[Tensor], other: Operand) -> Checks:
         yield Check(is_zero, (), [torch.as_tensor(other)], message)
 
 
-record(
-    aten.add.Tensor,
-    aten.sub.Tensor,
-    aten.rsub.Tensor,
-    aten.mul.Tensor,
-    corrections=[common_arithmetic],
-)
+record(*overloads("add sub rsub mul", "Tensor"), corrections=[common_arithmetic])
 record(aten.div.Tensor, aten.div.Scalar, corrections=[by_a_number, common_arithmetic])
 record(aten.pow.Tensor_Scalar, checks=[checks.integer_power])
 record(aten.pow.Tensor_Tensor, corrections=[common_dtype, power_of_minus_one])
 record(aten.lerp.Scalar, aten.lerp.Tensor, corrections=[lerp])
 record(aten.addcmul.default, aten.addcdiv.default, corrections=[unrounded_factor, half_in_f32])
-record(
-    aten.bitwise_and.Tensor,
-    aten.bitwise_or.Tensor,
-    aten.bitwise_xor.Tensor,
-    corrections=[common_dtype],
-)
-record(
-    aten.bitwise_left_shift.Tensor,
-    aten.bitwise_right_shift.Tensor,
-    checks=[checks.bitwise],
-    corrections=[common_dtype],
-)
-record(
-    aten.__lshift__.Scalar,
-    aten.__lshift__.Tensor,
-    aten.__rshift__.Scalar,
-    aten.__rshift__.Tensor,
-    checks=[checks.bitwise],
-    corrections=[shift],
-)
+record(*overloads("bitwise_and bitwise_or bitwise_xor", "Tensor"), corrections=[common_dtype])
+SHIFTS = overloads("bitwise_left_shift bitwise_right_shift", "Tensor")
+record(*SHIFTS, checks=[checks.bitwise], corrections=[common_dtype])
+OPERATORS = overloads("__lshift__ __rshift__", "Scalar Tensor")
+record(*OPERATORS, checks=[checks.bitwise], corrections=[shift])
 record(
     aten.div.Tensor_mode,
     checks=[checks.rounded_division],
@@ -130,26 +109,10 @@ record(
     corrections=[rounded_division, by_a_number, common_arithmetic],
     values=divisor_is_not_zero,
 )
-record(
-    aten.floor_divide.default,
-    checks=[checks.real],
-    corrections=[rounded_division],
-    values=divisor_is_not_zero,
-)
-record(
-    aten.remainder.Tensor,
-    aten.remainder.Scalar,
-    checks=[checks.real],
-    corrections=[remainder],
-    values=divisor_is_not_zero,
-)
-record(
-    aten.fmod.Tensor,
-    aten.fmod.Scalar,
-    checks=[checks.real],
-    corrections=[common_dtype],
-    values=divisor_is_not_zero,
-)
+DIVISION = {"checks": [checks.real], "values": divisor_is_not_zero}
+record(aten.floor_divide.default, corrections=[rounded_division], **DIVISION)
+record(aten.remainder.Tensor, aten.remainder.Scalar, corrections=[remainder], **DIVISION)
+record(aten.fmod.Tensor, aten.fmod.Scalar, corrections=[common_dtype], **DIVISION)
 record(aten.add_.Tensor, updates_with=aten.add.Tensor)
 record(aten.sub_.Tensor, updates_with=aten.sub.Tensor)
 record(aten.mul_.Tensor, updates_with=aten.mul.Tensor)

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from ._core import Op, Scalar, aten, checks, record
+from ._core import Op, Scalar, aten, checks, overloads, record
 from ._core.precision import common_dtype, imaginary_is_true
 
 
@@ -36,32 +36,11 @@ def isneginf(input: Tensor) -> Tensor | None:
     return None if input.is_floating_point() else torch.zeros_like(input, dtype=torch.bool)
 
 
-record(
-    aten.eq.Scalar,
-    aten.eq.Tensor,
-    aten.ne.Scalar,
-    aten.ne.Tensor,
-    corrections=[with_a_float, common_dtype],
-)
-record(
-    aten.lt.Scalar,
-    aten.lt.Tensor,
-    aten.le.Scalar,
-    aten.le.Tensor,
-    aten.gt.Scalar,
-    aten.gt.Tensor,
-    aten.ge.Scalar,
-    aten.ge.Tensor,
-    checks=[checks.real],
-    corrections=[with_a_float, common_dtype],
-)
+record(*overloads("eq ne", "Scalar Tensor"), corrections=[with_a_float, common_dtype])
+ORDERS = overloads("lt le gt ge", "Scalar Tensor")
+record(*ORDERS, checks=[checks.real], corrections=[with_a_float, common_dtype])
 record(aten.isnan.default, corrections=[isnan])
 record(aten.isinf.default, corrections=[isinf])
 record(aten.isneginf.default, checks=[checks.real], corrections=[isneginf])
-record(
-    aten.logical_not.default,
-    aten.logical_and.default,
-    aten.logical_or.default,
-    aten.logical_xor.default,
-    corrections=[imaginary_is_true],
-)
+LOGICAL = overloads("logical_not logical_and logical_or logical_xor")
+record(*LOGICAL, corrections=[imaginary_is_true])

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from .._lowerings import ctc
 from .._xla import xlac
-from ._core import Guard, Op, aten, record
+from ._core import Guard, Op, overloads, record
 from ._core.lowered import are_alike, in_steps
 from ._core.specified import only
 from ._core.values import Checks, in_range
@@ -98,9 +98,8 @@ def loss_backward(
     if forward_was_cut and op.may_cut():
         return op.stock()
     operands = [grad, *saved, *_operands(log_probs, targets, lengths)]
-    return op.emit(
-        ctc.ctc_loss_backward, operands, grad.dtype, blank=blank, zero_infinity=zero_infinity
-    )
+    options = {"blank": blank, "zero_infinity": zero_infinity}
+    return op.emit(ctc.ctc_loss_backward, operands, grad.dtype, **options)
 
 
 def lengths_are_in_range(
@@ -112,19 +111,7 @@ def lengths_are_in_range(
         yield in_range("`target_lengths`", target_lengths, targets.shape[-1] + 1, RuntimeError)
 
 
-record(
-    aten._ctc_loss.default,
-    aten._ctc_loss.Tensor,
-    guard=Guard.OFF,
-    lowering=in_steps(loss),
-    takes_cpu_tensors=True,
-    values=lengths_are_in_range,
-    specified=only(0),
-)
-record(
-    aten._ctc_loss_backward.default,
-    aten._ctc_loss_backward.Tensor,
-    guard=Guard.OFF,
-    lowering=in_steps(loss_backward),
-    takes_cpu_tensors=True,
-)
+CTC = {"guard": Guard.OFF, "takes_cpu_tensors": True}
+FORWARDS = overloads("_ctc_loss", "default Tensor")
+record(*FORWARDS, lowering=in_steps(loss), values=lengths_are_in_range, specified=only(0), **CTC)
+record(*overloads("_ctc_loss_backward", "default Tensor"), lowering=in_steps(loss_backward), **CTC)

@@ -81,58 +81,32 @@ def running_extreme(op: Op, input: Tensor, dim: int) -> WithIndices:
     return _with_indices(op, scans.running_extreme, input, dim)
 
 
+REAL = [checks.real]
 record(
     aten.amax.default,
     aten.amin.default,
-    checks=[checks.real],
+    checks=REAL,
     corrections=[along_a_scalar, over_no_named_dim, extreme],
 )
-record(aten.max.default, aten.min.default, checks=[checks.real], corrections=[extreme])
-record(
-    aten.max.dim,
-    aten.min.dim,
-    checks=[checks.real],
-    corrections=[along_a_scalar, extreme_and_index],
-)
+record(aten.max.default, aten.min.default, checks=REAL, corrections=[extreme])
+record(aten.max.dim, aten.min.dim, checks=REAL, corrections=[along_a_scalar, extreme_and_index])
+DEGENERATE = [along_a_scalar, of_nothing]
 record(
     aten.argmax.default,
     aten.argmin.default,
-    checks=[checks.real],
-    corrections=[along_a_scalar, of_nothing, on(DEVICES, index_of_extreme)],
+    checks=REAL,
+    corrections=[*DEGENERATE, on(DEVICES, index_of_extreme)],
 )
+NANS, ZEROS = on(DEVICES, nan_is_largest), on(DEVICES, zeros_are_equal)
+for overload, rules, corrections in [
+    (aten.sort.default, REAL, [along_a_scalar, NANS]),
+    (aten.sort.stable, REAL, [*DEGENERATE, ZEROS, NANS]),
+    (aten.topk.default, REAL, [*DEGENERATE, NANS]),
+    (aten.kthvalue.default, [*REAL, checks.kthvalue], [*DEGENERATE, NANS]),
+]:
+    record(overload, checks=rules, corrections=corrections, specified=any_of_equal_elements)
 record(
-    aten.sort.default,
-    checks=[checks.real],
-    corrections=[along_a_scalar, on(DEVICES, nan_is_largest)],
-    specified=any_of_equal_elements,
-)
-record(
-    aten.sort.stable,
-    checks=[checks.real],
-    corrections=[
-        along_a_scalar,
-        of_nothing,
-        on(DEVICES, zeros_are_equal),
-        on(DEVICES, nan_is_largest),
-    ],
-    specified=any_of_equal_elements,
-)
-record(
-    aten.topk.default,
-    checks=[checks.real],
-    corrections=[along_a_scalar, of_nothing, on(DEVICES, nan_is_largest)],
-    specified=any_of_equal_elements,
-)
-record(
-    aten.kthvalue.default,
-    checks=[checks.real, checks.kthvalue],
-    corrections=[along_a_scalar, of_nothing, on(DEVICES, nan_is_largest)],
-    specified=any_of_equal_elements,
-)
-record(
-    aten.cummax.default,
-    checks=[checks.running_extreme],
-    corrections=[of_nothing, running_extreme],
+    aten.cummax.default, checks=[checks.running_extreme], corrections=[of_nothing, running_extreme]
 )
 record(aten.cummin.default, checks=[checks.running_extreme], lowering=running_extreme)
 record(aten.aminmax.out, checks=[checks.exact_out], layer=Layer.NONE)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .._xla import xlac
-from ._core import CPUS, Guard, Layer, Op, Scalar, aten, checks, on, record
+from ._core import CPUS, Guard, Layer, Op, Scalar, aten, checks, on, overloads, record
 from ._core.degenerate import along_a_scalar, lift
 from ._core.precision import in_f32
 from ._core.specified import only
@@ -148,9 +148,7 @@ record(
     corrections=[index_from_a_sort],
     values=rows_exist,
 )
-record(
-    aten.embedding_bag.default, aten.embedding_bag.padding_idx, layer=Layer.ENTRY, values=rows_exist
-)
+record(*overloads("embedding_bag", "default padding_idx"), layer=Layer.ENTRY, values=rows_exist)
 record(
     aten._embedding_bag_forward_only.default,
     corrections=[in_f32, embedding_bag_max],
@@ -172,41 +170,20 @@ SCATTER = {
 }
 SCALARS = [along_a_scalar, write_scalars]
 record(
-    aten.scatter.src, aten.scatter.reduce, aten.scatter_add.default, corrections=SCALARS, **SCATTER
+    *overloads("scatter", "src reduce"), aten.scatter_add.default, corrections=SCALARS, **SCATTER
 )
 record(
-    aten.scatter.value,
-    aten.scatter.value_reduce,
-    corrections=[*SCALARS, scatter_a_number],
-    **SCATTER,
+    *overloads("scatter", "value value_reduce"), corrections=[*SCALARS, scatter_a_number], **SCATTER
 )
 record(aten.scatter_reduce.two, corrections=[*SCALARS, on(CPUS, scatter_extremes)], **SCATTER)
+SLICES, LONG = {"values": slices_exist}, [checks.long_index]
+record(aten.index_select.default, corrections=[along_a_scalar, index_from_a_sort], **SLICES)
+record(aten.index_add.default, corrections=[*SCALARS, index_from_a_sort], **SLICES)
+record(aten.index_copy.default, checks=LONG, corrections=[*SCALARS, index_from_a_sort], **SLICES)
+record(aten.index_add_.default, corrections=[index_from_a_sort], **SLICES)
+record(aten.index_copy_.default, checks=LONG, corrections=[index_from_a_sort], **SLICES)
 record(
-    aten.index_select.default, corrections=[along_a_scalar, index_from_a_sort], values=slices_exist
-)
-record(
-    aten.index_add.default,
-    corrections=[along_a_scalar, write_scalars, index_from_a_sort],
-    values=slices_exist,
-)
-record(
-    aten.index_copy.default,
-    checks=[checks.long_index],
-    corrections=[along_a_scalar, write_scalars, index_from_a_sort],
-    values=slices_exist,
-)
-record(aten.index_add_.default, corrections=[index_from_a_sort], values=slices_exist)
-record(
-    aten.index_copy_.default,
-    checks=[checks.long_index],
-    corrections=[index_from_a_sort],
-    values=slices_exist,
-)
-record(
-    aten.index_fill.int_Scalar,
-    aten.index_fill.int_Tensor,
-    aten.index_fill_.int_Scalar,
-    aten.index_fill_.int_Tensor,
+    *overloads("index_fill index_fill_", "int_Scalar int_Tensor"),
     checks=[checks.long_index],
     corrections=[fill_a_scalar, index_from_a_sort],
     values=slices_exist_from_either_end,
@@ -214,13 +191,8 @@ record(
 record(aten.take.default, checks=[checks.integer_index], values=flat_elements_exist)
 record(aten.put_.default, checks=[checks.put, checks.integer_index], values=flat_elements_exist)
 record(aten.index.Tensor, checks=[checks.indices], values=indices_exist)
-record(
-    aten.index_put_.default,
-    aten._index_put_impl_.default,
-    checks=[checks.index_put],
-    values=indices_exist,
-    name="index_put_",
-)
+PUTS = overloads("index_put_ _index_put_impl_")
+record(*PUTS, checks=[checks.index_put], values=indices_exist, name="index_put_")
 record(aten.masked_fill.Scalar, aten.masked_fill.Tensor, checks=[checks.fill_value])
 record(
     aten.masked_scatter.default,

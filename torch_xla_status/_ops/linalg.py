@@ -11,8 +11,8 @@ from .._lowerings import triangular
 from .._lowerings.builder import hlo
 from .._xla import xlac
 from .._xla.emit import through, xla_type
-from .._xla.targets import Compiler
-from ._core import CPUS, Guard, Layer, Op, Result, Scalar, aten, checks, methods, on, record
+from .._xla.targets import CPUS, Compiler
+from ._core import Guard, Layer, Op, Result, Scalar, aten, checks, methods, on, overloads, record
 from ._core.degenerate import of_nothing
 from ._core.lowered import decomposed, decomposition, in_steps, of_floats
 from ._core.precision import NARROW, half_in_f32
@@ -217,46 +217,32 @@ record(
 )
 record(aten.addr.default, corrections=[promote_scalar])
 record(aten.trace.default, guard=Guard.AFTER_STOCK, corrections=[of_nothing])
-record(
-    aten.inverse.default,
-    checks=[checks.square_matrices],
-    corrections=[of_nothing, complex_inverse],
-    values=is_invertible,
-)
+SQUARE = [checks.square_matrices]
+INVERSE = {"checks": SQUARE, "values": is_invertible}
+record(aten.inverse.default, corrections=[of_nothing, complex_inverse], **INVERSE)
 # inv() is inv_ex() and a look at its `info`. Called itself, inv_ex() raises nothing.
 record(aten.linalg_inv.default, layer=Layer.ENTRY)
 record(
     aten.linalg_inv_ex.default,
-    checks=[checks.square_matrices],
     corrections=[of_nothing, complex_inverse, inv_ex],
-    values=is_invertible,
     values_after=aten.linalg_inv.default,
     name="linalg.inv",
+    **INVERSE,
 )
-record(
-    aten._linalg_slogdet.default,
-    checks=[checks.square_matrices],
-    corrections=[of_nothing],
-    specified=only(0, 1),
-)
+record(aten._linalg_slogdet.default, checks=SQUARE, corrections=[of_nothing], specified=only(0, 1))
 record(
     aten.linalg_slogdet.default,
     aten.logdet.default,
     layer=Layer.ENTRY,
-    checks=[checks.square_matrices],
+    checks=SQUARE,
     corrections=[complex_on_the_host, with_a_gradient],
 )
-record(
-    aten.svd.default,
-    checks=[checks.matrices],
-    corrections=[of_nothing, complex_on_the_host, batched_svd],
-    specified=only(1),
-)
+SVD = {"checks": [checks.matrices], "specified": only(1)}
+record(aten.svd.default, corrections=[of_nothing, complex_on_the_host, batched_svd], **SVD)
 record(
     aten._linalg_svd.default,
-    checks=[checks.matrices],
     corrections=[of_nothing, complex_on_the_host, batched_linalg_svd],
-    specified=only(1),
+    **SVD,
 )
 record(
     aten.cholesky.default,
@@ -270,21 +256,12 @@ record(
     corrections=[of_nothing],
     specified=lambda results, _: {name: each.abs() for name, each in results.items()},
 )
-record(
-    aten.linalg_pinv.atol_rtol_tensor,
-    corrections=[of_nothing],
-)
+record(aten.linalg_pinv.atol_rtol_tensor, corrections=[of_nothing])
 record(aten.triangular_solve.default, checks=[checks.floating, checks.same_dtype])
 record(
     aten.lu_unpack.default, checks=[checks.lu_unpack], guard=Guard.OFF, corrections=[shared_pivots]
 )
 # Stock leaves out the factors, which functionalization would write to hidden `out` tensors.
 record(aten.linalg_slogdet.out, layer=Layer.ENTRY, method=methods.out_overload)
-record(
-    aten.linalg_matrix_rank.out,
-    aten.linalg_matrix_rank.out_tol_tensor,
-    aten.linalg_matrix_rank.atol_rtol_float_out,
-    aten.linalg_matrix_rank.atol_rtol_tensor_out,
-    layer=Layer.ENTRY,
-    method=methods.unwritten_out,
-)
+OUTS = "out out_tol_tensor atol_rtol_float_out atol_rtol_tensor_out"
+record(*overloads("linalg_matrix_rank", OUTS), layer=Layer.ENTRY, method=methods.unwritten_out)

@@ -57,21 +57,14 @@ def both_are_probabilities(input: Tensor, target: Tensor) -> Checks:
     yield probability("`target`", target)
 
 
+NLL = dict(checks=[checks.nll_loss, checks.same_precision], specified=only(0), values=labels_exist)
 record(
     aten.nll_loss_forward.default,
-    checks=[checks.nll_loss, checks.same_precision],
     corrections=[unbatched_nll_loss],
-    specified=only(0),
-    values=labels_exist,
     wrappers=["cross_entropy"],
+    **NLL,
 )
-record(
-    aten.nll_loss2d_forward.default,
-    checks=[checks.nll_loss, checks.same_precision],
-    specified=only(0),
-    values=labels_exist,
-    wrappers=["cross_entropy", "nll_loss"],
-)
+record(aten.nll_loss2d_forward.default, wrappers=["cross_entropy", "nll_loss"], **NLL)
 record(
     aten.nll_loss_backward.default,
     corrections=[unbatched_nll_loss_backward],

@@ -5,13 +5,13 @@ import math
 import torch
 from torch import Tensor
 
-from ._core import Op, Result, aten, checks, record
+from ._core import Dims, Dtype, Op, Result, aten, checks, record
 from ._core.degenerate import along_a_scalar, every_dim, of_nothing
 from ._core.lowered import are_alike, decomposition, in_steps, of_floats
 from ._core.precision import in_f32
 
 
-def of_magnitudes(op: Op, input: Tensor, dtype: torch.dtype | None = None) -> Tensor | None:
+def of_magnitudes(op: Op, input: Tensor, dtype: Dtype = None) -> Tensor | None:
     """Measures complex numbers by their magnitudes."""
     if not input.is_complex():
         return None
@@ -19,11 +19,7 @@ def of_magnitudes(op: Op, input: Tensor, dtype: torch.dtype | None = None) -> Te
 
 
 def norm(
-    input: Tensor,
-    p: float | None,
-    dim: list[int] | None = None,
-    keepdim: bool = False,
-    dtype: torch.dtype | None = None,
+    input: Tensor, p: float | None, dim: Dims = None, keepdim: bool = False, dtype: Dtype = None
 ) -> Tensor | None:
     """Computes the infinity norms and the 0 norm, and norms over no named dimension."""
     if p not in (0, math.inf, -math.inf):
@@ -36,9 +32,7 @@ def norm(
     return (size.amax if p == math.inf else size.amin)(dims, keepdim)
 
 
-def vector_norm(
-    input: Tensor, ord: float, dim: list[int] | None, keepdim: bool, dtype: torch.dtype | None
-) -> Tensor | None:
+def vector_norm(input: Tensor, ord: float, dim: Dims, keepdim: bool, dtype: Dtype) -> Tensor | None:
     """Computes the infinity norms and the 0 norm, and norms over no named dimension."""
     return norm(input, ord, dim, keepdim, dtype)
 

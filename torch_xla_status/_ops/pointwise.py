@@ -5,7 +5,7 @@ from torch import Tensor
 
 from .._lowerings.builder import hlo
 from .._lowerings.logarithm import logarithm as exact_logarithm
-from ._core import DEVICES, Layer, Op, Scalar, aten, checks, on, record
+from ._core import DEVICES, Layer, Op, Scalar, aten, checks, on, overloads, record
 from ._core.precision import in_f32
 
 
@@ -66,13 +66,7 @@ record(aten.erf.default, aten.erfc.default, aten.erfinv.default, corrections=[of
 record(aten.logit.default, checks=[checks.real], corrections=[of_integers, in_f32, logit])
 record(aten.log2.default, aten.log10.default, corrections=[on(DEVICES, logarithm)])
 record(aten.nan_to_num.default, corrections=[on_both_parts])
-record(
-    aten.ceil.default,
-    aten.floor.default,
-    aten.round.default,
-    aten.trunc.default,
-    checks=[checks.real, checks.numeric],
-)
+record(*overloads("ceil floor round trunc"), checks=[checks.real, checks.numeric])
 record(aten.frac.default, checks=[checks.floating, checks.real])
 record(aten.abs.default, checks=[checks.numeric], corrections=[magnitude])
 record(aten.bitwise_not.default, checks=[checks.bitwise])

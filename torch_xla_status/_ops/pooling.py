@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from ._core import Guard, Layer, aten, checks, methods, record
+from ._core import Guard, Layer, aten, checks, methods, overloads, record
 from ._core.values import Checks, in_range
 
 xla = torch.ops.xla
@@ -59,28 +59,15 @@ record(aten.adaptive_max_pool3d.default, method=methods.adaptive_max_pool3d)
 record(aten.adaptive_max_pool3d_backward.default, method=methods.adaptive_max_pool3d_backward)
 
 record(
-    aten.avg_pool1d.out,
-    aten.avg_pool2d.out,
-    aten.avg_pool3d.out,
-    aten.avg_pool2d_backward.grad_input,
-    aten.avg_pool3d_backward.grad_input,
-    aten.max_pool2d_with_indices.out,
-    aten.max_pool3d_with_indices.out,
-    aten.max_pool2d_with_indices_backward.grad_input,
-    aten.max_pool3d_with_indices_backward.grad_input,
-    aten.adaptive_avg_pool1d.out,
-    aten.adaptive_avg_pool2d.out,
-    aten.adaptive_avg_pool3d.out,
-    aten._adaptive_avg_pool2d.out,
-    aten._adaptive_avg_pool3d.out,
-    aten._adaptive_avg_pool2d_backward.out,
-    aten._adaptive_avg_pool3d_backward.out,
-    aten.adaptive_max_pool2d.out,
-    aten.adaptive_max_pool3d.out,
-    aten.adaptive_max_pool2d_backward.grad_input,
-    aten.adaptive_max_pool3d_backward.grad_input,
-    aten.max_unpool2d.out,
-    aten.max_unpool3d.out,
+    *overloads("avg_pool1d avg_pool2d avg_pool3d max_unpool2d max_unpool3d", "out"),
+    *overloads("max_pool2d_with_indices max_pool3d_with_indices", "out"),
+    *overloads("adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d", "out"),
+    *overloads("adaptive_max_pool2d adaptive_max_pool3d", "out"),
+    *overloads("_adaptive_avg_pool2d _adaptive_avg_pool3d", "out"),
+    *overloads("_adaptive_avg_pool2d_backward _adaptive_avg_pool3d_backward", "out"),
+    *overloads("avg_pool2d_backward avg_pool3d_backward", "grad_input"),
+    *overloads("max_pool2d_with_indices_backward max_pool3d_with_indices_backward", "grad_input"),
+    *overloads("adaptive_max_pool2d_backward adaptive_max_pool3d_backward", "grad_input"),
     layer=Layer.FUNCTIONAL,
     method=methods.out_overload,
 )

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .._lowerings.builder import hlo
 from .._xla.targets import Compiler
-from ._core import Op, Scalar, aten, checks, record
+from ._core import Dtype, Op, Scalar, aten, checks, record
 
 
 def arange(op: Op, start: float, end: float, step: float, out: Tensor) -> Tensor | None:
@@ -33,7 +33,7 @@ def linspace(
     start: Scalar,
     end: Scalar,
     steps: int,
-    dtype: torch.dtype | None,
+    dtype: Dtype,
     device: torch.device | None,
     pin_memory: bool | None,
 ) -> Tensor | None:

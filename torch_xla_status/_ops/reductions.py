@@ -5,13 +5,10 @@ import math
 import torch
 from torch import Tensor
 
-from ._core import Guard, Op, aten, checks, record
+from ._core import Dims, Dtype, Guard, Op, aten, checks, overloads, record
 from ._core.degenerate import along_a_scalar, every_dim, of_nothing, over_no_named_dim
 from ._core.lowered import in_steps, of_floats
 from ._core.precision import NARROW, imaginary_is_true, in_f32
-
-Dims = list[int] | None
-Dtype = torch.dtype | None
 
 # Stock adds bf16 and f16 in their own precision, which shows beyond this many terms.
 _MOST_NARROW_TERMS = 16
@@ -84,10 +81,7 @@ record(
 )
 # Their meta kernels refuse a negative `correction`, which CPU takes.
 record(
-    aten.std.correction,
-    aten.var.correction,
-    aten.std_mean.correction,
-    aten.var_mean.correction,
+    *overloads("std var std_mean var_mean", "correction"),
     checks=[checks.statistic, checks.dims],
     guard=Guard.OFF,
     corrections=[along_a_scalar, over_no_named_dim, in_f32],

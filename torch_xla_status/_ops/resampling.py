@@ -8,7 +8,7 @@ from torch import Tensor
 from .._lowerings.image import grid_sample, taps
 from .._lowerings.image.resample import MOST_UNROLLED_TAPS, Pass, resample, table_of
 from .._xla.targets import ACCELERATORS, CPUS, EVERY_TARGET, EXPORT, NEURON, TPU
-from ._core import Op, Result, aten, checks, on, record
+from ._core import Op, Result, aten, checks, on, overloads, record
 from ._core.lowered import FLOATS, of_floats
 from ._core.precision import NARROW, in_f32
 
@@ -174,61 +174,32 @@ def on_a_grid_backward(
     return by_input if output_mask[0] else None, by_grid
 
 
-record(
-    aten.upsample_nearest2d.default,
-    checks=[checks.upsample2d, checks.real, checks.numeric],
-    corrections=[on(CPUS, forward), on(ACCELERATORS | EXPORT, by_scale_factor)],
-    wrappers=["interpolate"],
-)
-record(
-    aten.upsample_bilinear2d.default,
-    checks=[checks.upsample2d, checks.real, checks.numeric],
-    corrections=[on(CPUS, forward), on(ACCELERATORS | EXPORT, by_scale_factor), in_f32],
-    wrappers=["interpolate"],
-)
-record(
-    aten.upsample_trilinear3d.default, corrections=[on(CPUS, trilinear)], wrappers=["interpolate"]
-)
+INTERPOLATE = {"wrappers": ["interpolate"]}
+IN_2D = {"checks": [checks.upsample2d, checks.real, checks.numeric], **INTERPOLATE}
+SAMPLING = [on(CPUS, forward), on(ACCELERATORS | EXPORT, by_scale_factor)]
+record(aten.upsample_nearest2d.default, corrections=SAMPLING, **IN_2D)
+record(aten.upsample_bilinear2d.default, corrections=[*SAMPLING, in_f32], **IN_2D)
+record(aten.upsample_trilinear3d.default, corrections=[on(CPUS, trilinear)], **INTERPOLATE)
+record(aten.upsample_trilinear3d_backward.default, lowering=of_floats(interpolation_backward))
 for overload, with_a_kernel in [
     (aten.upsample_nearest2d_backward.default, TPU | NEURON),
     (aten.upsample_bilinear2d_backward.default, TPU),
 ]:
     elsewhere = on(EVERY_TARGET - with_a_kernel, of_floats(interpolation_backward))
     record(overload, corrections=[on(with_a_kernel, backward)], lowering=elsewhere)
-record(
-    aten.upsample_nearest1d.default,
-    aten.upsample_nearest3d.default,
-    aten._upsample_nearest_exact1d.default,
-    aten._upsample_nearest_exact2d.default,
-    aten._upsample_nearest_exact3d.default,
-    aten.upsample_linear1d.default,
-    aten.upsample_bicubic2d.default,
-    aten._upsample_bilinear2d_aa.default,
-    aten._upsample_bicubic2d_aa.default,
-    lowering=interpolation,
-    wrappers=["interpolate"],
-)
-record(
-    aten.upsample_nearest1d_backward.default,
-    aten.upsample_nearest3d_backward.default,
-    aten._upsample_nearest_exact1d_backward.default,
-    aten._upsample_nearest_exact2d_backward.default,
-    aten._upsample_nearest_exact3d_backward.default,
-    aten.upsample_linear1d_backward.default,
-    aten.upsample_trilinear3d_backward.default,
-    aten.upsample_bicubic2d_backward.default,
-    aten._upsample_bilinear2d_aa_backward.default,
-    aten._upsample_bicubic2d_aa_backward.default,
-    lowering=of_floats(interpolation_backward),
-)
-record(
-    aten.grid_sampler_2d.default,
-    aten.grid_sampler_3d.default,
-    lowering=of_floats(on_a_grid),
-    name="grid_sample",
-)
-record(
-    aten.grid_sampler_2d_backward.default,
-    aten.grid_sampler_3d_backward.default,
-    lowering=of_floats(on_a_grid_backward),
-)
+for name in [
+    "upsample_nearest1d",
+    "upsample_nearest3d",
+    "_upsample_nearest_exact1d",
+    "_upsample_nearest_exact2d",
+    "_upsample_nearest_exact3d",
+    "upsample_linear1d",
+    "upsample_bicubic2d",
+    "_upsample_bilinear2d_aa",
+    "_upsample_bicubic2d_aa",
+]:
+    record(*overloads(name), lowering=interpolation, **INTERPOLATE)
+    record(*overloads(f"{name}_backward"), lowering=of_floats(interpolation_backward))
+for name in "grid_sampler_2d", "grid_sampler_3d":
+    record(*overloads(name), lowering=of_floats(on_a_grid), name="grid_sample")
+    record(*overloads(f"{name}_backward"), lowering=of_floats(on_a_grid_backward))

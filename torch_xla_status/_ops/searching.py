@@ -8,7 +8,7 @@ from torch import Tensor
 from .._lowerings import searching
 from .._xla.emit import xla_type
 from .._xla.xlac import is_xla_tensor
-from ._core import Guard, Op, aten, checks, record
+from ._core import Guard, Op, aten, checks, overloads, record
 from ._core.lowered import FLOATS, in_steps, of_floats
 from ._core.values import Check, Checks, in_range, not_between
 
@@ -34,9 +34,8 @@ def _positions(op: Op, sequence: Tensor, values: Values, right: bool) -> Tensor 
     if not (sequence.dim() == 1 or sequence.shape[:-1] == operands[1].shape[:-1] != ()):
         return None
     dtype = torch.int32 if op.arguments["out_int32"] else torch.int64
-    return op.emit(
-        searching.search_sorted, operands, dtype, right=right, index_type=xla_type(dtype)
-    )
+    options = {"right": right, "index_type": xla_type(dtype)}
+    return op.emit(searching.search_sorted, operands, dtype, **options)
 
 
 def searchsorted(
@@ -127,19 +126,10 @@ def range_is_finite(input: Tensor, min: float, max: float) -> Checks:
         yield Check(not_between, (-limit, limit), [input], message)
 
 
-record(
-    aten.searchsorted.Tensor,
-    aten.searchsorted.Scalar,
-    lowering=in_steps(searchsorted),
-    values=sorter_is_in_range,
-)
+SEARCHES = overloads("searchsorted", "Tensor Scalar")
+record(*SEARCHES, lowering=in_steps(searchsorted), values=sorter_is_in_range)
 record(aten.bucketize.Tensor, aten.bucketize.Scalar, lowering=in_steps(bucketize))
-record(
-    aten.isin.Tensor_Tensor,
-    aten.isin.Tensor_Scalar,
-    aten.isin.Scalar_Tensor,
-    lowering=in_steps(isin),
-)
+record(*overloads("isin", "Tensor_Tensor Tensor_Scalar Scalar_Tensor"), lowering=in_steps(isin))
 record(
     aten.histc.default,
     checks=[checks.histc],

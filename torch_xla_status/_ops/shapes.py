@@ -5,7 +5,7 @@ from torch import Tensor
 
 from .._lowerings.builder import hlo
 from .._lowerings.image import windows
-from ._core import Guard, Layer, Op, Scalar, aten, checks, methods, record
+from ._core import Guard, Layer, Op, Scalar, aten, checks, methods, overloads, record
 from ._core.degenerate import along_a_scalar, of_nothing
 from ._core.lowered import decomposition, of_floats
 
@@ -125,18 +125,9 @@ record(aten.roll.out, layer=Layer.FUNCTIONAL, method=methods.out_overload)
 record(aten.view.default, layer=Layer.FUNCTIONAL, checks=[checks.view])
 record(aten.view_copy.default, checks=[checks.view], guard=Guard.OFF)
 # These reach beyond their input, into a storage that a stand-in does not have.
-record(
-    aten.as_strided.default,
-    layer=Layer.ENTRY,
-    checks=[checks.as_strided],
-    corrections=[from_the_views_start],
-)
-record(
-    aten.as_strided_copy.default,
-    layer=Layer.ENTRY,
-    checks=[checks.as_strided],
-    method=methods.as_strided_copy,
-)
+STRIDED = {"layer": Layer.ENTRY, "checks": [checks.as_strided]}
+record(aten.as_strided.default, corrections=[from_the_views_start], **STRIDED)
+record(aten.as_strided_copy.default, method=methods.as_strided_copy, **STRIDED)
 record(aten.as_strided_.default, layer=Layer.NONE)
 record(
     aten.as_strided_scatter.default,
@@ -153,35 +144,20 @@ record(aten.diagonal.default, corrections=[diagonal])
 record(aten.diagonal_copy.default, corrections=[of_nothing, diagonal])
 record(aten.diagonal_scatter.default, corrections=[write_nothing, diagonal_scatter])
 record(
-    aten.reflection_pad1d.default,
-    aten.reflection_pad2d.default,
-    aten.reflection_pad3d.default,
-    aten.replication_pad1d.default,
-    aten.replication_pad2d.default,
-    aten.replication_pad3d.default,
+    *overloads("reflection_pad1d reflection_pad2d reflection_pad3d"),
+    *overloads("replication_pad1d replication_pad2d replication_pad3d"),
     corrections=[negative_padding],
 )
 record(
-    aten.replication_pad1d_backward.default,
-    aten.replication_pad2d_backward.default,
-    aten.replication_pad3d_backward.default,
+    *overloads("replication_pad1d_backward replication_pad2d_backward replication_pad3d_backward"),
     lowering=of_floats(replication_pad_backward),
 )
 record(aten.channel_shuffle.default, lowering=decomposition)
-record(
-    aten.pixel_shuffle.default,
-    aten.pixel_unshuffle.default,
-    corrections=[of_nothing],
-)
+record(aten.pixel_shuffle.default, aten.pixel_unshuffle.default, corrections=[of_nothing])
 record(aten.squeeze_copy.dim, aten.squeeze_copy.dims, corrections=[along_a_scalar])
 record(aten.repeat.default, corrections=[of_nothing, repeat_no_times])
 record(aten.flip.default, guard=Guard.AFTER_STOCK, corrections=[along_a_scalar])
-record(
-    aten.cat.default,
-    aten.stack.default,
-    aten.expand_copy.default,
-    guard=Guard.AFTER_STOCK,
-)
+record(*overloads("cat stack expand_copy"), guard=Guard.AFTER_STOCK)
 record(aten._chunk_cat.default, corrections=[chunk_cat])
 record(aten.constant_pad_nd.default, corrections=[pad_nothing])
 record(aten.view_as_real_copy.default, corrections=[as_pairs])

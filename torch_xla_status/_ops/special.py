@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .._lowerings import special
 from .._xla.emit import Builder
-from ._core import Layer, Op, aten, record
+from ._core import Layer, Op, aten, overloads, record
 from ._core.lowered import FLOATS, are_alike, decomposition, in_steps, of_floats
 
 _HIGHEST_POLYGAMMA = 8  # The formula grows with the order.
@@ -96,10 +96,6 @@ record(aten.signbit.default, lowering=signbit)
 record(aten.complex.default, lowering=in_steps(complex_))
 record(aten._conj_physical.default, lowering=in_steps(conjugate))
 record(
-    aten.heaviside.default,
-    aten.isposinf.default,
-    aten.logit_backward.default,
-    aten.special_entr.default,
-    aten.special_xlog1py.default,
+    *overloads("heaviside isposinf logit_backward special_entr special_xlog1py"),
     lowering=decomposition,
 )

@@ -207,9 +207,7 @@ def placeholder(shape: Any) -> torch.Tensor:
 
 
 def capture(
-    name: str,
-    function: Callable[[list[torch.Tensor]], list[torch.Tensor]],
-    shapes: Sequence[Any],
+    name: str, function: Callable[[list[torch.Tensor]], list[torch.Tensor]], shapes: Sequence[Any]
 ) -> tuple[Computation, list[int]]:
     """Lowers `function` on tensors of these XLA shapes, without running it.
 

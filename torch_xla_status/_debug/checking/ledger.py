@@ -15,16 +15,8 @@ from torch import Tensor
 
 from ..._C import current_target
 from ..._errors import StatusCode, StatusError, python_error
-from ..._lowerings.builder.hlo import (
-    Op,
-    constant,
-    dtype_of,
-    full,
-    iota,
-    is_integral,
-    reduce,
-    shape_of,
-)
+from ..._lowerings.builder import hlo
+from ..._lowerings.builder.hlo import Op, constant, dtype_of, full, reduce, shape_of
 from ..._ops._core.values import Check, Test
 from ..._xla import xlac
 from ..._xla.emit import emit, xla_type
@@ -100,7 +92,7 @@ def check_values(
     blank = constant(operands[0], -1, "s32"), constant(operands[0], 0, long)
     state, reported, *tested = (*blank, *operands) if is_first else operands
     bad, values = test(*parameters, *tested)
-    is_float = not (is_integral(dtype_of(values)) or dtype_of(values) == "pred")
+    is_float = not (hlo.is_integral(dtype_of(values)) or dtype_of(values) == "pred")
     size = math.prod(shape_of(values))
     bad = bad.reshape([size])
     values = (values.cast("f32").bitcast("s32") if is_float else values).cast(long).reshape([size])
@@ -113,7 +105,7 @@ def check_values(
 def _first(bad: Op, values: Op) -> Op:
     """Returns the first of `values` that is bad."""
     (size,) = shape_of(values)
-    positions = iota(values, 0, dtype_of(values))
+    positions = hlo.iota(values, 0, dtype_of(values))
     candidates = bad.select(positions, full(values, size, [size]))
     first = reduce(candidates, lambda a, b: a.min(b), size, [0])
     return reduce(

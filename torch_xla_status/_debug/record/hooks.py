@@ -17,9 +17,11 @@ from .listener import Event
 from .recorder import Recorder, current
 from .trail import inner
 
+Again = Callable[[list[Tensor]], list[Tensor]]
+
 
 class _Call:
-    def __init__(self, function: Callable[[list[Tensor]], list[Tensor]], like: Sequence[Tensor]):
+    def __init__(self, function: Again, like: Sequence[Tensor]):
         self._function = function
         self.inputs = [(list(xlac.xla_shape(t, "")["sizes"]), t.dtype) for t in like]
 
@@ -27,12 +29,7 @@ class _Call:
         return self._function(inputs)
 
 
-def note(
-    op: str,
-    outputs: Sequence[Tensor],
-    inputs: Sequence[Tensor],
-    function: Callable[[list[Tensor]], list[Tensor]],
-) -> None:
+def note(op: str, outputs: Sequence[Tensor], inputs: Sequence[Tensor], function: Again) -> None:
     """Records a node that did not come through the dispatcher. `function` makes it again."""
     if (recorder := current()) and recorder.keeps_a_trail and _C.observed_depth() == 0:
         results, operands = list(map(inner, outputs)), list(map(inner, inputs))

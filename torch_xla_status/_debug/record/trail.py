@@ -8,7 +8,7 @@ import collections
 import dataclasses
 import itertools
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 import torch
@@ -116,19 +116,14 @@ class Trail:
         return entry
 
     def add(
-        self,
-        node: Node,
-        outputs: Sequence[Tensor],
-        inputs: Sequence[Tensor],
-        size: float,
-        keeps_inputs: bool,
+        self, node: Node, outputs: list[Tensor], inputs: list[Tensor], size: float, keeps: bool
     ) -> bool:
-        """Returns whether the op works on one shard, in a region of manual sharding."""
+        """Returns whether the op works on one shard. If it `keeps` inputs, it can be run again."""
         is_shard = False
         for tensor in inputs:
             entry = self._entries.get(id(tensor)) or self._enter(tensor, None)
             is_shard = is_shard or entry.is_shard
-            is_kept = keeps_inputs and not is_shard
+            is_kept = keeps and not is_shard
             node.inputs.append(entry.result or (_leaf(tensor) if is_kept else None))
         if is_shard:
             node.inputs.clear()

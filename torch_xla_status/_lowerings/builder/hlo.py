@@ -10,6 +10,7 @@ import torch
 from torch_xla.core import xla_builder as xb
 
 Op = Any  # xla_builder.Op, which has no annotations.
+Combine = Callable[[Op, Op], Op]
 
 
 def shape_of(op: Op) -> list[int]:
@@ -40,9 +41,8 @@ def constant(like: Op, value: float | Sequence[Any], dtype: str | None = None) -
     """Returns a constant in the builder of `like`, of its type unless `dtype` says otherwise."""
     dtype = dtype or dtype_of(like)
     source = torch.int64 if is_integral(dtype) else torch.float64
-    return xb.Op.constant(like.builder(), torch.tensor(value, dtype=source, device="cpu")).cast(
-        dtype
-    )
+    literal = torch.tensor(value, dtype=source, device="cpu")
+    return xb.Op.constant(like.builder(), literal).cast(dtype)
 
 
 def full(like: Op, value: float, shape: Sequence[int], dtype: str | None = None) -> Op:
@@ -137,12 +137,12 @@ def with_row(array: Op, position: Op, row: Op) -> Op:
     return array.dynamic_update_slice(row.broadcast([1]), [position, *origin])
 
 
-def combiner(function: Callable[[Op, Op], Op], like: Op) -> Any:
+def combiner(function: Combine, like: Op) -> Any:
     """Returns `function` as the scalar computation of a reduction or a scatter."""
     return xb.create_computation("combine", function, [xb.mkshape(dtype_of(like), ())] * 2)
 
 
-def reduce(op: Op, function: Callable[[Op, Op], Op], start: float, dims: Sequence[int]) -> Op:
+def reduce(op: Op, function: Combine, start: float, dims: Sequence[int]) -> Op:
     return op.reduce(constant(op, start), combiner(function, op), list(dims))
 
 
@@ -153,10 +153,9 @@ def restore_dims(reduced: Op, like: Op, dims: Sequence[int]) -> Op:
 
 
 def reduce_window(
-    op: Op, function: Callable[[Op, Op], Op], start: float, windows: Mapping[int, tuple[int, int]]
+    op: Op, function: Combine, start: float, windows: Mapping[int, tuple[int, int]]
 ) -> Op:
     """Reduces each dimension in `windows` over (size, stride)."""
-    sizes, strides = zip(
-        *(windows.get(dim, (1, 1)) for dim in range(len(shape_of(op)))), strict=True
-    )
+    pairs = [windows.get(dim, (1, 1)) for dim in range(len(shape_of(op)))]
+    sizes, strides = zip(*pairs, strict=True)
     return op.reduce_window(constant(op, start), combiner(function, op), sizes, strides)

@@ -5,12 +5,11 @@ The CPU device gets one flat index, which spares it a transpose or an array of c
 
 import math
 import operator
-from collections.abc import Callable
 
 from torch_xla.core import xla_builder as xb
 
 from ..._xla.targets import Compiler
-from .hlo import Op, combiner, constant, dtype_of, index_dtype, iota, shape_of, where
+from .hlo import Combine, Op, combiner, constant, dtype_of, index_dtype, iota, shape_of, where
 
 
 def _gather(op: Op, dim: int, index: Op) -> Op:
@@ -75,7 +74,7 @@ def take_by_row(compiler: Compiler, op: Op, index: Op) -> Op:
     )
 
 
-def _scatter(target: Op, coordinates: Op, values: Op, function: Callable[[Op, Op], Op]) -> Op:
+def _scatter(target: Op, coordinates: Op, values: Op, function: Combine) -> Op:
     *outer, count = shape_of(coordinates)
     window = len(shape_of(values)) - len(outer)
     return xb.mkop(
@@ -90,11 +89,7 @@ def _scatter(target: Op, coordinates: Op, values: Op, function: Callable[[Op, Op
 
 
 def scatter_by_row(
-    compiler: Compiler,
-    target: Op,
-    index: Op,
-    values: Op,
-    function: Callable[[Op, Op], Op] = operator.add,
+    compiler: Compiler, target: Op, index: Op, values: Op, function: Combine = operator.add
 ) -> Op:
     """Combines `values` into `target[row, index[row, ...]]`. An index outside is dropped."""
     if not compiler.is_one_cpu:
@@ -103,6 +98,5 @@ def scatter_by_row(
     positions = where(is_inside, _flat_positions(target, index), -1)
     coordinates = positions.reshape([math.prod(shape_of(index)), 1])
     updates = _joined_rows(values, len(shape_of(index)))
-    return _scatter(_joined_rows(target, 2), coordinates, updates, function).reshape(
-        shape_of(target)
-    )
+    flat = _scatter(_joined_rows(target, 2), coordinates, updates, function)
+    return flat.reshape(shape_of(target))

@@ -7,26 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..._xla.targets import Compiler
+from ..builder import hlo
 from ..builder.barrier import stored
-from ..builder.hlo import (
-    Op,
-    absolute,
-    constant,
-    dtype_of,
-    full,
-    full_like,
-    index_dtype,
-    loop,
-    move_dim,
-    reduce,
-    row_at,
-    shape_of,
-    stack,
-    total,
-    where,
-    widened,
-    with_row,
-)
+from ..builder.hlo import Op, constant, dtype_of, full_like, loop, move_dim, row_at, shape_of, where
 from ..builder.indexed import scatter_by_row, take_by_row
 
 BILINEAR, NEAREST, BICUBIC = range(3)
@@ -53,7 +36,7 @@ def _bounded(position: Op, slope: Op, size: int, sampling: Sampling) -> tuple[Op
     zero, last = constant(position, 0), constant(position, size - 1)
     if sampling.padding == REFLECTION and (span := size - sampling.align_corners):
         low = constant(position, 0 if sampling.align_corners else -0.5)
-        period, distance = constant(position, 2 * span), absolute(position - low)
+        period, distance = constant(position, 2 * span), hlo.absolute(position - low)
         rest = distance - (distance / period).floor() * period
         returns = rest > period - rest
         slope = where(returns ^ (position < low), -slope, slope)
@@ -94,7 +77,7 @@ def _taps(coordinate: Op, size: int, sampling: Sampling) -> Iterator[_Tap]:
     else:
         for offset in range(-1, 3):
             shift = constant(first, offset)
-            weight, change = _cubic(absolute(shift - share), is_near=offset in (0, 1))
+            weight, change = _cubic(hlo.absolute(shift - share), is_near=offset in (0, 1))
             tap, _ = _bounded(first + shift, slope, size, sampling)
             yield _Tap(tap, weight, change * (-slope if offset > 0 else slope))
 
@@ -105,16 +88,16 @@ class _Corners:
     def __init__(self, compiler: Compiler, input: Op, grid: Op, sampling: Sampling) -> None:
         batch, _, *sizes = shape_of(input)
         flat = [batch, math.prod(shape_of(grid)[1:-1])]
-        grid = stored(compiler, grid.cast(widened(dtype_of(grid))).reshape([*flat, len(sizes)]))
+        grid = stored(compiler, grid.cast(hlo.widened(dtype_of(grid))).reshape([*flat, len(sizes)]))
         self._axes = []
         for dim, size in enumerate(sizes):  # The grid names the last axis first.
             coordinate = _slice(grid, len(sizes) - 1 - dim, 2)
             taps = zip(*_taps(coordinate, size, sampling), strict=True)
-            self._axes.append(_Tap(*(stored(compiler, stack(each, 0)) for each in taps)))
+            self._axes.append(_Tap(*(stored(compiler, hlo.stack(each, 0)) for each in taps)))
         self._shape = [*(shape_of(axis.weight)[0] for axis in self._axes), *flat]
         self.count = math.prod(self._shape[:-2])
 
-        index = full(grid, 0, self._shape, index_dtype(batch, math.prod(sizes)))
+        index = hlo.full(grid, 0, self._shape, hlo.index_dtype(batch, math.prod(sizes)))
         is_inside = index == index
         for dim, (axis, size) in enumerate(zip(self._axes, sizes, strict=True)):
             position = self._spread(axis.position, dim)
@@ -141,7 +124,7 @@ def _slice(op: Op, position: int, dim: int) -> Op:
 
 def _channels_last(compiler: Compiler, op: Op) -> Op:
     batch, channels, *sizes = shape_of(op)
-    flat = op.cast(widened(dtype_of(op))).reshape([batch, channels, math.prod(sizes)])
+    flat = op.cast(hlo.widened(dtype_of(op))).reshape([batch, channels, math.prod(sizes)])
     return stored(compiler, move_dim(flat, 1, 2))
 
 
@@ -162,7 +145,7 @@ def grid_sample(compiler: Compiler, input: Op, grid: Op, sampling: Sampling) -> 
         values = _read(compiler, pixels, _slice(corners.index, corner, 0))
         return values * _over_channels(_slice(weights, corner, 0), values)
 
-    samples = stored(compiler, total(map(term, range(corners.count))))
+    samples = stored(compiler, hlo.total(map(term, range(corners.count))))
     shape = [*shape_of(input)[:2], *shape_of(grid)[1:-1]]
     return move_dim(samples, 2, 1).reshape(shape).cast(dtype_of(input))
 
@@ -175,29 +158,22 @@ def grid_sample_backward(
 
     def spread(corner: Op, by_pixel: Op, grad: Op, indices: Op, weights: Op) -> list[Op]:
         shares = grad * _over_channels(row_at(weights, corner), grad)
-        return [
-            scatter_by_row(compiler, by_pixel, row_at(indices, corner), shares),
-            grad,
-            indices,
-            weights,
-        ]
+        by_pixel = scatter_by_row(compiler, by_pixel, row_at(indices, corner), shares)
+        return [by_pixel, grad, indices, weights]
 
     def weigh(corner: Op, by_weight: Op, grad: Op, indices: Op, pixels: Op) -> list[Op]:
-        change = reduce(
-            _read(compiler, pixels, row_at(indices, corner)) * grad, operator.add, 0, [2]
-        )
-        return [with_row(by_weight, corner, change), grad, indices, pixels]
+        values = _read(compiler, pixels, row_at(indices, corner))
+        change = hlo.reduce(values * grad, operator.add, 0, [2])
+        return [hlo.with_row(by_weight, corner, change), grad, indices, pixels]
 
     # Two loops, since a program seldom needs both.
     weights, shared = corners.weights(), (grad, corners.index)
     by_pixel, *_ = loop(corners.count, spread, [full_like(pixels, 0), *shared, weights])
     by_weight, *_ = loop(corners.count, weigh, [full_like(weights, 0), *shared, pixels])
     by_coordinate = [
-        reduce(by_weight * corners.weights(dim), operator.add, 0, [0])
+        hlo.reduce(by_weight * corners.weights(dim), operator.add, 0, [0])
         for dim in reversed(range(shape_of(grid)[-1]))
     ]
-    by_grid = full_like(grid, 0) if sampling.mode == NEAREST else stack(by_coordinate, 2)
-    return (
-        move_dim(by_pixel, 2, 1).reshape(shape_of(input)).cast(dtype_of(input)),
-        by_grid.reshape(shape_of(grid)).cast(dtype_of(grid)),
-    )
+    by_grid = full_like(grid, 0) if sampling.mode == NEAREST else hlo.stack(by_coordinate, 2)
+    by_input = move_dim(by_pixel, 2, 1).reshape(shape_of(input)).cast(dtype_of(input))
+    return by_input, by_grid.reshape(shape_of(grid)).cast(dtype_of(grid))

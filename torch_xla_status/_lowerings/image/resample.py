@@ -8,18 +8,9 @@ import numpy as np
 
 from ..._C import find_or_build
 from ..._xla.targets import Compiler
+from ..builder import hlo
 from ..builder.barrier import stored
-from ..builder.hlo import (
-    Op,
-    constant,
-    dtype_of,
-    is_integral,
-    reduce,
-    shape_of,
-    total,
-    where,
-    widened,
-)
+from ..builder.hlo import Op, constant, dtype_of, shape_of
 from ..builder.indexed import take
 from .taps import Axis, taps_of
 
@@ -76,21 +67,21 @@ def _blend(compiler: Compiler, op: Op, along: Pass, positions: Op, weights: Op) 
             return table.broadcast_in_dim(shape_of(values), list(dims))
 
         if along.reads_outside:
-            values = where(spread(positions < constant(positions, size)), values, 0)
+            values = hlo.where(spread(positions < constant(positions, size)), values, 0)
         return values * spread(weights) if along.is_weighted else values
 
     def row(table: Op, tap: int) -> Op:
         return table.slice_in_dim(tap, tap + 1, 0).reshape([count])
 
     if width > MOST_UNROLLED_TAPS:
-        return reduce(read(positions, weights), operator.add, 0, [dim])
-    return total(read(row(positions, tap), row(weights, tap)) for tap in range(width))
+        return hlo.reduce(read(positions, weights), operator.add, 0, [dim])
+    return hlo.total(read(row(positions, tap), row(weights, tap)) for tap in range(width))
 
 
 def resample(compiler: Compiler, input: Op, *tables: Op, passes: tuple[Pass, ...]) -> Op:
     dtype = dtype_of(input)
-    rounds = is_integral(dtype) and any(each.is_weighted for each in passes)
-    values, operands = input.cast("f32" if rounds else widened(dtype)), iter(tables)
+    rounds = hlo.is_integral(dtype) and any(each.is_weighted for each in passes)
+    values, operands = input.cast("f32" if rounds else hlo.widened(dtype)), iter(tables)
     for each in passes:
         if each.constant_of:
             table = table_of(*each.constant_of)

@@ -36,9 +36,8 @@ class Axis(NamedTuple):
         """About how many elements a sample reads."""
         if self.sample not in (linear_antialiased, cubic_antialiased):
             return 4
-        return (2 if self.sample is linear_antialiased else 4) * max(
-            float(self.step(np.float64)), 1
-        )
+        unscaled = 2 if self.sample is linear_antialiased else 4
+        return unscaled * max(float(self.step(np.float64)), 1)
 
     def centers(self, real: Real) -> np.ndarray:
         """The product is not rounded before the sum, as in CPU's fused multiply-add."""

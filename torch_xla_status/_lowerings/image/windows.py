@@ -7,22 +7,8 @@ import operator
 from torch_xla.core import xla_builder as xb
 
 from ..._xla.targets import Compiler
-from ..builder.hlo import (
-    Op,
-    combiner,
-    constant,
-    dtype_of,
-    full,
-    index_dtype,
-    iota,
-    move_dim,
-    pad,
-    reduce,
-    shape_of,
-    stack,
-    total,
-    widened,
-)
+from ..builder import hlo
+from ..builder.hlo import Op, constant, dtype_of, full, move_dim, pad, shape_of, stack
 from ..builder.indexed import take
 from ..pooling.axes import Axis
 
@@ -35,10 +21,9 @@ def _tiles(axis: Axis) -> bool:
 
 
 def _positions(like: Op, axis: Axis) -> Op:
-    grid = full(
-        like, 0, [axis.windows, axis.taps], index_dtype(axis.size + axis.before + axis.after)
-    )
-    window, tap = (iota(grid, dim, dtype_of(grid)) for dim in (0, 1))
+    dtype = hlo.index_dtype(axis.size + axis.before + axis.after)
+    grid = full(like, 0, [axis.windows, axis.taps], dtype)
+    window, tap = (hlo.iota(grid, dim, dtype_of(grid)) for dim in (0, 1))
     return window * constant(grid, axis.stride) + tap * constant(grid, axis.dilation)
 
 
@@ -68,7 +53,7 @@ def _fold(op: Op, axis: Axis, taps_dim: int) -> Op:
         joined = xb.mkop(
             "Scatter",
             (full(op, 0, padded).op, _positions(op, axis).op, move_dim(op, taps_dim, dim + 1).op),
-            computation=combiner(operator.add, op),
+            computation=hlo.combiner(operator.add, op),
             update_window_dims=[*range(dim), *range(dim + 2, len(shape) + 1)],
             inserted_window_dims=[dim],
             scatter_dims_to_operand_dims=[dim],
@@ -81,12 +66,12 @@ def _fold(op: Op, axis: Axis, taps_dim: int) -> Op:
             edges = tap * axis.dilation, (axis.taps - 1 - tap) * axis.dilation, axis.stride - 1
             return pad(values, 0, {dim: edges})
 
-        joined = total(map(placed, range(axis.taps)))
+        joined = hlo.total(map(placed, range(axis.taps)))
     return pad(joined, 0, {dim: (-axis.before, -axis.after, 0)})
 
 
 def _summable(op: Op) -> Op:
-    return op.cast("s32" if dtype_of(op) == "pred" else widened(dtype_of(op)))
+    return op.cast("s32" if dtype_of(op) == "pred" else hlo.widened(dtype_of(op)))
 
 
 def unfold(compiler: Compiler, input: Op, axis: Axis) -> Op:
@@ -101,9 +86,8 @@ def image_to_columns(compiler: Compiler, image: Op, rows: Axis, columns: Axis) -
     *batch, channels, _, _ = shape_of(image)
     by_column = _unfold(compiler, image, columns, rows.dim)
     patches = _unfold(compiler, by_column, dataclasses.replace(rows, dim=rows.dim + 1), rows.dim)
-    return patches.reshape(
-        [*batch, channels * rows.taps * columns.taps, rows.windows * columns.windows]
-    )
+    height = channels * rows.taps * columns.taps
+    return patches.reshape([*batch, height, rows.windows * columns.windows])
 
 
 def columns_to_image(matrix: Op, rows: Axis, columns: Axis) -> Op:
@@ -126,7 +110,7 @@ def replication_pad_backward(grad: Op, edges: tuple[tuple[int, int, int], ...]) 
         inner = values.slice_in_dim(before, stop, dim)
         for start, end, position in [(0, before, 0), (stop, length, size - 1)]:
             if start < end:
-                border = reduce(values.slice_in_dim(start, end, dim), operator.add, 0, [dim])
+                border = hlo.reduce(values.slice_in_dim(start, end, dim), operator.add, 0, [dim])
                 inner += pad(stack([border], dim), 0, {dim: (position, size - 1 - position, 0)})
         values = inner
     return values.cast(dtype_of(grad))

@@ -21,12 +21,8 @@ def forward(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
         if axis.size % axis.windows == 0:
             total = sum_windows(total, axis)
         else:
-            total = sum_uneven(
-                compiler,
-                total if axis is axes[0] else stored(compiler, total),
-                axis.dim,
-                AdaptiveWindows(axis.size, axis.windows),
-            )
+            total = total if axis is axes[0] else stored(compiler, total)
+            total = sum_uneven(compiler, total, axis.dim, AdaptiveWindows(axis.size, axis.windows))
     return stored(compiler, _divide(total, axes).cast(dtype_of(input)))
 
 
@@ -36,19 +32,13 @@ def backward(compiler: Compiler, geometry: PoolGeometry, grad_output: Op) -> Op:
     for axis in reversed(axes):
         if axis.size % axis.windows:
             # The windows that hold each element follow the same formula, with the sizes swapped.
-            share = sum_uneven(
-                compiler,
-                stored(compiler, share),
-                axis.dim,
-                AdaptiveWindows(axis.windows, axis.size),
-            )
+            holders = AdaptiveWindows(axis.windows, axis.size)
+            share = sum_uneven(compiler, stored(compiler, share), axis.dim, holders)
     even = [axis for axis in axes if axis.size % axis.windows == 0]
-    return spread(
-        compiler, share if len(even) == len(axes) else stored(compiler, share), even
-    ).cast(dtype_of(grad_output))
+    share = share if len(even) == len(axes) else stored(compiler, share)
+    return spread(compiler, share, even).cast(dtype_of(grad_output))
 
 
 def _divide(op: Op, axes: Sequence[Axis]) -> Op:
-    return divide_by_counts(
-        op, ((axis.dim, AdaptiveWindows(axis.size, axis.windows).length) for axis in axes)
-    )
+    lengths = [(axis.dim, AdaptiveWindows(axis.size, axis.windows).length) for axis in axes]
+    return divide_by_counts(op, lengths)

@@ -45,15 +45,13 @@ def spread(compiler: Compiler, op: Op, axes: Sequence[Axis]) -> Op:
     """Gives each input element the sum of the windows that hold it."""
     if all(axis.stride == 1 for axis in axes) and math.prod(a.taps for a in axes) <= _ONE_PASS_TAPS:
         margins = {a.dim: (a.taps - 1 - a.before, a.taps - 1 - a.after, 0) for a in axes}
-        return reduce_window(
-            pad(op, 0, margins), operator.add, 0, {a.dim: (a.taps, 1) for a in axes}
-        )
+        windows = {axis.dim: (axis.taps, 1) for axis in axes}
+        return reduce_window(pad(op, 0, margins), operator.add, 0, windows)
     if compiler.is_one_cpu and any(axis.overlaps and axis.stride > 1 for axis in axes):
         # It is slow to sum an array that has been padded between its elements.
         for axis in reversed(axes):
-            op = sum_uneven(
-                compiler, stored(compiler, op), axis.dim, Holders(axis.windows, axis.size, axis)
-            )
+            holders = Holders(axis.windows, axis.size, axis)
+            op = sum_uneven(compiler, stored(compiler, op), axis.dim, holders)
         return stored(compiler, op)
     repeats, edges = {}, {}
     for axis in reversed(axes):
@@ -91,9 +89,8 @@ def _insert_gaps(op: Op, axis: Axis) -> Op:
     shape, gap = shape_of(op), axis.stride - axis.taps
     outer, inner = shape[: axis.dim], shape[axis.dim + 1 :]
     op = pad(op.reshape([*outer, axis.windows, axis.taps, *inner]), 0, {axis.dim + 1: (0, gap, 0)})
-    return pad(
-        op.reshape([*outer, axis.windows * axis.stride, *inner]), 0, {axis.dim: (0, -gap, 0)}
-    )
+    joined = op.reshape([*outer, axis.windows * axis.stride, *inner])
+    return pad(joined, 0, {axis.dim: (0, -gap, 0)})
 
 
 def divide_by_counts(op: Op, counts: Iterable[tuple[int, Formula]]) -> Op:

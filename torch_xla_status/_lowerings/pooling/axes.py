@@ -37,9 +37,8 @@ class Axis:
         begin = min(max(origin, 0), self.size)
         end = min(self.size, self.size + self.after - (self.windows - stop) * self.stride)
         size = max(end - begin, 0)
-        return begin, dataclasses.replace(
-            self, size=size, windows=stop - start, before=begin - origin
-        )
+        part = dataclasses.replace(self, size=size, windows=stop - start, before=begin - origin)
+        return begin, part
 
     @property
     def overlaps(self) -> bool:

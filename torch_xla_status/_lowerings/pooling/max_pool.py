@@ -14,26 +14,9 @@ from torch_xla.core import xla_builder as xb
 
 from ..._C import PoolGeometry
 from ..._xla.targets import Compiler
+from ..builder import hlo
 from ..builder.barrier import stored
-from ..builder.hlo import (
-    Op,
-    absolute,
-    constant,
-    dtype_of,
-    full,
-    full_like,
-    index_dtype,
-    iota,
-    is_integral,
-    lowest,
-    pad,
-    reduce,
-    reduce_window,
-    restore_dims,
-    shape_of,
-    total,
-    where,
-)
+from ..builder.hlo import Op, absolute, constant, dtype_of, full, iota, lowest, shape_of, where
 from ..builder.indexed import take
 from ..builder.tables import along
 from ..extrema import extreme
@@ -70,12 +53,8 @@ def values(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
     passes = [[axis] for axis in axes] if is_shared else [axes]
     floor = lowest(dtype_of(best))
     for group in passes:
-        best = reduce_window(
-            _pad(best, group),
-            _larger,
-            floor,
-            {axis.dim: (axis.taps, axis.stride) for axis in group},
-        )
+        windows = {axis.dim: (axis.taps, axis.stride) for axis in group}
+        best = hlo.reduce_window(_pad(best, group), _larger, floor, windows)
     return best.cast(dtype_of(input))
 
 
@@ -106,9 +85,8 @@ def adaptive(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
     else:
         best = _start(geometry, _comparable(input), axes)
         for axis in axes:
-            best = _search_uneven(compiler, best, axis, plane_stride(geometry, axis.dim)).stored(
-                compiler
-            )
+            step = plane_stride(geometry, axis.dim)
+            best = _search_uneven(compiler, best, axis, step).stored(compiler)
     indices = best.offset
     for axis in axes:
         starts = along(indices, axis.dim, AdaptiveWindows(axis.size, axis.windows).start)
@@ -137,25 +115,25 @@ def _larger(old: Op, new: Op) -> Op:
 
 def _pad(op: Op, axes: Iterable[Axis]) -> Op:
     edges = {dim: edge for axis in axes for dim, edge in axis.edges.items()}
-    return pad(op, lowest(dtype_of(op)), edges)
+    return hlo.pad(op, lowest(dtype_of(op)), edges)
 
 
 def _start(geometry: PoolGeometry, value: Op, axes: Sequence[Axis]) -> _Best:
     plane = math.prod(geometry.input_shape[-geometry.spatial_rank :])
     reach = sum((a.taps - 1) * a.dilation * plane_stride(geometry, a.dim) for a in axes)
-    dtype = index_dtype(plane, reach, *geometry.padding, *geometry.dilation)
+    dtype = hlo.index_dtype(plane, reach, *geometry.padding, *geometry.dilation)
     return _Best(value, full(value, 0, shape_of(value), dtype))
 
 
 def _middle(like: Op) -> Op:
-    return full_like(like, 2 ** (int(dtype_of(like)[1:]) - 2))
+    return hlo.full_like(like, 2 ** (int(dtype_of(like)[1:]) - 2))
 
 
 def _ranks(candidates: Sequence[_Best], largest: Op) -> Op:
     """The highest rank wins. A maximum ranks below the middle by its offset, and a NaN above it."""
     middle = _middle(candidates[0].offset)
     ranks = [where(value == largest, middle - offset, 0) for value, offset in candidates]
-    if not is_integral(dtype_of(largest)):
+    if not hlo.is_integral(dtype_of(largest)):
         ranks += [where(value != value, middle + offset, 0) for value, offset in candidates]
     return functools.reduce(xb.Op.max, ranks)
 
@@ -218,12 +196,8 @@ def _search_padded(
 
     steps = [plane_stride(geometry, axis.dim) for axis in axes]
     window = itertools.product(*(range(0, a.taps * a.dilation, a.dilation) for a in axes))
-    return _choose(
-        [
-            _candidate(best, read, taps, sum(map(math.prod, zip(taps, steps, strict=True))))
-            for taps in window
-        ]
-    )
+    shifts = {taps: sum(map(operator.mul, taps, steps)) for taps in window}
+    return _choose([_candidate(best, read, taps, shift) for taps, shift in shifts.items()])
 
 
 def _is_tiled(axis: Axis) -> bool:
@@ -241,13 +215,13 @@ def _search_tiles(
     dims = range(len(leading) + 1, len(shape_of(value)), 2)
     taps = [iota(value, dim, dtype_of(start.offset)) for dim in dims]
     steps = [constant(start.offset, plane_stride(geometry, axis.dim)) for axis in axes]
-    offset = total(map(operator.mul, taps, steps))
-    if is_integral(dtype_of(value)):
-        largest = reduce(value, xb.Op.max, lowest(dtype_of(value)), dims)
+    offset = hlo.total(map(operator.mul, taps, steps))
+    if hlo.is_integral(dtype_of(value)):
+        largest = hlo.reduce(value, xb.Op.max, lowest(dtype_of(value)), dims)
     else:
         largest = extreme(compiler._replace(drops_nan=True), value, dims, largest=True)
-    ranks = _ranks([_Best(value, offset)], restore_dims(largest, value, dims))
-    rank = reduce(ranks, xb.Op.max, 0, dims)
+    ranks = _ranks([_Best(value, offset)], hlo.restore_dims(largest, value, dims))
+    rank = hlo.reduce(ranks, xb.Op.max, 0, dims)
     return _Best(largest, absolute(rank - _middle(rank)))
 
 
@@ -272,12 +246,8 @@ def _search_axis(compiler: Compiler, best: _Best, axis: Axis, step: int) -> _Bes
         reach = (axis.windows - 1) * axis.stride + sum(rest[-1] for rest in later)
         count, stride = reach // wider_spacing + 1, wider_spacing // spacing
         best = best.stored(compiler) if number else best
-        best = _choose(
-            [
-                _candidate(best, _strided, (axis.dim, at // spacing, count, stride), at * step)
-                for at in shifts
-            ]
-        )
+        slices = [(at, (axis.dim, at // spacing, count, stride)) for at in shifts]
+        best = _choose([_candidate(best, _strided, where, at * step) for at, where in slices])
         spacing = wider_spacing
     return best
 

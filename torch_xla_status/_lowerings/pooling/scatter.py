@@ -2,11 +2,11 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from ..._C import PoolGeometry
 from ..._xla.targets import Compiler
-from ..builder.hlo import Op, constant, dtype_of, full, index_dtype, shape_of
+from ..builder.hlo import Combine, Op, constant, dtype_of, full, index_dtype, shape_of
 from ..builder.indexed import scatter_by_row
 
 
@@ -30,11 +30,7 @@ def _planes(geometry: PoolGeometry, shape: Sequence[int]) -> list[int]:
 
 
 def _scatter(
-    compiler: Compiler,
-    values: Op,
-    indices: Op,
-    shape: Sequence[int],
-    combine: Callable[[Op, Op], Op],
+    compiler: Compiler, values: Op, indices: Op, shape: Sequence[int], combine: Combine
 ) -> Op:
     """Scatters into zeros, plane by plane. An index outside its plane is dropped."""
     planes, plane = shape[:2]
@@ -43,6 +39,5 @@ def _scatter(
     indices = indices.cast("s64")
     inside = indices.clamp(constant(indices, -1), constant(indices, plane))
     index = inside.cast(dtype).reshape([planes, count])
-    return scatter_by_row(
-        compiler, full(values, 0, shape), index, values.reshape([planes, count]), combine
-    )
+    zeros = full(values, 0, shape)
+    return scatter_by_row(compiler, zeros, index, values.reshape([planes, count]), combine)

@@ -4,5 +4,5 @@
 from ..._C import Guard, Layer, checks, methods
 from ..._xla.targets import CPUS, DEVICES, EXPORT, ONE_CPU, TPU
 from .declared import on
-from .op import Op, Result, Scalar, aten
-from .records import record
+from .op import Dims, Dtype, Op, Result, Scalar, aten
+from .records import overloads, record

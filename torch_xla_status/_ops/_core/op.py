@@ -20,6 +20,8 @@ from .values import are_checked
 aten = torch.ops.aten
 
 Scalar = float | complex  # Or an int or a bool. A schema's Tensor may be given as one too.
+Dims = list[int] | None
+Dtype = torch.dtype | None
 Result = Tensor | tuple[Tensor | None, ...] | None  # Of any op, or None to decline.
 
 
@@ -36,7 +38,7 @@ class Op:
     overload: Any
     arguments: dict[str, Any]
     target: Target
-    dtype: torch.dtype | None  # Of its only result, if the meta kernel has been asked.
+    dtype: Dtype  # Of its only result, if the meta kernel has been asked.
     _run_stock: Callable[[dict[int, Any]], list[Tensor]]
 
     @property

@@ -23,11 +23,10 @@ def in_f32(op: Op) -> Result:
     """Computes bf16 and f16 in f32."""
     if (dtype := _result_dtype(op)) not in NARROW:
         return None
-    changed = {"dtype": torch.float32} if op.arguments.get("dtype") else {}
-    wide = op.mapped(lambda tensor: tensor.float() if tensor.dtype in NARROW else tensor, **changed)
-    return pytree.tree_map_only(
-        Tensor, lambda t: t.to(dtype) if t.dtype == torch.float32 else t, wide
-    )
+    wide = torch.float32
+    changed = {"dtype": wide} if op.arguments.get("dtype") else {}
+    results = op.mapped(lambda t: t.to(wide) if t.dtype in NARROW else t, **changed)
+    return pytree.tree_map_only(Tensor, lambda t: t.to(dtype) if t.dtype == wide else t, results)
 
 
 def half_in_f32(op: Op) -> Result:

@@ -17,7 +17,7 @@ from ..._xla.targets import ACCELERATORS, COMPILERS, hardware
 from . import skipping
 from .declared import Declared, call, declared, parameters_of
 from .degenerate import nothing_from_nothing
-from .op import Op, Result, names_of
+from .op import Op, Result, aten, names_of
 from .specified import Specified
 from .values import Checks
 
@@ -141,6 +141,11 @@ def record(*ops: OpOverload, **fields: Any) -> None:
                     raise ValueError(f"record of {op.name()}: {detail} {', '.join(names_of(op))}.")
         _C.add_record(new)
         RECORDS[op] = new
+
+
+def overloads(ops: str, forms: str = "default") -> list[OpOverload]:
+    """Returns each form of each op: four for `overloads("eq ne", "Scalar Tensor")`."""
+    return [getattr(getattr(aten, op), form) for op in ops.split() for form in forms.split()]
 
 
 def check_optional_parameters() -> None:
