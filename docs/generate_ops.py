@@ -80,7 +80,7 @@ METHODS = {
     "item": READING,
     "out_overload": "",
     "roll": "Copies an empty tensor, where stock divides by its size.",
-    "threshold_backward": "Lets the gradient through at a NaN, on CPUs and in lp pooling.",
+    "threshold_backward": "Lets the gradient through at a NaN, on one CPU and in lp pooling.",
     "to_copy": f"{READING} Converts int64 where the device holds it in 32 bits.",
     "to_cpu": READING,
     "unwritten_out": "Writes to `out`, which stock leaves as it was.",

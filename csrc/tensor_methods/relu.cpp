@@ -16,11 +16,18 @@ bool DifferentiatingReluOfAbs() {
   return producer != nullptr && producer->name() == "AbsBackward0";
 }
 
-// Other compilers keep stock's relu, forward and backward, outside lp pooling.
+// Whether stock's backward belongs with the forward: only one CPU device has our relu.
+bool KeepsStock(Target target) {
+  const auto node = torch::autograd::get_current_node();
+  const bool is_of_relu = node != nullptr && node->name() == "ReluBackward0";
+  return target == Target::kSpmdCpus ? is_of_relu : target != Target::kCpu;
+}
+
 StatusOr<torch::jit::Stack> threshold_backward(const Call& call, const at::Tensor& grad_output,
                                                const at::Tensor& input, at::Scalar threshold) {
-  if (IsDynamic(input) || (!IsCpu(call.target()) && !DifferentiatingReluOfAbs()))
+  if (IsDynamic(input) || (KeepsStock(call.target()) && !DifferentiatingReluOfAbs())) {
     TXS_RETURN(call.RunStock());
+  }
   call.Count();
   TXS_RETURN(Catching([&] {
     // As a tensor, the threshold has the dtype of `input`.

@@ -54,3 +54,21 @@ def test_computations_for_one_cpu_are_not_reused_under_spmd():
         CPU_NUM_DEVICES="2",
     )
     assert output == "True True CPU\nFalse False SPMD_CPUS\n"
+
+
+def test_under_spmd_a_backward_is_corrected_with_its_forward():
+    run_script(
+        """
+        import torch_xla, torch_xla_status
+        from support import assert_matches_cpu, evaluate
+        torch_xla.runtime.use_spmd()
+        def graph():
+            return torch_xla._XLAC._get_graph_hash(evaluate("both(torch.relu, T(4))", "xla"))
+        ours = graph()
+        with torch_xla_status.disabled():
+            assert graph() == ours
+        assert_matches_cpu("both(lambda x: F.threshold(x, 0.5, 2), V([nan, 0, 1]))")
+        assert_matches_cpu("both(lambda x: F.lp_pool1d(x, 2, 2), V([[1., -2, 3, 4]]))")
+        """,
+        CPU_NUM_DEVICES="2",
+    )
