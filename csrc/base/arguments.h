@@ -26,6 +26,13 @@ void ForEachTensor(c10::ArrayRef<c10::IValue> values, const Visitor& visit) {
 c10::IValue MapTensors(const c10::IValue& value,
                        const std::function<at::Tensor(const at::Tensor&)>& function);
 
+// toDimVector() asserts on a list of SymInts, as a number below -2^62 arrives.
+inline at::DimVector ToInts(const c10::IValue& list) {
+  at::DimVector numbers;
+  for (const c10::IValue& number : list.toListRef()) numbers.push_back(number.toInt());
+  return numbers;
+}
+
 // Whether the tensor is a Python number that PyTorch has wrapped.
 inline bool IsNumber(const at::Tensor& tensor) {
   return tensor.unsafeGetTensorImpl()->is_wrapped_number();

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/call.h"
+#include "base/arguments.h"
 
 namespace txs {
 
@@ -37,7 +37,7 @@ decltype(auto) Unbox(const c10::IValue& value) {
   } else if constexpr (std::is_same_v<T, at::Tensor>) {
     return value.toTensor();
   } else if constexpr (std::is_same_v<T, at::IntArrayRef>) {
-    return value.toDimVector();
+    return ToInts(value);
   } else {
     return value.to<T>();
   }

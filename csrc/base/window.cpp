@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/arguments.h"
 #include "base/tensors.h"
 
 namespace txs {
@@ -83,10 +84,10 @@ WindowArgs::WindowArgs(const Call& call) {
   for (size_t i = 0; i < call.args().size(); ++i) {
     const std::string_view name = call.schema().arguments()[i].name();
     const c10::IValue& arg = call.args()[i];
-    if (name == "kernel_size") kernel_size = arg.toDimVector();
-    if (name == "stride") stride = arg.toDimVector();
-    if (name == "padding") padding = arg.toDimVector();
-    if (name == "dilation") dilation = arg.toDimVector();
+    if (name == "kernel_size") kernel_size = ToInts(arg);
+    if (name == "stride") stride = ToInts(arg);
+    if (name == "padding") padding = ToInts(arg);
+    if (name == "dilation") dilation = ToInts(arg);
     if (name == "ceil_mode") ceil_mode = arg.toBool();
     if (name == "count_include_pad") count_include_pad = arg.toBool();
     if (name == "divisor_override") divisor_override = arg.toOptional<int64_t>();

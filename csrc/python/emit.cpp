@@ -13,7 +13,7 @@ namespace {
 using Tensors = std::vector<at::Tensor>;
 using Dtypes = c10::ArrayRef<at::ScalarType>;
 
-constexpr size_t kCachedComputations = 2048, kBytesOfComputations = 128 << 20;
+constexpr size_t kCachedComputations = 1024, kBytesOfComputations = 128 << 20;
 
 // Never destroyed: the interpreter is gone by then.
 auto& computations = *new LruCache<py::object>(kCachedComputations, kBytesOfComputations);
@@ -29,9 +29,11 @@ py::object FindOrBuild(Target target, CacheKey& key, const py::list& operands,
     for (const auto [name, part] : py::dict(xla_shape(operand, any_device))) {
       if (py::isinstance<py::str>(part)) {
         key.Add(part.cast<std::string_view>());
-      } else {  // The sizes, and which of them are dynamic.
-        key.Add(part.cast<std::vector<int64_t>>());
+        continue;
       }
+      const auto numbers = part.cast<py::tuple>();  // The sizes, or which of them are dynamic.
+      key.Add(numbers.size());
+      for (const py::handle number : numbers) key.Add(PyLong_AsLongLong(number.ptr()));
     }
   }
   if (std::optional<py::object> found = computations.Find(key)) return *std::move(found);
@@ -73,8 +75,10 @@ StatusOr<Tensors> host::Emit(Target target, std::string_view builder, at::Tensor
   return Catching([&] {
     const InPython python;
     const py::list inputs = py::cast(operands.vec());
-    return EmitNode(target, key, inputs, dtypes,
-                    [&] { return Hook("build_node")(target, builder, inputs, geometry); });
+    return EmitNode(target, key, inputs, dtypes, [&] {
+      const py::object copy = geometry != nullptr ? py::cast(*geometry) : py::none();
+      return Hook("build_node")(target, builder, inputs, copy);
+    });
   });
 }
 

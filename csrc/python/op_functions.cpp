@@ -11,13 +11,13 @@ StatusOr<std::optional<Stack>> CallRecord(const char* method, const Call& call,
                                           const Verdict& verdict, bool with_autograd) {
   return Catching([&]() -> std::optional<Stack> {
     const InPython python;
-    const py::object function = Hook("record_of")(FullName(call.schema())).attr(method);
+    const py::object record = Hook("record_of")(FullName(call.schema()));
     const AboveFunctionalization above(with_autograd);
     const auto stock = [&](const py::args& changed) {
       return py::cast(above.RunStock(call, changed[0]));
     };
-    const py::object result =
-        function(above.Arguments(call), call.target(), verdict.dtype, Callback{stock});
+    const py::object result = record.attr(method)(
+        record.attr("op_of")(above.Arguments(call), call.target(), verdict.dtype, Callback{stock}));
     if (result.is_none()) return std::nullopt;
     if (!py::isinstance<py::tuple>(result)) return Stack{above.Result(result)};
     Stack results;

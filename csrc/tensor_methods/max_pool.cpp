@@ -27,7 +27,7 @@ bool StockHasWindow(const PoolGeometry& geometry) {
   return !geometry.dilated() && !geometry.empty() && !geometry.kernel_exceeds_input();
 }
 
-// Whether _lowerings/tiled.py applies: the strides divide the input, few windows reach each tile,
+// Whether pooling/tiled.py applies: the strides divide the input, few windows reach each tile,
 // f32 holds the indices, and they are the forward's own, which only autograd vouches for.
 bool IsTiledBackward(const Call& call, const PoolGeometry& geometry) {
   constexpr int64_t kLargestPlane = 1 << 24;

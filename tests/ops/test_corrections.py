@@ -95,7 +95,8 @@ def test_matches_cpu_in_eager_mode(expression, eager):
 def test_matches_cpu_without_functionalization():
     run_script(
         """
-        import itertools, re, stock_faults, torch, torch_xla_status
+        import itertools, re, torch, torch_xla_status
+        from ops import stock_faults
         from support import assert_same, evaluate
         torch.zeros(1).to("xla")
         # Stock lacks the views that these need in this mode.

@@ -41,7 +41,7 @@ class Scopes(list[Scope]):
         return [scope for scope in self.mine() if scope.is_open]
 
     def wants_nans(self) -> bool:
-        return any(scope.nans for scope in self.open())
+        return any(scope.nans and scope.is_open for scope in self.mine())
 
     def warn_of_gap(self, gap: str) -> None:
         for scope in self.open()[-1:]:

@@ -72,7 +72,7 @@ class Recorder:
 
     @property
     def keeps_a_trail(self) -> bool:
-        return self.trail.tally.detail != Detail.NONE
+        return self.trail.detail != Detail.NONE
 
     def tell(self, event: Event) -> None:
         for listener in self._listeners:
@@ -90,7 +90,7 @@ class Recorder:
         record = record_of(name)
         if torch.Tag.nondeterministic_seeded in record.op.tags and self._is_replayed():
             self._seed = xlac.random_state()
-        asked = list(filter(None, (each.before_op(record) for each in self._listeners)))
+        asked = [function for each in self._listeners if (function := each.before_op(record))]
         return functools.partial(self._show, asked, record, self.places.here()) if asked else None
 
     def observe(
@@ -100,21 +100,21 @@ class Recorder:
         if record.reads and (not inputs or (inputs[0] is outputs[0] and len(inputs) == 1)):
             self.trail.cut(outputs[0])  # It came from the host.
             return None
-        if record.is_plumbing and self.trail.tally.detail == Detail.BRIEF:
+        if record.is_plumbing and self.trail.detail == Detail.BRIEF:
             return None  # It cannot fail, and a copy's node would keep its source on the host.
         place = self.note(record.name, outputs, inputs, repeat, size)
         if place is None:
             self._miss(record, "since they are traced on placeholders or on one shard")
             return lambda outputs, args: None  # The next such call must be seen.
-        asked = list(filter(None, (each.after_op(record) for each in self._listeners)))
+        asked = [function for each in self._listeners if (function := each.after_op(record))]
         return functools.partial(self._show, asked, record, place) if asked else None
 
     def note(
         self, op: str, outputs: list[Tensor], inputs: list[Tensor], repeat: Repeat, size: float = 0
     ) -> Place | None:
         """Adds an op to the trail. Returns its place, if its values can be had."""
-        is_followed = any(each.is_following() for each in self._listeners)
-        if self.is_working or self.is_on_placeholders or not is_followed:
+        followers = [each for each in self._listeners if each.is_following()]
+        if self.is_working or self.is_on_placeholders or not followers:
             return None
         if self.trail.tally.length > _MOST_OPS:
             self.trail.clear()

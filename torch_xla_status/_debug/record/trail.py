@@ -100,7 +100,7 @@ class Trail:
     def __init__(self) -> None:
         self._entries: dict[int, _Entry] = {}
         self._numbers = itertools.count()
-        self.tally = Tally()
+        self.tally, self.detail = Tally(), Detail.NONE  # The tally's copy is slow to read.
         # A brief trail has gaps, so its nodes are not all ancestors of what is alive.
         self.brief: collections.deque[Node] = collections.deque(maxlen=_MOST_BRIEF_NODES)
         self.largest: tuple[float, str, Place] | None = None
@@ -127,7 +127,7 @@ class Trail:
             node.inputs.append(entry.result or (_leaf(tensor) if is_kept else None))
         if is_shard:
             node.inputs.clear()
-        elif self.tally.detail == Detail.BRIEF:
+        elif self.detail == Detail.BRIEF:
             self.brief.append(node)
         node.number = next(self._numbers)
         for index, output in enumerate(outputs):
@@ -137,18 +137,18 @@ class Trail:
         return is_shard
 
     def set_detail(self, detail: Detail) -> None:
-        change = self.tally.detail, detail
+        change = self.detail, detail
         if change == (Detail.FULL, Detail.BRIEF) and self._entries:
             return  # A step that was begun in full is finished so.
         if change == (Detail.BRIEF, Detail.FULL):  # Its nodes have gaps, and cannot be run again.
             self._entries.clear()
         if detail == Detail.NONE:
             self.clear()
-        self.tally.detail = detail
+        self.detail = self.tally.detail = detail
 
     def mark_shard(self, tensor: Tensor) -> None:
         self._enter(inner(tensor), None, is_shard=True)
-        self.tally.detail = Detail.FULL
+        self.detail = self.tally.detail = Detail.FULL
 
     def cut(self, tensor: Tensor) -> None:
         """Forgets how a tensor was made."""

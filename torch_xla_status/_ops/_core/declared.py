@@ -26,7 +26,8 @@ class Declared:
     conditions: tuple[Callable[[Op], bool], ...] = ()
 
     def is_for(self, op: Op) -> bool:
-        return op.target in self.targets and all(holds(op) for holds in self.conditions)
+        is_met = not self.conditions or all(holds(op) for holds in self.conditions)
+        return is_met and op.target in self.targets
 
 
 def declared(function: Function | Declared) -> Declared:

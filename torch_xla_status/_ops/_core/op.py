@@ -23,6 +23,7 @@ Scalar = float | complex  # Or an int or a bool. A schema's Tensor may be given 
 Dims = list[int] | None
 Dtype = torch.dtype | None
 Result = Tensor | tuple[Tensor | None, ...] | None  # Of any op, or None to decline.
+Stock = Callable[[dict[int, Any]], list[Tensor]]  # Takes new arguments by their positions.
 
 
 @functools.cache
@@ -39,7 +40,7 @@ class Op:
     arguments: dict[str, Any]
     target: Target
     dtype: Dtype  # Of its only result, if the meta kernel has been asked.
-    _run_stock: Callable[[dict[int, Any]], list[Tensor]]
+    _run_stock: Stock
 
     @property
     def tensors(self) -> list[Tensor]:

@@ -11,13 +11,13 @@ from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
 
 from ... import _C
-from ..._C import Guard, Layer
+from ..._C import Guard, Layer, Target
 from ..._xla import xlac
 from ..._xla.targets import ACCELERATORS, COMPILERS, hardware
 from . import skipping
 from .declared import Declared, call, declared, parameters_of
 from .degenerate import nothing_from_nothing
-from .op import Op, Result, aten, names_of
+from .op import Dtype, Op, Result, Stock, aten, names_of
 from .specified import Specified
 from .values import Checks
 
@@ -57,33 +57,35 @@ class Record:
     def is_guarded(self) -> bool:
         return self.guard != Guard.OFF and self.layer != Layer.NONE
 
-    def correct(self, args: tuple[Any, ...], *context: Any) -> Result:
-        """The kernel calls this and the next, with the other fields of an `Op`."""
-        return _as_one_op(self.corrections, Op(self.op, self._by_name(args), *context))
+    # The kernel calls this, and hands its result to one of the next two.
+    def op_of(self, args: tuple[Any, ...], target: Target, dtype: Dtype, stock: Stock) -> Op:
+        return Op(self.op, dict(zip(self.parameters, args, strict=True)), target, dtype, stock)
 
-    def lower(self, args: tuple[Any, ...], *context: Any) -> Result:
-        op = Op(self.op, self._by_name(args), *context)
-        if self.lowering and all(map(self._can_be_lowered, args)):
+    def correct(self, op: Op) -> Result:
+        return _as_one_op(self.corrections, op)
+
+    def lower(self, op: Op) -> Result:
+        if self.lowering and all(map(self._can_be_lowered, op.tensors)):
             return _as_one_op([self.lowering], op)
         return nothing_from_nothing(op)
 
     def value_checks(self, args: tuple[Any, ...], outputs: list[torch.Tensor]) -> Checks:
-        handed = {"outputs": outputs, "compiler": COMPILERS[_C.current_target()]}
-        return call(self.values, self._by_name(args) | handed) if self.values else iter(())
+        given = dict(zip(self.parameters, args, strict=True), outputs=outputs)
+        given["compiler"] = COMPILERS[_C.current_target()]
+        return call(self.values, given) if self.values else iter(())
 
     def functions(self) -> Iterator[tuple[Callable[..., Any], set[str]]]:
         """Yields each of its Python functions, with the names that it can be given."""
         for each in filter(None, [*self.corrections, self.lowering]):
-            yield each.function, {*names_of(self.op), "op", "compiler"}
+            yield each.function, {*self.parameters, "op", "compiler"}
         if self.values:
-            yield self.values, {*names_of(self.op), "outputs", "compiler"}
+            yield self.values, {*self.parameters, "outputs", "compiler"}
 
-    def _by_name(self, args: tuple[Any, ...]) -> dict[str, Any]:
-        return dict(zip(names_of(self.op), args, strict=True))
+    @functools.cached_property
+    def parameters(self) -> tuple[str, ...]:
+        return names_of(self.op)
 
-    def _can_be_lowered(self, arg: Any) -> bool:
-        if not isinstance(arg, torch.Tensor):
-            return True
+    def _can_be_lowered(self, arg: torch.Tensor) -> bool:
         if not xlac.is_xla_tensor(arg):
             return arg.dim() == 0 or self.takes_cpu_tensors
         # An accelerator has few exact f64 ops, if any.
