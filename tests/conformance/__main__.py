@@ -46,17 +46,24 @@ def count_mended():
     return mended
 
 
+def print_tally(name, counts):
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
+    print(f"{name}: {counts.total()} cases: {tally}")
+
+
 def main():
     options = parse_options()
     torch.set_num_threads(1)
-    mended, counts = count_mended(), collections.Counter()
+    mended, by_kind = count_mended(), collections.defaultdict(collections.Counter)
     for verdict, case, inputs, outcome in verdicts(list(batches_of(options)), options.jobs):
-        counts[verdict] += 1
+        by_kind[case.kind][verdict] += 1
         if verdict in FAILURES or (options.show_known and outcome and outcome.fault):
             error = f" (off by {outcome.error:.2g})" if outcome.fault == "wrong" else ""
             print(f"{verdict}: {case}: {outcome.fault}{error}: {inputs}: {outcome.detail}")
-    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
-    print(f"seed {options.seed}: {counts.total()} cases: {tally}")
+    for kind in filter(by_kind.get, KINDS):
+        print_tally(f"  {kind}", by_kind[kind])
+    counts = sum(by_kind.values(), collections.Counter())
+    print_tally(f"seed {options.seed}", counts)
     return bool(mended or any(counts[verdict] for verdict in FAILURES) or not counts["agree"])
 
 
