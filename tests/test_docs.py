@@ -2,12 +2,14 @@
 
 On a page, a `python` block that starts with an import begins a program, and any other continues it.
 A `text` block is what that program prints, and `sh` blocks run before it. A block with a title is
-an excerpt of that file of the repository, or else a file for the reader to save.
+an excerpt of that file of the repository, or else a file for the reader to save. One that is saved
+in the package goes in a copy of it, which the page's programs then import.
 """
 
 import inspect
 import os
 import re
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -22,6 +24,7 @@ import torch_xla_status
 from torch_xla_status import ffi
 
 ROOT = Path(__file__).parents[1]
+PACKAGE = Path(torch_xla_status.__file__).parent
 BLOCK = re.compile(r'^```(\w*)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 PAGES = [
     page
@@ -56,6 +59,8 @@ def test_the_snippets_of_a_page(page, tmp_path, monkeypatch):
             source = stripped_lines((ROOT / title).read_text())
             assert [line for line in stripped_lines(text) if line not in source] == []
         elif title:
+            if title.startswith("torch_xla_status/"):
+                shutil.copytree(PACKAGE, tmp_path / PACKAGE.name, dirs_exist_ok=True)
             (tmp_path / title).write_text(text)
         elif language == "sh":
             subprocess.run(["sh", "-ec", text], cwd=tmp_path, check=True)
