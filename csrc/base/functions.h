@@ -43,28 +43,22 @@ decltype(auto) Unbox(const c10::IValue& value) {
   }
 }
 
-// A function takes the op's leading arguments, as many as it needs, after an optional Call.
-template <typename Result, typename... Args, size_t... kIndex>
-Result Invoke(Result (*function)(Args...), const Call& call, std::index_sequence<kIndex...>) {
+template <typename... Args, typename Callable, size_t... kIndex, typename... First>
+auto Apply(Callable function, const Call& call, std::index_sequence<kIndex...>,
+           const First&... first) {
   [[maybe_unused]] const auto args = call.args();
-  return function(Unbox<std::decay_t<Args>>(args[kIndex])...);
+  return function(first..., Unbox<std::decay_t<Args>>(args[kIndex])...);
 }
 
+// A function takes the op's leading arguments, as many as it needs, after an optional Call.
 template <typename Result, typename... Args>
 Result Invoke(Result (*function)(Args...), const Call& call) {
-  return Invoke(function, call, std::index_sequence_for<Args...>());
-}
-
-template <typename Result, typename... Args, size_t... kIndex>
-Result InvokeWithCall(Result (*function)(const Call&, Args...), const Call& call,
-                      std::index_sequence<kIndex...>) {
-  [[maybe_unused]] const auto args = call.args();
-  return function(call, Unbox<std::decay_t<Args>>(args[kIndex])...);
+  return Apply<Args...>(function, call, std::index_sequence_for<Args...>());
 }
 
 template <typename Result, typename... Args>
 Result Invoke(Result (*function)(const Call&, Args...), const Call& call) {
-  return InvokeWithCall(function, call, std::index_sequence_for<Args...>());
+  return Apply<Args...>(function, call, std::index_sequence_for<Args...>(), call);
 }
 
 inline torch::jit::Stack Box(torch::jit::Stack results) { return results; }

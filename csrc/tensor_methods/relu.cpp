@@ -8,26 +8,19 @@
 namespace txs {
 namespace {
 
-// lp pooling is written in Python, as avg pooling followed by relu(abs(...)) and a power.
-bool DifferentiatingReluOfAbs() {
-  const auto node = torch::autograd::get_current_node();
-  if (node == nullptr || node->num_outputs() != 1) return false;
-  const auto& producer = node->next_edge(0).function;
-  return producer != nullptr && producer->name() == "AbsBackward0";
-}
-
 // Whether stock's backward belongs with the forward: only one CPU device has our relu.
 bool KeepsStock(Target target) {
   const auto node = torch::autograd::get_current_node();
-  const bool is_of_relu = node != nullptr && node->name() == "ReluBackward0";
-  return target == Target::kSpmdCpus ? is_of_relu : target != Target::kCpu;
+  if (node == nullptr || node->num_outputs() != 1) return !IsCpu(target);
+  // lp pooling is written in Python, as avg pooling followed by relu(abs(...)) and a power.
+  const auto& producer = node->next_edge(0).function;
+  if (producer != nullptr && producer->name() == "AbsBackward0") return false;
+  return !IsCpu(target) || (target == Target::kSpmdCpus && node->name() == "ReluBackward0");
 }
 
 StatusOr<torch::jit::Stack> threshold_backward(const Call& call, const at::Tensor& grad_output,
                                                const at::Tensor& input, at::Scalar threshold) {
-  if (IsDynamic(input) || (KeepsStock(call.target()) && !DifferentiatingReluOfAbs())) {
-    TXS_RETURN(call.RunStock());
-  }
+  if (IsDynamic(input) || KeepsStock(call.target())) TXS_RETURN(call.RunStock());
   call.Count();
   TXS_RETURN(Catching([&] {
     // As a tensor, the threshold has the dtype of `input`.

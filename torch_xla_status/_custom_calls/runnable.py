@@ -80,7 +80,7 @@ def _unknown_target(call: Call) -> StatusError:
     advice = "" if call.tpu else "Register a kernel with torch_xla_status.ffi (api_version=4), or "
     return python_error(
         "tpu_custom_call" if call.tpu else f"custom_call({call.target})",
-        f"expected a target that platform {xlac.hardware()} can run, got `{call.target}` from the "
+        f"expected a target that platform {xlac.platform()} can run, got `{call.target}` from the "
         f"call at {call.line}. {advice}{'Delete' if call.tpu else 'delete'} the tensors that "
         "depend on it; the others are intact.",
         StatusCode.NOT_FOUND,

@@ -11,36 +11,44 @@ _REAL = (torch.float32, torch.float64)
 _COMPLEX = (torch.complex64, torch.complex128)
 
 
-def _transformed(op: Op, input: Tensor, kind: int, dims: list[int], last: int) -> Tensor | None:
+def _transformed(
+    op: Op, input: Tensor, kind: int, dims: list[int], last: int, normalization: int
+) -> Tensor | None:
     if input.dtype not in (_REAL if kind == fourier.FROM_REAL else _COMPLEX):
         return None
     dtype = input.dtype.to_real() if kind == fourier.TO_REAL else input.dtype.to_complex()
-    options = {"dims": tuple(dims), "last": last, "normalization": op.arguments["normalization"]}
+    options = {"dims": tuple(dims), "last": last, "normalization": normalization}
     return op.emit(fourier.fourier, [input], dtype, kind=kind, **options)
 
 
-def complex_to_complex(op: Op, input: Tensor, dim: list[int], forward: bool) -> Tensor | None:
+def complex_to_complex(
+    op: Op, input: Tensor, dim: list[int], normalization: int, forward: bool
+) -> Tensor | None:
     """XLA's own transform."""
     if not dim:
         return input.clone()
     kind = fourier.FORWARD if forward else fourier.INVERSE
-    return _transformed(op, input, kind, dim, input.shape[dim[-1]])
+    return _transformed(op, input, kind, dim, input.shape[dim[-1]], normalization)
 
 
-def real_to_complex(op: Op, input: Tensor, dim: list[int], onesided: bool) -> Tensor | None:
+def real_to_complex(
+    op: Op, input: Tensor, dim: list[int], normalization: int, onesided: bool
+) -> Tensor | None:
     """XLA's own transform."""
     if not dim or input.dtype not in _REAL:
         return None
     if not onesided:
-        return complex_to_complex(op, input.to(input.dtype.to_complex()), dim, forward=True)
-    return _transformed(op, input, fourier.FROM_REAL, dim, input.shape[dim[-1]])
+        return complex_to_complex(op, input.to(input.dtype.to_complex()), dim, normalization, True)
+    return _transformed(op, input, fourier.FROM_REAL, dim, input.shape[dim[-1]], normalization)
 
 
-def complex_to_real(op: Op, input: Tensor, dim: list[int], last_dim_size: int) -> Tensor | None:
+def complex_to_real(
+    op: Op, input: Tensor, dim: list[int], normalization: int, last_dim_size: int
+) -> Tensor | None:
     """XLA's own transform."""
     if not dim or not 0 < last_dim_size < 2 * input.shape[dim[-1]]:
         return None
-    return _transformed(op, input, fourier.TO_REAL, dim, last_dim_size)
+    return _transformed(op, input, fourier.TO_REAL, dim, last_dim_size, normalization)
 
 
 WITH_FFT = CPUS | TPU | EXPORT

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .._lowerings.image import grid_sample, taps
+from .._lowerings.image.grid_sample import Sampling
 from .._lowerings.image.resample import MOST_UNROLLED_TAPS, Pass, resample, table_of
 from .._xla.targets import ACCELERATORS, CPUS, EVERY_TARGET, EXPORT, NEURON, TPU
 from ._core import Op, Result, aten, checks, on, overloads, record
@@ -132,28 +133,33 @@ def interpolation_backward(op: Op, grad_output: Tensor) -> Tensor:
     return _lowered(op, grad_output, backward=True)
 
 
-def _sampling(op: Op, input: Tensor, grid: Tensor) -> grid_sample.Sampling | None:
-    """Returns None for a call that CPU must judge, since the meta kernels check little."""
-    mode, padding = op.arguments["interpolation_mode"], op.arguments["padding_mode"]
+def _is_covered(input: Tensor, grid: Tensor, sampling: Sampling) -> bool:
+    """False for a call that CPU must judge, since the meta kernels check little."""
+    if input.dtype in NARROW:  # CPU rounds each step of a position, and so reads other pixels.
+        return False
     modes = range(3 if input.dim() == 4 else 2)
     fits = (grid.dim(), len(grid), grid.shape[-1]) == (input.dim(), len(input), input.dim() - 2)
-    if not (fits and mode in modes and padding in range(3)):
-        return None
-    if input.dtype in NARROW:  # CPU rounds each step of a position, and so reads other pixels.
-        return None
-    return grid_sample.Sampling(mode, padding, op.arguments["align_corners"])
+    return fits and sampling.mode in modes and sampling.padding in range(3)
 
 
-def _has_too_many_corners(input: Tensor, grid: Tensor, sampling: grid_sample.Sampling) -> bool:
+def _has_too_many_corners(input: Tensor, grid: Tensor, sampling: Sampling) -> bool:
     """Whether the tables of corners, which the channels share, would cost more than the reads."""
     taps = {grid_sample.NEAREST: 1, grid_sample.BILINEAR: 2, grid_sample.BICUBIC: 4}[sampling.mode]
     corners = math.prod(grid.shape[:-1]) * taps ** grid.shape[-1]
     return corners >= _MOST_CORNERS and input.shape[1] < _FEWEST_CHANNELS
 
 
-def on_a_grid(op: Op, input: Tensor, grid: Tensor) -> Tensor | None:
+def on_a_grid(
+    op: Op,
+    input: Tensor,
+    grid: Tensor,
+    interpolation_mode: int,
+    padding_mode: int,
+    align_corners: bool,
+) -> Tensor | None:
     """A gather for each corner."""
-    if not (sampling := _sampling(op, input, grid)):
+    sampling = Sampling(interpolation_mode, padding_mode, align_corners)
+    if not _is_covered(input, grid, sampling):
         return None
     if _has_too_many_corners(input, grid, sampling) and op.may_cut():
         return op.stock()
@@ -161,11 +167,19 @@ def on_a_grid(op: Op, input: Tensor, grid: Tensor) -> Tensor | None:
 
 
 def on_a_grid_backward(
-    op: Op, grad_output: Tensor, input: Tensor, grid: Tensor, output_mask: list[bool]
+    op: Op,
+    grad_output: Tensor,
+    input: Tensor,
+    grid: Tensor,
+    interpolation_mode: int,
+    padding_mode: int,
+    align_corners: bool,
+    output_mask: list[bool],
 ) -> Result:
     """A scatter for each corner."""
-    sampling = _sampling(op, input, grid)
-    if not sampling or grad_output.shape != (*input.shape[:2], *grid.shape[1:-1]):
+    sampling = Sampling(interpolation_mode, padding_mode, align_corners)
+    expected = (*input.shape[:2], *grid.shape[1:-1])
+    if not _is_covered(input, grid, sampling) or grad_output.shape != expected:
         return None
     if _has_too_many_corners(input, grid, sampling) and op.may_cut():
         return op.stock()

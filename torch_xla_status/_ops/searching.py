@@ -28,12 +28,14 @@ def _promoted(left: Values, right: Values) -> list[Tensor]:
     return [torch.as_tensor(each, dtype=dtype).to(device) for each in (left, right)]
 
 
-def _positions(op: Op, sequence: Tensor, values: Values, right: bool) -> Tensor | None:
+def _positions(
+    op: Op, sequence: Tensor, values: Values, in_int32: bool, right: bool
+) -> Tensor | None:
     if not (operands := _promoted(sequence, values)):
         return None
     if not (sequence.dim() == 1 or sequence.shape[:-1] == operands[1].shape[:-1] != ()):
         return None
-    dtype = torch.int32 if op.arguments["out_int32"] else torch.int64
+    dtype = torch.int32 if in_int32 else torch.int64
     options = {"right": right, "index_type": xla_type(dtype)}
     return op.emit(searching.search_sorted, operands, dtype, **options)
 
@@ -42,6 +44,7 @@ def searchsorted(
     op: Op,
     sorted_sequence: Tensor,
     input: Values,
+    out_int32: bool,
     right: bool,
     side: str | None,
     sorter: Tensor | None,
@@ -55,12 +58,14 @@ def searchsorted(
         if op.needs_cpus_checks():
             return op.stock()  # Only the CPU can find an index out of range.
         sorted_sequence = sorted_sequence.gather(-1, sorter)
-    return _positions(op, sorted_sequence, input, right or side == "right")
+    return _positions(op, sorted_sequence, input, out_int32, right or side == "right")
 
 
-def bucketize(op: Op, input: Values, boundaries: Tensor, right: bool) -> Tensor | None:
+def bucketize(
+    op: Op, input: Values, boundaries: Tensor, out_int32: bool, right: bool
+) -> Tensor | None:
     """A binary search."""
-    return _positions(op, boundaries, input, right) if boundaries.dim() == 1 else None
+    return _positions(op, boundaries, input, out_int32, right) if boundaries.dim() == 1 else None
 
 
 def isin(op: Op, invert: bool) -> Tensor | None:

@@ -80,7 +80,7 @@ def as_at_top_level() -> Iterator[None]:
         yield
 
 
-def hardware() -> str:
+def platform() -> str:
     """Returns the kind of the default device, such as "CPU". It starts the runtime."""
     return _XLAC._xla_real_devices(None)[0].partition(":")[0]
 

@@ -76,7 +76,7 @@ def use_cpu_plugin() -> None:
     if xlac.runtime_started():
         detail = (
             f"expected to be called before the XLA runtime starts, but it is running on "
-            f"{xlac.hardware()}. Move the call above the first use of the xla device."
+            f"{xlac.platform()}. Move the call above the first use of the xla device."
         )
         raise python_error(op, detail, StatusCode.FAILED_PRECONDITION)
     folder = _locate(op, _PLUGIN, "xla_plugins/xla_cpu_pjrt")

@@ -58,10 +58,8 @@ class Ledger:
             "is_first": not self.tensors,
             "long": xla_type(torch.int64),
         }
-        dtypes = [torch.int32, torch.int64]
-        self.tensors = emit(
-            current_target(), check_values, [*self.tensors, *operands], dtypes, **options
-        )
+        dtypes, operands = [torch.int32, torch.int64], [*self.tensors, *operands]
+        self.tensors = emit(current_target(), check_values, operands, dtypes, **options)
         is_float = operands[-1].is_floating_point()
         entry = _Entry(next(_moments), op, place, check.message, check.builtin, is_float)
         self._entries.append(entry)
@@ -108,6 +106,5 @@ def _first(bad: Op, values: Op) -> Op:
     positions = hlo.iota(values, 0, dtype_of(values))
     candidates = bad.select(positions, full(values, size, [size]))
     first = reduce(candidates, lambda a, b: a.min(b), size, [0])
-    return reduce(
-        (positions == first).select(values, full(values, 0, [size])), operator.add, 0, [0]
-    )
+    chosen = (positions == first).select(values, full(values, 0, [size]))
+    return reduce(chosen, operator.add, 0, [0])
