@@ -44,6 +44,21 @@ def test_floats_held_as_bf16():
     )
 
 
+def test_bf16_mode_does_not_round_the_constants_of_a_computation():
+    run_script(
+        """
+        import torch_xla_status
+        from support import assert_same, evaluate
+        for expression in [
+            "V([-3.0, -1.0, 0.5]).polygamma(1).clamp(max=2**40).log2()",
+            "V([3.0, 40.0, 101.0]).sinc() * 1000",
+        ]:
+            assert_same(evaluate(expression, "xla"), evaluate(expression, "cpu"), at_least=0.01)
+        """,
+        XLA_USE_BF16="1",
+    )
+
+
 def test_dynamic_shapes_pass_the_checks():
     run_script(
         """

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch_xla.core import xla_builder as xb
 
+from ..._xla.emit import xla_type
+
 Op = Any  # xla_builder.Op, which has no annotations.
 Combine = Callable[[Op, Op], Op]
 
@@ -42,6 +44,9 @@ def constant(like: Op, value: float | Sequence[Any], dtype: str | None = None) -
     dtype = dtype or dtype_of(like)
     source = torch.int64 if is_integral(dtype) else torch.float64
     literal = torch.tensor(value, dtype=source, device="cpu")
+    is_rounded = dtype == "f32" and xla_type(torch.float64) == "bf16"  # As XLA_USE_BF16 has it.
+    if is_rounded and (literal.bfloat16() != literal).any():
+        return constant(like, literal.float().view(torch.int32).tolist(), "s32").bitcast("f32")
     return xb.Op.constant(like.builder(), literal).cast(dtype)
 
 
