@@ -39,14 +39,15 @@ Status bitwise(const Call& call) {
                        [](auto d) { return c10::isIntegralType(d, true); }));
 }
 
-// An empty index selects nothing, whatever its dtype.
+Status take(const Call& call) {
+  const auto is_integer = [](auto d) { return c10::isIntegralType(d, false); };
+  TXS_RETURN(CheckEach(call, Role::kIndex, "an integer", is_integer, Builtin::kRuntimeError));
+}
+
+// To the other ops, an empty index selects nothing, whatever its dtype.
 Status integer_index(const Call& call) {
-  if (IsEmpty(call.args()[*call.schema().argumentIndexWithName("index")].toTensor())) {
-    return OkStatus();
-  }
-  TXS_RETURN(CheckEach(
-      call, Role::kIndex, "an integer", [](auto d) { return c10::isIntegralType(d, false); },
-      Builtin::kRuntimeError));
+  const at::Tensor& index = call.args()[*call.schema().argumentIndexWithName("index")].toTensor();
+  return IsEmpty(index) ? OkStatus() : take(call);
 }
 
 Status floating(const at::Tensor& input) {
@@ -138,6 +139,7 @@ const Export kFunctions = {TXS_CHECK(indices_out),
                            TXS_CHECK(real),
                            TXS_CHECK(numeric),
                            TXS_CHECK(bitwise),
+                           TXS_CHECK(take),
                            TXS_CHECK(integer_index),
                            TXS_CHECK(floating),
                            TXS_CHECK(floating_or_empty),

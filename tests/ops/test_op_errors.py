@@ -112,6 +112,8 @@ F.conv1d(T(1, 2, 5), T(4, 2, 3), padding=-1)
     convolution(): expected `padding` to be non-negative, got [-1].
 T(4).put(L(2), T(3))
     put_(): expected `source` f32[3] to have as many elements as `index` s64[2].
+T(4).take(T(0))
+    take(): expected `index` to have an integer dtype, got f32[0].
 T(4).take(T(2))
     take(): expected `index` to have an integer dtype, got f32[2].
 T(4).index_fill(0, T(2), 1)

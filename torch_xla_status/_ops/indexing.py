@@ -188,7 +188,7 @@ record(
     corrections=[fill_a_scalar, index_from_a_sort],
     values=slices_exist_from_either_end,
 )
-record(aten.take.default, checks=[checks.integer_index], values=flat_elements_exist)
+record(aten.take.default, checks=[checks.take], values=flat_elements_exist)
 record(aten.put_.default, checks=[checks.put, checks.integer_index], values=flat_elements_exist)
 record(aten.index.Tensor, checks=[checks.indices], values=indices_exist)
 PUTS = overloads("index_put_ _index_put_impl_")
