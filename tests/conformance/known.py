@@ -215,6 +215,21 @@ KNOWN = [
         ("wrong", "missed", "other type"),
         inputs="offsets",
     ),
+    Known(
+        "Class labels may be floats, which CPU refuses.",
+        "F.nll_loss(T(2, 3), V([0.0, 1.0]))",
+        "cross_entropy nll_loss",
+        _BAD_CALLS,
+        ("missed",),
+        detail="expected scalar type Long",
+    ),
+    Known(
+        "`ctc_loss` reads the last class for a label past it, where CPU reads other memory.",
+        "F.ctc_loss(T(4, 2, 2), V([[3], [1]]), [2, 2], [1, 1])",
+        "ctc_loss",
+        _BAD_CALLS,
+        inputs=r"^\(\[float32\[\d+, \d+, [0-9]\]",  # The samples' labels go up to 19.
+    ),
 ]
 
 
