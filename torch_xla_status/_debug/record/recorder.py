@@ -120,7 +120,7 @@ class Recorder:
             self.trail.clear()
         node = Node(0, op, self.places.here(), repeat, [], self._seed, self._op_has_read)
         self._seed, self._op_has_read = None, False
-        if self.trail.add(node, outputs, inputs, size, keeps=self._is_replayed()):
+        if self.trail.add(node, outputs, inputs, size, keeps=self._is_replayed):
             self.tell(Event.SHARD)
             return None
         return node.place

@@ -54,6 +54,7 @@ class Node:
 
 Result = tuple[Node, int]
 Edge = Result | Leaf | None
+Ask = Callable[[], bool]
 
 
 class _Entry(weakref.ref[Tensor]):
@@ -116,15 +117,15 @@ class Trail:
         return entry
 
     def add(
-        self, node: Node, outputs: list[Tensor], inputs: list[Tensor], size: float, keeps: bool
+        self, node: Node, outputs: list[Tensor], inputs: list[Tensor], size: float, keeps: Ask
     ) -> bool:
-        """Returns whether the op works on one shard. If it `keeps` inputs, it can be run again."""
+        """Returns whether the op works on one shard. With `keeps()`, it can be run again."""
         is_shard = False
         for tensor in inputs:
             entry = self._entries.get(id(tensor)) or self._enter(tensor, None)
             is_shard = is_shard or entry.is_shard
-            is_kept = keeps and not is_shard
-            node.inputs.append(entry.result or (_leaf(tensor) if is_kept else None))
+            is_leaf = entry.result is None and not is_shard and keeps()
+            node.inputs.append(_leaf(tensor) if is_leaf else entry.result)
         if is_shard:
             node.inputs.clear()
         elif self.detail == Detail.BRIEF:
