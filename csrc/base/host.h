@@ -36,6 +36,12 @@ std::vector<int64_t> Bounds(const at::Tensor& tensor);
 // Whether XLA_USE_32BIT_LONG makes the device hold int64 in 32 bits.
 bool NarrowsLongs();
 
+// False under XLA_DISABLE_FUNCTIONALIZATION.
+bool Functionalizes();
+
+// Whether a tool such as checked() applies the value rules to this thread's ops.
+bool ChecksValues();
+
 // The function of torch.nn.functional that made this call, if one did.
 std::string CallingFunctional();
 

@@ -18,6 +18,11 @@ StatusOr<bool> MayCut(const std::vector<at::Tensor>& operands);
 // Returns a pointer that expires when the op behind these results is no longer pending.
 StatusOr<std::weak_ptr<void>> WatchPending(const std::vector<at::Tensor>& results);
 
+// Whether the program has switched eager mode on. A part of an op may be traced lazily even so.
+bool MayBeEager();
+// The operands to give an op instead of these, so that eager mode tells its graph from others.
+StatusOr<std::vector<at::Tensor>> EagerOperands(std::vector<at::Tensor> operands);
+
 // Runs `function` where neither Dynamo nor Python's warnings take note of it.
 void RunQuietly(const std::function<void()>& function);
 
@@ -29,8 +34,8 @@ bool IsObserving();
 // Tells that tool of a call that is about to run: a composite as a whole, or an op that is
 // random or writes to an argument.
 Status Announce(const Call& call);
-// Shows it a call and its results. At an op's entry, it takes only what it has not seen below.
-Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results, bool at_entry);
+// Shows it a call and its results.
+Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results);
 
 // What the one classifier, torch_xla_status/_errors/classifier.py, reads in an exception.
 struct Exception {

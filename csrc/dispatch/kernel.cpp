@@ -125,7 +125,7 @@ bool Survey(const c10::IValue& value, bool& on_xla) {
 }
 
 bool IsOurs(const Site& site, c10::ArrayRef<c10::IValue> args) {
-  if (site.only_watches && !host::IsObserving()) return false;
+  if (site.duty == Site::Duty::kTrack || (site.only_watches && !host::IsObserving())) return false;
   if (site.duty == Site::Duty::kView && !c10::InferenceMode::is_enabled()) return false;
   bool on_xla = site.key != DispatchKey::Functionalize;  // That key serves every device.
   for (const c10::IValue& arg : args) {
@@ -210,11 +210,13 @@ StatusOr<Stack> ServeAndObserve(const Site& site, const Call& call) {
   }
   if (at_entry || site.changes_state) TXS_RETURN_IF_ERROR(host::Announce(call));
   outermost = &site;
-  ++outermost_calls;
+  const int64_t number = ++outermost_calls;
   const auto inside = CountKernel(site, depth);
   StatusOr<Stack> results = Serve(site, call);
-  if (results.ok() && !results->empty()) {
-    TXS_RETURN_IF_ERROR(host::Observe(call, *results, at_entry));
+  // Some of stock's autograd kernels, such as einsum's, add to the graph with no op below.
+  const bool was_seen_below = outermost_calls != number;
+  if (results.ok() && !results->empty() && !was_seen_below) {
+    TXS_RETURN_IF_ERROR(host::Observe(call, *results));
   }
   return results;
 }
@@ -227,15 +229,7 @@ StatusOr<Stack> Run(const Site& site, const Call& call) {
   return Serve(site, call);
 }
 
-}  // namespace
-
-int ObservedDepth() { return depth; }
-
-std::pair<std::string, int64_t> ObservedCall() {
-  return {depth > 0 ? outermost->record.name : "", outermost_calls};
-}
-
-void RunKernel(Site& site, c10::DispatchKeySet keys, Stack& stack) {
+void Dispatch(Site& site, c10::DispatchKeySet keys, Stack& stack) {
   const auto args = torch::jit::last(stack, site.schema.arguments().size());
   if (site.duty == Site::Duty::kUpdate) {
     return IsPlainUpdate(args) ? Update(*site.updates_with, stack) : site.RunStock(keys, stack);
@@ -253,6 +247,35 @@ void RunKernel(Site& site, c10::DispatchKeySet keys, Stack& stack) {
   } else {
     stack.insert(stack.end(), results->begin(), results->end());
   }
+}
+
+void PrepareForEagerMode(const Site& site, Stack& stack) {
+  const size_t count = site.schema.arguments().size();
+  StatusOr<std::vector<at::Tensor>> prepared =
+      host::EagerOperands(XlaTensorsAmong(torch::jit::last(stack, count)));
+  if (!prepared.ok()) host::Raise(site.record.name, std::move(prepared).status());
+  if (site.schema.is_mutable()) return;
+  auto next = prepared->begin();
+  for (auto arg = stack.end() - count; arg != stack.end(); ++arg) {
+    *arg = MapTensors(*arg, [&](const at::Tensor& each) { return each.is_xla() ? *next++ : each; });
+  }
+}
+
+}  // namespace
+
+int ObservedDepth() { return depth; }
+
+std::pair<std::string, int64_t> ObservedCall() {
+  return {depth > 0 ? outermost->record.name : "", outermost_calls};
+}
+
+void RunKernel(Site& site, c10::DispatchKeySet keys, Stack& stack) {
+  if (site.key != DispatchKey::XLA) return Dispatch(site, keys, stack);
+  if (host::MayBeEager()) PrepareForEagerMode(site, stack);
+  const Tracking tracking(site.op, site.lineage,
+                          torch::jit::last(stack, site.schema.arguments().size()), nesting == 0);
+  Dispatch(site, keys, stack);
+  tracking.NoteResults(torch::jit::last(stack, site.schema.returns().size()));
 }
 
 }  // namespace txs

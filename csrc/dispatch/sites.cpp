@@ -59,6 +59,23 @@ void AddSites(const Record& record) {
   }
 }
 
+// Stands at the XLA key of each chosen op that has no site there. Tools see only ATen's.
+void AddOtherSites(const std::function<bool(const c10::OperatorHandle&)>& is_chosen) {
+  static auto& records = *new std::deque<Record>;
+  std::unordered_set<c10::OperatorHandle> met;
+  for (const Site& site : sites) {
+    if (site.key == DispatchKey::XLA) met.insert(site.op);
+  }
+  auto& dispatcher = c10::Dispatcher::singleton();
+  for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
+    const std::optional<c10::OperatorHandle> op = dispatcher.findSchema(name);
+    if (!op || met.count(*op) || !is_chosen(*op)) continue;
+    records.push_back({c10::toString(name), Layer::kNone});
+    const auto duty = name.getNamespace() == "aten" ? Site::Duty::kWatch : Site::Duty::kTrack;
+    sites.emplace_back(records.back(), *op, DispatchKey::XLA, duty).only_watches = true;
+  }
+}
+
 bool Stands(const Site& site) { return !site.only_watches || site.is_stocks_last; }
 
 // Stock's kernels are taken before any of ours changes what the dispatcher computes.
@@ -100,9 +117,11 @@ Site::Site(const Record& record, c10::OperatorHandle op, DispatchKey key, Duty d
       is_stocks_last(key == DispatchKey::XLA && EndsAtTheBackend(op)),
       // Batch norm's schema does not say that it writes its running statistics.
       changes_state(schema.is_mutable() || schema.argumentIndexWithName("running_mean") ||
-                    op.hasTag(at::Tag::nondeterministic_seeded)) {}
+                    op.hasTag(at::Tag::nondeterministic_seeded)),
+      lineage(LineageOf(op)),
+      has_stocks_autograd(key == DispatchKey::AutogradXLA && op.hasKernelForDispatchKey(key)) {}
 
-void Site::RunStock(c10::DispatchKeySet keys, torch::jit::Stack& stack) {
+void Site::CallStock(c10::DispatchKeySet keys, torch::jit::Stack& stack) {
   try {
     return stock_.load()->callBoxed(op, keys, &stack);
   } catch (const c10::Error& error) {
@@ -114,6 +133,11 @@ void Site::RunStock(c10::DispatchKeySet keys, torch::jit::Stack& stack) {
     Reinstall([&](const Site& site) { return meta_router && site.op == op && Stands(site); });
   }
   stock_.load()->callBoxed(op, keys, &stack);
+}
+
+void Site::RunStock(c10::DispatchKeySet keys, torch::jit::Stack& stack) {
+  CallStock(keys, stack);
+  if (has_stocks_autograd) TrackWithGradients(torch::jit::last(stack, schema.returns().size()));
 }
 
 void Site::Count() {
@@ -147,31 +171,36 @@ void Interpose(const std::set<std::string>& skipped) {
   if (sites.empty()) {
     CompleteTable();
     for (const Record& record : Table()) AddSites(record);
+    // Every tensor that stock makes must be seen, so that a sync's graph is known.
+    AddOtherSites([](const c10::OperatorHandle& op) {
+      const auto space = op.operator_name().getNamespace();
+      return (space == "aten" || space == "xla" || space == "_c10d_functional") &&
+             op.hasKernelForDispatchKey(DispatchKey::XLA);
+    });
   }
   meta_router.emplace(torch::Library::IMPL, "_", kMetaRouterKey, __FILE__, __LINE__);
   meta_router->fallback(torch::CppFunction::makeFromBoxedFunction<&RouteMeta>());
   for (Site& site : sites) {
-    site.only_watches = site.duty == Site::Duty::kWatch || skipped.count(site.record.name) > 0;
+    const bool is_served = site.duty != Site::Duty::kWatch && site.duty != Site::Duty::kTrack;
+    site.only_watches = !is_served || skipped.count(site.record.name) > 0;
   }
   Reinstall(Stands);
 }
 
-void WatchOtherOps() {
-  static auto& records = *new std::deque<Record>;
+Site& BackendSite(const std::string& op) {
   const std::lock_guard lock(mutex);
-  if (!records.empty()) return;
-  std::unordered_set<c10::OperatorHandle> met;
-  for (const Site& site : sites) {
-    if (site.key == DispatchKey::XLA) met.insert(site.op);
-  }
-  auto& dispatcher = c10::Dispatcher::singleton();
-  for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
-    const std::optional<c10::OperatorHandle> op = dispatcher.findSchema(name);
-    if (name.getNamespace() != "aten" || !op || met.count(*op) || !EndsAtTheBackend(*op)) continue;
-    records.push_back({c10::toString(name), Layer::kNone});
-    sites.emplace_back(records.back(), *op, DispatchKey::XLA, Site::Duty::kWatch).only_watches =
-        true;
-  }
+  return *std::find_if(sites.begin(), sites.end(), [&](const Site& site) {
+    return site.record.name == op && site.key == DispatchKey::XLA;
+  });
+}
+
+void WatchOtherOps() {
+  static bool is_done = false;
+  const std::lock_guard lock(mutex);
+  if (std::exchange(is_done, true)) return;
+  AddOtherSites([](const c10::OperatorHandle& op) {
+    return op.operator_name().getNamespace() == "aten" && EndsAtTheBackend(op);
+  });
   Reinstall([](const Site& site) { return site.duty == Site::Duty::kWatch; });
 }
 

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "dispatch/table.h"
+#include "dispatch/tracking.h"
 
 namespace txs {
 
@@ -15,7 +16,7 @@ namespace txs {
 class Site {
  public:
   // Which part of the op's handling happens here.
-  enum class Duty { kRecord, kOut, kView, kUpdate, kAutocast, kWatch };
+  enum class Duty { kRecord, kOut, kView, kUpdate, kAutocast, kWatch, kTrack };
 
   Site(const Record& record, c10::OperatorHandle op, c10::DispatchKey key, Duty duty);
 
@@ -38,9 +39,13 @@ class Site {
   const std::optional<c10::OperatorHandle> updates_with;
   const bool is_stocks_last;  // Stock computes the op here, in its kernel or on the CPU.
   const bool changes_state;   // Of its arguments, or of the random numbers.
+  const Lineage lineage;
+  const bool has_stocks_autograd;  // Stock makes tensors at autograd's key, with no op below.
   bool only_watches = false;
 
  private:
+  void CallStock(c10::DispatchKeySet keys, torch::jit::Stack& stack);
+
   std::atomic<const c10::SafeKernelFunction*> stock_ = nullptr;
   size_t kernels_hash_ = 0;
   std::optional<torch::Library> library_;  // Destroying it restores the kernel behind ours.
@@ -52,6 +57,9 @@ class Site {
 void Interpose(const std::set<std::string>& skipped);
 // Leaves only the ops that are `kept`. If it `watches`, the others are still recorded, as stock's.
 void Withdraw(const std::set<std::string>& kept, bool watches);
+
+// The site of an op for which stock has an XLA kernel.
+Site& BackendSite(const std::string& op);
 
 // Also meets the ops that we otherwise leave alone, such as CPU fallbacks, so that they can be
 // recorded. Only the first call does anything.

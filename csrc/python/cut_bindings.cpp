@@ -1,9 +1,8 @@
 // What dispatch/cuts.h learns from Python, and asks of it.
-#include <torch/csrc/lazy/core/ir.h>
-
 #include "dispatch/cuts.h"
 #include "dispatch/host.h"
 #include "python/python.h"
+#include "record/graph.h"
 
 namespace txs {
 namespace {
@@ -12,9 +11,8 @@ namespace {
 // tensor depends on it any more.
 class Pending {
  public:
-  // `token` is that of a collective, whose operand is the node.
-  explicit Pending(const torch::lazy::Value& token) {
-    auto* node = const_cast<torch::lazy::Node*>(token.node->operand(0).node);
+  explicit Pending(const Graph& graph) {
+    auto* node = const_cast<torch::lazy::Node*>(&graph.root(0));
     const auto tag = std::make_shared<Tag>();
     tag->replaced = node->SetUserMetadata(tag);
     tag_ = tag;
@@ -48,7 +46,7 @@ StatusOr<std::weak_ptr<void>> host::WatchPending(const std::vector<at::Tensor>& 
 
 void BindCuts(py::module_& module) {
   py::class_<Pending>(module, "Pending")
-      .def(py::init<const torch::lazy::Value&>())
+      .def(py::init<const Graph&>())
       .def_property_readonly("is_alive", [](const Pending& self) { return !self.tag().expired(); });
   module.def("note_graph", [](at::Device device) { history::NoteGraph(device.index()); });
   module.def("note_sync", [](at::Device device) { history::NoteSync(device.index()); });

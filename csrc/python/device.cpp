@@ -46,6 +46,11 @@ bool host::NarrowsLongs() {
   return narrows;
 }
 
+bool host::Functionalizes() {
+  static const bool is_off = IsSet("XLA_DISABLE_FUNCTIONALIZATION");
+  return !is_off;
+}
+
 void BindTargets(py::module_& module) {
   py::native_enum<Target>(module, "Target", "enum.IntEnum")
       .value("CPU", Target::kCpu)

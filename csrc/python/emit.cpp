@@ -3,7 +3,9 @@
 #include <ATen/record_function.h>
 
 #include "base/host.h"
+#include "base/live.h"
 #include "base/lru_cache.h"
+#include "dispatch/host.h"
 #include "python/python.h"
 #include "tensor_methods/custom_call.h"
 
@@ -58,7 +60,10 @@ Tensors EmitNode(Target target, CacheKey& key, const py::list& operands, Dtypes 
                  c10::function_ref<py::object()> build) {
   static const py::handle user_computation = Hook("user_computation").release();
   const py::tuple node = FindOrBuild(target, key, operands, build);
-  return WithDtypes(user_computation(node[0], operands, node[1]).cast<Tensors>(), dtypes);
+  const py::object inputs = host::MayBeEager() ? Hook("eager_operands")(operands) : py::object(operands);
+  auto results = user_computation(node[0], inputs, node[1]).cast<Tensors>();
+  for (const at::Tensor& result : results) Track(result);
+  return WithDtypes(std::move(results), dtypes);
 }
 
 }  // namespace

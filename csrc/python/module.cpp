@@ -33,4 +33,5 @@ PYBIND11_MODULE(_C, module) {
   txs::BindTargets(module);
   txs::BindEmitter(module);
   txs::BindCuts(module);
+  txs::BindGraphs(module);
 }

@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "base/format.h"
+#include "base/live.h"
 #include "dispatch/host.h"
 #include "dispatch/kernel.h"
 #include "python/above_functionalization.h"
@@ -39,12 +40,9 @@ void ShowArguments(py::handle show, const Call& call, const std::vector<at::Tens
   show(above.Wrap(outputs), above.Arguments(call));
 }
 
-// The tensors that kernels see, below functionalization.
 std::vector<at::Tensor> InnerTensors(c10::ArrayRef<c10::IValue> values) {
   std::vector<at::Tensor> tensors = XlaTensorsAmong(values);
-  for (at::Tensor& tensor : tensors) {
-    if (functional::isFunctionalTensor(tensor)) tensor = functional::from_functional_tensor(tensor);
-  }
+  for (at::Tensor& tensor : tensors) tensor = Inner(tensor);
   return tensors;
 }
 
@@ -62,7 +60,7 @@ Status Announce(const Call& call) {
   });
 }
 
-Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results, bool at_entry) {
+Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results) {
   const std::vector<at::Tensor> outputs = InnerTensors(results);
   if (!Observer() || Current()->tally->is_paused || outputs.empty()) return OkStatus();
   return Attempt([&] {
@@ -73,11 +71,8 @@ Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results, bool at_ent
     }
     if (tally->detail == Detail::kNone) return;
     const double bytes = BytesOfLargest(outputs);
-    // Some of stock's autograd kernels, such as einsum's, add to the graph with no op below.
-    const auto is_seen = [&](const at::Tensor& t) { return tally->PositionOf(t).has_value(); };
-    if (at_entry && std::all_of(outputs.begin(), outputs.end(), is_seen)) return;
+    if (!tally->Add(call, bytes)) return;
     const std::vector<at::Tensor> inputs = InnerTensors(call.args());
-    if (!tally->Add(call, outputs, inputs, bytes)) return;
     const InPython python;
     const py::object show =
         Observer().attr("observe")(FullName(call.schema()), outputs, inputs, Repeat(call), bytes);
@@ -125,13 +120,8 @@ void BindRecord(py::module_& module) {
       .def_readonly("trace", &Tally::trace)
       .def_readwrite("detail", &Tally::detail)
       .def_readwrite("is_paused", &Tally::is_paused)
-      .def_readonly("wiring", &Tally::wiring)
-      .def_readonly("length", &Tally::length)
-      .def("connect", &Tally::Connect)
+      .def_readwrite("length", &Tally::length)
       .def("confirm", &Tally::Confirm)
-      .def("live", &Tally::Live)
-      .def("position_of", &Tally::PositionOf)
-      .def("restart_wiring", &Tally::RestartWiring)
       .def("clear", &Tally::Clear);
 
   module.def("observed_depth", ObservedDepth);

@@ -44,6 +44,7 @@ void BindCustomCalls(py::module_& module);
 void BindRecord(py::module_& module);
 void BindCuts(py::module_& module);
 void BindTargets(py::module_& module);
+void BindGraphs(py::module_& module);
 void BindEmitter(py::module_& module);
 
 }  // namespace txs

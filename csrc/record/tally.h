@@ -1,8 +1,6 @@
-// The part of a step's record that every op pays for: how the ops are connected, and which results
-// the program still holds. It runs no Python.
+// The part of a step's record that every op pays for: which calls Python need not see.
 #pragma once
 
-#include <unordered_map>
 #include <unordered_set>
 
 #include "base/call.h"
@@ -22,36 +20,23 @@ enum class Detail { kNone, kBrief, kFull };
 class Tally {
  public:
   // Returns whether Python must see the call too.
-  bool Add(const Call& call, const std::vector<at::Tensor>& outputs,
-           const std::vector<at::Tensor>& inputs, double bytes);
-  void Connect(size_t op, const std::vector<at::Tensor>& outputs,
-               const std::vector<at::Tensor>& inputs, double bytes);
+  bool Add(const Call& call, double bytes);
   // Says that Python had nothing more to do for the last call.
   void NoteAsPlain() { plain_.insert(last_signature_); }
   // Says that the calls so far have run.
   void Confirm();
 
-  std::vector<at::Tensor> Live();
-  std::optional<int64_t> PositionOf(const at::Tensor& tensor) const;
-  void RestartWiring();
   void Clear();
 
   Trace trace;
   Detail detail = Detail::kNone;
   bool is_paused = false;  // The ops are our own.
-  size_t wiring = 0;
   int64_t length = 0;
 
  private:
-  void DropDead();
-
-  std::vector<at::Tensor> results_;
-  std::unordered_set<const c10::TensorImpl*> held_;
-  std::unordered_map<const c10::TensorImpl*, int64_t> positions_;
   std::unordered_set<size_t> plain_;
   size_t last_signature_ = 0;
-  int64_t next_position_ = 0, first_position_ = 0;
-  double largest_ = 0, bytes_since_drop_ = 0;
+  double largest_ = 0;
 };
 
 }  // namespace txs

@@ -74,6 +74,7 @@ def build_custom_call(
 
     def emit_lazily(inputs: Tensors) -> Tensors:
         outputs = xlac.user_computation(op, [inputs[i] for i in order], computation)
+        _C.track(outputs)
         if not call.runs:
             runnable.note(call, outputs[0])
         if is_ffi:

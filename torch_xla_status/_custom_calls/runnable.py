@@ -14,7 +14,7 @@ from .. import _C
 from .._errors import StatusCode, StatusError, python_error
 from .._errors.classifier import XLA_ERRORS, is_interruption, is_unknown_target
 from .._errors.user_lines import Line, user_line
-from .._xla import runs, xlac
+from .._xla import graphs, runs, xlac
 
 _MOST_NOTED_CALLS = 1024
 
@@ -35,7 +35,7 @@ _lock = threading.Lock()
 
 
 def note(call: Call, result: torch.Tensor) -> None:
-    call.line, use = user_line(), xlac.watch(result)
+    call.line, use = user_line(), graphs.watch(result)
     with _lock:
         while call.uses and not call.uses[-1].is_alive:
             call.uses.pop()

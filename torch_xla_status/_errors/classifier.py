@@ -104,6 +104,11 @@ def is_out_of_memory(failure: BaseException) -> bool:
     return bool(_OUT_OF_MEMORY.search(str(failure)))
 
 
+def is_in_a_buffer(failure: BaseException) -> bool:
+    """Whether the CPU device put the failure in place of a run's results, for a read to find."""
+    return is_out_of_memory(failure) and str(failure).startswith("Error preparing computation")
+
+
 def is_unknown_target(failure: BaseException) -> bool:
     return bool(_UNKNOWN_TARGET.search(str(failure)))
 
@@ -120,7 +125,8 @@ def reason(text: str) -> str:
 def execution_error(op: str, failure: BaseException, culprit: str = "") -> StatusError:
     """Returns the error to raise from `failure`. `culprit` names the op that caused it."""
     text, subject = str(failure), culprit or "the pending graph"
-    first, newline, rest = reason(text).partition("\n")
+    lines = [reason(text), *getattr(failure, "__notes__", ())]
+    first, newline, rest = "\n".join(lines).partition("\n")
     if asked := _BYTES.search(first):
         size = int(asked[1])
         detail = f"out of memory: {subject} asked for {size / 2**30:,.2f} GiB ({size} bytes)."

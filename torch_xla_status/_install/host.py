@@ -11,8 +11,10 @@ from .._errors.user_lines import calling_functional
 from .._lowerings import pooling
 from .._lowerings.builder import hlo
 from .._ops._core.records import record_of
+from .._ops._core.values import are_checked
 from .._xla import emit
 from .._xla.cuts import is_in_scan, may_cut, watch_pending
+from .._xla.eager import eager_operands
 from .._xla.runs import read
 from .._xla.targets import hardware
 from .._xla.xlac import user_computation, xla_shape

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from .. import _C, _custom_calls, _ops, _recipes, _xla
 from .._debug import record
 from .._ops._core.records import RECORDS, check_optional_parameters, skipped_ops
-from .._xla import needs, patches
+from .._xla import needs, patches, xlac
 from . import host
 
 # A module declares its records, patches and listeners as it is imported.
@@ -31,6 +31,7 @@ def enable() -> None:
     global _enabled
     _C.interpose(host, _SKIPPED)
     patches.install()
+    _C.set_eager(xlac.is_eager())
     _enabled = True
 
 
@@ -48,6 +49,7 @@ def disable() -> None:
     reads = {op.name() for op, record in RECORDS.items() if record.reads and held}
     _C.withdraw(reads, needs.Need.TOOLS in held)
     patches.restore(held)
+    _C.set_eager(False)
     _enabled = False
 
 

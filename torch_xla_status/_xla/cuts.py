@@ -9,8 +9,7 @@ import torch_xla
 from torch import Tensor
 
 from .. import _C
-from . import xlac
-from .graphs import communicates
+from . import graphs, xlac
 from .patches import Function, always, patch
 
 _SCAN = "torch_xla.experimental.scan"
@@ -34,6 +33,10 @@ def start_counting(stock: Function, /, *args: Any) -> None:
 def stop_counting(stock: Function, /, *args: Any) -> None:
     _session.counts_graphs = False
     stock(*args)
+
+
+def is_counting_graphs() -> bool:
+    return _session.counts_graphs
 
 
 def _is_called_from(*modules: str) -> bool:
@@ -63,9 +66,9 @@ def may_cut(operands: Sequence[Tensor]) -> bool:
         return False
     if torch_xla.runtime.is_spmd():
         return torch_xla.runtime.process_count() == 1
-    return not (xlac.rank_among_several() and communicates(operands))
+    return not (xlac.rank_among_several() and graphs.communicates(operands))
 
 
 def watch_pending(results: Sequence[Tensor]) -> _C.Pending | None:
     pending = xlac.pending(results)
-    return xlac.watch(pending[0]) if pending and not _must_be_one_graph() else None
+    return graphs.watch(pending[0]) if pending and not _must_be_one_graph() else None

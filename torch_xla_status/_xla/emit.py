@@ -62,7 +62,7 @@ def through(op: str, tensor: Tensor, name: str = "identity", sizes: Sequence[int
 
     def new() -> tuple[Node, int]:
         shape = xb.tensor_shape(tensor)
-        parameter = xb.mkshape(shape.dtype, sizes or shape.sizes)
+        parameter = xb.mkshape(shape.dtype, sizes) if sizes else shape
         computation = xb.create_computation(name, lambda x: x, [parameter])
         return Node(op, computation), xlac.bytes_of(computation)
 

@@ -1,82 +1,89 @@
-"""A graph's identity. Stock's hash leaves out which node feeds which, so two may share one."""
+"""The graph that a run would compute: its roots, and its nodes through csrc/record/graph.h."""
 
-import dataclasses
-import hashlib
-import re
-from collections.abc import Sequence
+import collections
+import contextlib
+import threading
+from collections.abc import Iterator, Sequence
 
 import torch
 import torch_xla
 from torch import Tensor
 
+from .. import _C
 from . import xlac
 from .emit import through
-from .recent import Recent
 
-_WIRES = re.compile(r"\((?:%[\d.]+(?:, )?)*\)|ROOT=\d+")
-_COLLECTIVE = re.compile(
-    r"xla::(cross_replica_sum|all_gather|all_to_all|reduce_scatter|collective_permute|send|recv)"
-)
-# A hash is trusted once its reads have agreed this many times, and on this many nodes in all, which
-# take about as long to print as a small graph takes to compile.
-_TRUSTED_READS = 3
-_TRUSTED_NODES = 500
+_COLLECTIVES = [
+    f"xla::{name}"
+    for name in ("cross_replica_sum", "all_gather", "all_to_all", "reduce_scatter")
+    + ("collective_permute", "send", "recv")
+]
+# A sync holds its device's, since it would compute the tensors that we make for a moment.
+sync_locks: dict[int, threading.RLock] = collections.defaultdict(threading.RLock)
 
 
-def digest_of(ir_text: str) -> str:
-    """Stands for what the hash leaves out. Ranks agree on it."""
-    return hashlib.sha256("".join(_WIRES.findall(ir_text)).encode()).hexdigest()[:32]
+@contextlib.contextmanager
+def undisturbed(device: torch.device) -> Iterator[None]:
+    """No graph runs on the device during the block."""
+    with xlac.lazy_mode(), sync_locks[device.index]:
+        yield
 
 
-def marker_of(digest: str, device: torch.device) -> Tensor:
-    """Returns a tensor that puts `digest` in the hash of the graph that computes it."""
-    return through("xla::wiring", torch.zeros((), device=device), f"wiring_{digest}")
+def roots_among(tensors: list[Tensor]) -> list[Tensor]:
+    """Returns the tensors that a run of these computes, each once."""
+    flags = xlac.need_computing(tensors)
+    # A clone of a computed tensor is not pending, yet a run gives it a buffer of its own.
+    for position in _C.clones_among(tensors):
+        if not flags[position]:
+            flags[position] = not xlac.has_buffer(tensors[position])
+    roots = [tensor for tensor, flag in zip(tensors, flags, strict=True) if flag]
+    return list(dict(zip(map(xlac.tensor_id, roots), roots, strict=True)).values())
 
 
-@dataclasses.dataclass
-class _Facts:
-    """What is known of the graphs that have one hash. Printing one is slow."""
-
-    communicates: bool | None = None
-    first_digest: str = ""
-    reads: int = 0
-    nodes: int = 0
-    is_shared: bool = False
-
-    def is_trusted(self) -> bool:
-        return not self.is_shared and self.reads >= _TRUSTED_READS and self.nodes >= _TRUSTED_NODES
+def roots_of_a_sync(device: torch.device) -> list[Tensor]:
+    """Returns them in the sync's order."""
+    return sorted(roots_among(_C.live_tensors(device.index)), key=xlac.tensor_id)
 
 
-_facts = Recent(_Facts, 4096)  # It outlasts torch_xla's 2,048 programs.
+class Graph:
+    """It must be made, and changed, where it is `undisturbed()`."""
+
+    def __init__(self, roots: list[Tensor]) -> None:
+        self.nodes = _C.Graph(xlac.token_over(roots))
+        self.roots = roots if self.nodes.count == len(roots) else [
+            roots[position] for position in self.nodes.computed
+        ]
+
+    def at(self, positions: Sequence[int]) -> list[Tensor]:
+        return [self.roots[position] for position in positions]
+
+    def release(self) -> None:
+        """Lets go of the tensors and the nodes, though a traceback may keep this object."""
+        self.roots.clear()
+        del self.nodes
+
+    def communicates(self) -> bool:
+        """Whether computing it needs other ranks to take part."""
+        is_shared = torch_xla.runtime.is_spmd() and torch_xla.runtime.process_count() > 1
+        return is_shared or self.nodes.has(_COLLECTIVES)
+
+
+def graph_of(tensors: list[Tensor]) -> Graph:
+    """Each tensor must have a node. Giving it one would change whose buffer stock takes it for."""
+    with undisturbed(tensors[0].device):
+        return Graph(tensors)
 
 
 def communicates(tensors: Sequence[Tensor]) -> bool:
-    """Whether computing the tensors needs other ranks to take part."""
-    if not (tensors := xlac.pending(tensors)):
-        return False
-    if torch_xla.runtime.is_spmd() and torch_xla.runtime.process_count() > 1:
-        return True
-    facts = _facts[xlac.graph_hash(tensors)]
-    if facts.communicates is None:
-        facts.communicates = bool(_COLLECTIVE.search(xlac.ir_text(tensors)))
-    return facts.communicates
+    pending = xlac.pending(tensors)
+    return bool(pending) and graph_of(pending).communicates()
 
 
-def run_if_mistakable(tensors: Sequence[Tensor]) -> None:
-    """Computes tensors that are about to be read, if stock would run another graph for them.
+def watch(tensor: Tensor) -> _C.Pending:
+    """Returns a watch on the op that computes a pending tensor."""
+    return _C.Pending(graph_of([tensor]).nodes)
 
-    `x / r` and `y / r` have one hash when `r` is `x + y`. The first keeps stock's graph.
-    """
-    if not (pending := xlac.pending(tensors)):
-        return
-    facts = _facts[xlac.graph_hash(pending)]
-    if facts.is_trusted():
-        return
-    text = xlac.ir_text(pending)
-    digest = digest_of(text)
-    facts.first_digest = facts.first_digest or digest
-    facts.reads += 1
-    facts.nodes += text.count(" = ")
-    if digest != facts.first_digest:
-        facts.is_shared = True
-        xlac.run_together([*pending, marker_of(digest, pending[0].device)], wait=True)
+
+def rewire(tensor: Tensor, op: str, source: Tensor, name: str = "identity") -> None:
+    """Has `tensor` be computed from `source`. It keeps its id, its sharding and what it updates."""
+    _C.rewire(tensor, through(op, source, name))

@@ -8,11 +8,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
+from torch.utils import _pytree as pytree
 
 from .. import _C
 from .._errors import StatusError, python_error
 from .._errors.classifier import XLA_ERRORS, execution_error, is_interruption
-from . import graphs, xlac
+from . import launching, losses, twins, xlac
+from .graphs import Graph
 from .needs import Need
 from .patches import Function, always, patch
 
@@ -23,7 +25,9 @@ Result = TypeVar("Result")
 class Run:
     op: str  # Its name in errors, such as "sync" or "read".
     tensors: Sequence[torch.Tensor] | None  # What it computes, or None for every live tensor.
-    is_claimed: bool = False  # A listener sees to the graph's identity.
+    device: torch.device
+    # A listener may set it, and is then handed the graph just before it runs.
+    on_graph: Callable[[Graph], None] | None = None
 
     @property
     def ends_step(self) -> bool:
@@ -34,7 +38,6 @@ class Stage(enum.Enum):
     """The order in which listeners hear of a run. Each stands around those that follow."""
 
     REPORT = enum.auto()  # Raises what went wrong in the run and was put aside.
-    RELEASE = enum.auto()  # Lets go of tensors, which then need not be computed.
     REFUSE = enum.auto()  # Stops a graph that cannot run.
     OBSERVE = enum.auto()
 
@@ -48,22 +51,26 @@ def listen(stage: Stage, listener: Listener) -> None:
     _listeners[stage].append(listener)
 
 
-def run(op: str, tensors: Sequence[torch.Tensor] | None, action: Callable[[], Result]) -> Result:
-    """Calls `action`, which computes `tensors`, or every live tensor for None."""
+def run(
+    op: str,
+    tensors: Sequence[torch.Tensor] | None,
+    action: Callable[[], Result],
+    device: str = "",
+) -> Result:
+    """Calls `action`, which computes `tensors`, or every live tensor of `device` for None."""
+    where = tensors[0].device if tensors else torch.device(device or xlac.default_device())
     if tensors is None:
-        _C.note_sync(torch.device(xlac.default_device()))
+        _C.note_sync(where)
     elif tensors and op != "compile":
-        _C.note_graph(tensors[0].device)
-    this = Run(op, tensors)
+        _C.note_graph(where)
+    this = Run(op, tensors, where)
     try:
         with contextlib.ExitStack() as stack:
             for listeners in _listeners.values():
                 for listener in listeners:
                     if block := listener(this):
                         stack.enter_context(block)
-            if op == "read" and tensors and not this.is_claimed:
-                graphs.run_if_mistakable(tensors)
-            return action()
+            return launching.launch(op, where, tensors, action, this.on_graph)
     except XLA_ERRORS as failure:
         if isinstance(failure, StatusError) or is_interruption(failure):
             raise
@@ -100,30 +107,62 @@ def unless_it_reads(trace: Callable[[], Result]) -> Result | None:
         _reads.are_refused, _reads.was_refused = outer
 
 
-def _everything(*args: Any, **kwargs: Any) -> None:
-    return None
+def _xla_tensors(values: Any) -> list[torch.Tensor]:
+    return list(filter(xlac.is_xla_tensor, values))
 
 
-def _nothing_pending(*args: Any, **kwargs: Any) -> list[torch.Tensor]:
-    return []
+def _runs_a_graph(*bindings: str) -> Callable[[Function], Function]:
+    def declare(ours: Function) -> Function:
+        for name in bindings:
+            patch(xlac.module, name, when=always, stays_for=[Need.KERNELS, Need.TOOLS])(ours)
+        return ours
+
+    return declare
 
 
-def _its_tensors(tensors: Sequence[torch.Tensor], *args: Any, **kwargs: Any) -> list[torch.Tensor]:
-    return list(filter(xlac.is_xla_tensor, tensors))
+@_runs_a_graph("_xla_step_marker", "_xla_sync_live_tensors")
+def sync_everything(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
+    device = args[0] if args else kwargs.get("device", "")
+    return run("sync", None, lambda: stock(*args, **kwargs), device)
 
 
-def _runs_a_graph(binding: str, op: str, computes: Function) -> None:
-    """`op` is the binding's name in errors, and `computes` gives its tensors."""
-
-    @patch(xlac.module, binding, when=always, stays_for=[Need.KERNELS, Need.TOOLS])
+def _on_its_tensors(op: str) -> Function:
     def run_graph(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
-        return run(op, computes(*args, **kwargs), lambda: stock(*args, **kwargs))
+        tensors = _xla_tensors(args[0] if args else kwargs["tensors"])
+        return run(op, tensors, lambda: stock(*args, **kwargs))
+
+    return run_graph
 
 
-_runs_a_graph("_xla_step_marker", "sync", _everything)
-_runs_a_graph("_xla_sync_live_tensors", "sync", _everything)
-_runs_a_graph("_xla_sync_multi", "sync", _its_tensors)
-_runs_a_graph("_xla_get_cpu_tensors", "read", _its_tensors)
-_runs_a_graph("_xla_warm_up_cache", "compile", _its_tensors)
-_runs_a_graph("_run_cached_graph", "compile", _nothing_pending)
-_runs_a_graph("_xla_wait_device_ops", "wait_device_ops", _nothing_pending)
+_runs_a_graph("_xla_sync_multi")(_on_its_tensors("sync"))
+_runs_a_graph("_xla_get_cpu_tensors")(_on_its_tensors("read"))
+_runs_a_graph("_xla_warm_up_cache")(_on_its_tensors("compile"))
+
+
+@_runs_a_graph("_run_cached_graph")
+def run_cached_graph(stock: Function, graph_hash: bytes, inputs: Sequence[Any]) -> Any:
+    if losses.causes and (tensors := _xla_tensors(inputs)) and tensors[0].device in losses.causes:
+        losses.refuse("compile", tensors[0].device, tensors)
+    return run("compile", [], lambda: stock(graph_hash, inputs))
+
+
+@_runs_a_graph("_xla_wait_device_ops")
+def wait_device_ops(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
+    return run("wait_device_ops", [], lambda: stock(*args, **kwargs))
+
+
+@_runs_a_graph("_get_graph_hash")
+def graph_hash(stock: Function, tensors: Sequence[torch.Tensor]) -> bytes:
+    """torch.compile finds its program by this hash."""
+    if ours := _xla_tensors(tensors):
+        twins.told_apart(ours[0].device, ours)
+    return stock(tensors)
+
+
+@_runs_a_graph("_get_local_shards", "_get_local_shard_replica_and_indices")
+@_runs_a_graph("_get_tensors_handle", "_run_stablehlo")
+def compute_each(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """These run a graph for each pending tensor in their list."""
+    for tensor in _xla_tensors(pytree.tree_leaves((args, kwargs))):
+        twins.told_apart(tensor.device, [tensor])
+    return stock(*args, **kwargs)

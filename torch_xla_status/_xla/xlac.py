@@ -1,6 +1,7 @@
 """Every use of torch_xla's private `_XLAC`, so that a new torch_xla is one file to review."""
 
 import contextlib
+import functools
 import math
 import re
 import threading
@@ -10,6 +11,7 @@ from typing import Any, TypeGuard
 import torch
 import torch_xla
 import torch_xla.core.xla_model as xm
+from torch_xla.core import xla_builder as xb
 
 from .. import _C
 from .patches import Function, always, patch
@@ -28,7 +30,9 @@ runtime_started = _XLAC._xla_runtime_is_initialized
 computation_text = _XLAC._xla_computation_text
 default_device = _XLAC._xla_get_default_device
 tensor_id = _XLAC._xla_get_tensor_id
-replace = _XLAC._replace_xla_tensor
+is_placeholder = _XLAC._is_placecholder
+need_computing = _XLAC._check_tensor_need_materialization
+node_or_buffer_id = _XLAC._unique_id_for_ir_and_data
 execution_is_allowed = _XLAC._get_allow_execution
 ir_text = _XLAC._get_xla_tensors_text
 
@@ -95,10 +99,16 @@ def is_eager() -> bool:
 
 
 @patch(_XLAC, "_get_use_eager_mode", when=always)
-@patch(_XLAC, "_set_use_eager_mode", when=always)
-def _with_the_eager_flag(binding: Function, /, *args: Any) -> Any:
+def get_eager(binding: Function, /, *args: Any) -> Any:
     with _eager_flag:
         return binding(*args)
+
+
+@patch(_XLAC, "_set_use_eager_mode", when=always)
+def set_eager(binding: Function, /, *args: Any) -> None:
+    with _eager_flag:
+        binding(*args)
+        _C.set_eager(is_eager())
 
 
 @contextlib.contextmanager
@@ -116,9 +126,9 @@ def lazy_mode() -> Iterator[None]:
             stock["_set_use_eager_mode"](was_eager)
 
 
-def run_together(tensors: Sequence[torch.Tensor], wait: bool = False) -> None:
-    """Runs the tensors' pending work as one graph, as eager mode does for one op."""
-    stock["_xla_sync_multi"](tensors, [], wait, False)
+def run_together(tensors: Sequence[torch.Tensor]) -> None:
+    """Runs the tensors' pending work as one graph, and donates no buffer. See `launching`."""
+    stock["_xla_sync_multi"](tensors, [], False, False)
 
 
 def compile_only(tensors: Sequence[torch.Tensor]) -> None:
@@ -133,7 +143,7 @@ def try_compiling(trace: Callable[[], list[torch.Tensor]]) -> None:
 
 
 def fetch(tensors: Sequence[torch.Tensor]) -> list[Any]:
-    """Brings the tensors to the host in one transfer."""
+    """Brings computed tensors to the host in one transfer."""
     if not any(map(is_xla_tensor, tensors)):
         return list(tensors)
     return stock["_xla_get_cpu_tensors"](tensors)
@@ -147,7 +157,7 @@ def wait(device: object = None) -> None:
 def graph_hash(tensors: Sequence[torch.Tensor]) -> bytes:
     """Stock's binding would wait for the device while it holds the GIL."""
     wait(tensors[0].device)
-    return _XLAC._get_graph_hash(tensors)
+    return stock["_get_graph_hash"](tensors)
 
 
 def bytes_of(computation: Computation) -> int:
@@ -158,12 +168,18 @@ def bytes_of(computation: Computation) -> int:
     return _BYTES_A_CHARACTER * len(text) + 8 * elements
 
 
-def watch(tensor: torch.Tensor) -> _C.Pending:
-    """Returns a watch on the op that computes a pending tensor."""
-    # No binding gives a tensor's node, but a collective's token leads to it.
-    with lazy_mode():
-        token = _XLAC._get_all_reduce_token(str(tensor.device))
-        return _C.Pending(_XLAC._xla_collective_permute(tensor, token, [])[1])
+@functools.cache
+def _any_computation() -> Computation:
+    return xb.create_computation("roots", lambda x: x, [xb.mkshape("f32", ())])
+
+
+def token_over(tensors: Sequence[torch.Tensor]) -> Any:
+    """No binding gives a tensor's node, but a collective's token leads to it.
+
+    It needs lazy mode, and no sync may run meanwhile: that would compute the collective.
+    """
+    (top,) = user_computation("xla::not_supported", tensors, _any_computation())
+    return stock["_xla_collective_permute"](top, _C.blank_token(), [])[1]
 
 
 def shares_the_process() -> bool:
@@ -173,8 +189,38 @@ def shares_the_process() -> bool:
 
 def pending(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     """Returns those of the tensors that have not been computed yet."""
-    flags = _XLAC._check_tensor_need_materialization(tensors)
+    flags = need_computing(tensors)
     return [tensor for tensor, flag in zip(tensors, flags, strict=True) if flag]
+
+
+def has_node(tensor: torch.Tensor) -> bool:
+    return "," in node_or_buffer_id(tensor)
+
+
+def has_buffer(tensor: torch.Tensor) -> bool:
+    return "XLAData: None" not in _XLAC._get_xla_tensor_debug_info(tensor)
+
+
+def is_destroyed(tensor: torch.Tensor) -> bool:
+    """Whether a failed run has left the tensor with neither a graph nor a buffer."""
+    try:
+        need_computing([tensor])
+    except RuntimeError:
+        return True
+    return False
+
+
+def inputs_of(tensors: Sequence[torch.Tensor]) -> dict[int, torch.Tensor]:
+    """Returns the buffers that their graph reads, by the id of the tensor that had each.
+
+    Under SPMD this takes the buffers from those tensors, which can then not donate them.
+    """
+    return dict(zip(*_XLAC._get_tensors_xla_device_data_node(tensors), strict=True))
+
+
+def pin(tensor: torch.Tensor) -> object:
+    """While the result lives, the CPU device copies the tensor's buffer where it would donate it."""
+    return stock["_to_dlpack"](tensor)
 
 
 def graph_counts() -> tuple[int, int]:

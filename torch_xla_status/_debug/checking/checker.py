@@ -92,12 +92,12 @@ class Checker(Listener):
         if event in _GAPS:
             self._scopes.warn_of_gap(_GAPS[event])
 
-    def probing(self, run: Run, device: torch.device) -> Probing | None:
+    def probing(self, run: Run) -> Probing | None:
         if not run.ends_step and xlac.rank_among_several() and not self._scopes.is_piling_up():
             return None  # What we did at one rank's read would set its next graph apart.
         watches, watched = [], []
         if run.ends_step and any(scope.nans for scope in self._scopes):
-            watches = [Watch.of_what_is_kept(self._trail, device, donates=True)]
+            watches = [Watch.of_what_is_kept(self._trail, run.device, donates=True)]
         elif run.op == "read" and not running.is_in_a_fallback() and self._scopes.wants_nans():
             watched = list(map(inner, run.tensors or ()))
             watches = [Watch(self._trail, watched)]

@@ -14,7 +14,7 @@ from ..._errors import python_error
 from ..._errors.classifier import is_interruption
 from ..._ops._core.records import Record
 from ..._ops._core.specified import Results
-from ..._xla import xlac
+from ..._xla import launching, xlac
 from ..record.listener import Call, Listener, OnCall
 from ..record.recorder import recording
 from . import tolerance
@@ -25,7 +25,7 @@ def _fetch(tensor: Tensor) -> Tensor:
     if not xlac.is_xla_tensor(tensor):
         return tensor
     if xlac.pending([tensor]):
-        xlac.run_together([tensor])  # The next op's graph starts from here.
+        launching.compute([tensor])  # The next op's graph starts from here.
     if tensor.dtype == torch.complex128:  # Stock's transfer drops its imaginary part.
         return torch.view_as_complex(_fetch(torch.view_as_real_copy(tensor)))
     return xlac.fetch([tensor])[0]

@@ -33,7 +33,7 @@ def note(op: str, outputs: Sequence[Tensor], inputs: Sequence[Tensor], function:
     """Records a node that did not come through the dispatcher. `function` makes it again."""
     if (recorder := current()) and recorder.keeps_a_trail and _C.observed_depth() == 0:
         results, operands = list(map(inner, outputs)), list(map(inner, inputs))
-        recorder.trail.tally.connect(abs(hash(op)), results, operands, 0)
+        recorder.trail.tally.length += 1
         recorder.note(op, results, operands, _Call(function, inputs))
 
 
@@ -46,16 +46,10 @@ def after_optimizer(optimizer: torch.optim.Optimizer, *_: Any) -> None:
 register_optimizer_step_post_hook(after_optimizer)
 
 
-def _release(run: runs.Run) -> None:
-    if (recorder := current()) and recorder.follows(run):
-        recorder.trail.tally.live()  # It lets go of what the program has dropped.
-
-
 def _observe(run: runs.Run) -> contextlib.AbstractContextManager[None] | None:
     return recorder.running(run) if (recorder := current()) else None
 
 
-runs.listen(runs.Stage.RELEASE, _release)
 runs.listen(runs.Stage.OBSERVE, _observe)
 
 

@@ -82,5 +82,5 @@ class Listener:
     def around_run(self, run: Run) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
 
-    def probing(self, run: Run, device: torch.device) -> Probing | None:
+    def probing(self, run: Run) -> Probing | None:
         """Returns what a sync or a read is to compute for it."""

@@ -142,7 +142,7 @@ class Recorder:
         elif outputs:
             self._miss(record, "since they are inside `torch.compile` or a loop")
 
-    def follows(self, run: Run) -> bool:
+    def _follows(self, run: Run) -> bool:
         return self.keeps_a_trail and run.op in ("sync", "read")
 
     @contextlib.contextmanager
@@ -150,33 +150,29 @@ class Recorder:
         with contextlib.ExitStack() as stack:
             for listener in self._listeners:
                 stack.enter_context(listener.around_run(run))
-            if self.follows(run):
-                run.is_claimed = True
-                if not self.is_working and (run.ends_step or not self.is_on_placeholders):
-                    stack.enter_context(self._probing(run))
+            has_values = run.ends_step or not self.is_on_placeholders
+            if self._follows(run) and has_values and not self.is_working:
+                stack.enter_context(self._probing(run))
             yield
 
     @contextlib.contextmanager
     def _probing(self, run: Run) -> Iterator[None]:
         """Makes one graph serve the program's tensors and the listeners' probes."""
         self._op_has_read = running.is_in_a_fallback()
-        device = run.tensors[0].device if run.tensors else torch.device(xlac.default_device())
         with self.working():
-            asked = list(filter(None, (each.probing(run, device) for each in self._listeners)))
+            asked = list(filter(None, (each.probing(run) for each in self._listeners)))
         if not (asked or run.ends_step):
             yield
             return
         largest = self.trail.largest
         with self.working():
-            is_read = run.tensors is not None
-            roots = list(map(inner, run.tensors or ())) if is_read else self.trail.pending(device)
+            read = list(map(inner, run.tensors or ()))
+            roots = self.trail.pending(run.device) if run.ends_step else read
             probes = [probe for each in asked for probe in each.probes]
-            with running.with_probes(run, self.trail, device, roots, probes):
+            with running.with_probes(run, self.trail, roots, probes):
                 yield
             if run.ends_step:
                 self._end_step()
-            else:
-                self.trail.tally.restart_wiring()
         with running.naming_the_op(run.op, largest):
             for each in asked:
                 each.read()

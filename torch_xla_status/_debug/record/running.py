@@ -1,8 +1,7 @@
-"""Runs a recorded step's graph: under a hash of its own, and so that a failure loses no tensor."""
+"""Runs a recorded step's graph with the tools' probes, and names the op that made it fail."""
 
 import bisect
 import contextlib
-import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,22 +11,11 @@ from torch import Tensor
 from ... import _C
 from ..._errors import StatusError
 from ..._errors.classifier import XLA_ERRORS, execution_error, is_interruption, is_out_of_memory
-from ..._xla import xlac
-from ..._xla.emit import through
-from ..._xla.graphs import communicates, digest_of, marker_of
-from ..._xla.recent import Recent
+from ..._xla import launching, xlac
+from ..._xla.graphs import communicates
 from ..._xla.runs import Run
 from .listener import Probe
 from .trail import Node, Trail, ancestors
-
-
-@dataclasses.dataclass
-class _Graph:
-    digest: str = ""
-    has_run: bool = False
-
-
-_graphs = Recent(_Graph, 1024)
 
 
 def is_in_a_fallback() -> bool:
@@ -41,23 +29,20 @@ def may_run_now(tensors: Sequence[Tensor]) -> bool:
 
 
 @contextlib.contextmanager
-def with_probes(
-    run: Run, trail: Trail, device: torch.device, roots: list[Tensor], probes: list[Probe]
-) -> Iterator[None]:
+def with_probes(run: Run, trail: Trail, roots: list[Tensor], probes: list[Probe]) -> Iterator[None]:
     """Stands around the run of `roots`. The probes' tensors are on the host afterwards."""
-    probes = [probe for probe in probes if probe.tensors and probe.tensors[0].device == device]
+    probes = [each for each in probes if each.tensors and each.tensors[0].device == run.device]
     roots += (tensor for probe in probes for tensor in probe.tensors)
-    roots[:] = xlac.pending([tensor for tensor in roots if tensor.device == device])
+    roots[:] = xlac.pending([tensor for tensor in roots if tensor.device == run.device])
     if not roots or xlac.is_eager() or not xlac.execution_is_allowed():
         yield
         return
     try:
-        with _guarded(run.op, trail, roots) as marker:
+        with _naming_its_op(run.op, trail, roots):
             if not run.ends_step:
-                xlac.run_together([*roots, marker])
+                launching.compute(roots)
             yield
-            # A failure of the run, such as out of memory, shows only at this transfer.
-            values = iter(xlac.fetch([*(t for probe in probes for t in probe.tensors), marker]))
+            values = iter(xlac.fetch([tensor for probe in probes for tensor in probe.tensors]))
     except StatusError:
         for probe in probes:
             probe.drop()
@@ -68,45 +53,23 @@ def with_probes(
 
 def compute(trail: Trail, roots: list[Tensor]) -> None:
     """Runs a graph of our own. The sync that follows then has nothing left to do."""
-    if roots := xlac.pending(roots):
-        with _guarded("read", trail, roots) as marker:
-            xlac.run_together([*roots, marker])
+    with _naming_its_op("read", trail, roots):
+        launching.compute(roots)
 
 
 @contextlib.contextmanager
-def _guarded(op: str, trail: Trail, roots: list[Tensor]) -> Iterator[Tensor]:
-    """Stands around the run of `roots`, and gives one more tensor for that graph to compute.
-
-    That tensor puts the graph's edges in its hash: stock's can take `a * b - c` for `a * c - b`.
-    """
-    positions = tuple(map(trail.tally.position_of, roots))
-    graph = _graphs[xlac.graph_hash(roots), trail.tally.wiring, positions]
-    graph.digest = graph.digest or digest_of(xlac.ir_text(roots))
-    device = roots[0].device
-    marker = marker_of(graph.digest, device)
-    # A failed run takes its tensors' graphs with it. A sync skips nodes of this name, so they
-    # hold the graphs of a step that has not run before, at no cost on the device.
-    at_risk = (root for root in roots if not graph.has_run and not xlac.is_dynamic(root))
-    held = [(root, through("xla::not_supported", root)) for root in at_risk]
+def _naming_its_op(op: str, trail: Trail, roots: list[Tensor]) -> Iterator[None]:
     nodes = [result[0] for result in map(trail.result_of, roots) if result] + [*trail.brief]
     try:
         with naming_the_op(op, trail.largest, nodes):
-            yield marker
-        graph.has_run = True
+            yield
     except StatusError:
-        _restore(held)
         trail.brief.clear()
-        xlac.replace(marker, torch.zeros((), device=device))
         raise
     finally:
         # A traceback keeps its frames, and the program must be free to drop what failed.
-        for kept in (roots, held, nodes):
-            kept.clear()
-
-
-def _restore(held: list[tuple[Tensor, Tensor]]) -> None:
-    for root, graph in held:
-        xlac.replace(root, through("xla::restored", graph).to(root.dtype))
+        roots.clear()
+        nodes.clear()
 
 
 @contextlib.contextmanager

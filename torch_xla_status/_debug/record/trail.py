@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from ..._C import Detail, Tally
-from ..._xla import xlac
+from ..._xla import graphs, xlac
 from .places import Place
 
 _MOST_BRIEF_NODES = 4096
@@ -161,16 +161,11 @@ class Trail:
 
     def live(self) -> list[Tensor]:
         """Returns the tensors that the step has touched and the program still holds."""
-        found = {id(tensor): tensor for tensor in self.tally.live()}
-        for key, entry in list(self._entries.items()):
-            if not entry.is_shard and (tensor := entry.tensor()) is not None:
-                found.setdefault(key, tensor)
-        return list(found.values())
+        tensors = (entry.tensor() for entry in list(self._entries.values()) if not entry.is_shard)
+        return [tensor for tensor in tensors if tensor is not None]
 
     def pending(self, device: torch.device) -> list[Tensor]:
-        """The order is the same for a step that is recorded briefly and in full."""
-        found = [tensor for tensor in xlac.pending(self.live()) if tensor.device == device]
-        return sorted(found, key=xlac.tensor_id)
+        return graphs.roots_of_a_sync(device)
 
     def clear(self) -> None:
         self._entries.clear()

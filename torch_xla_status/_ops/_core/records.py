@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 
 from ... import _C
 from ..._C import Guard, Layer, Target
-from ..._xla import xlac
+from ..._xla import launching, xlac
 from ..._xla.targets import ACCELERATORS, COMPILERS, hardware
 from . import skipping
 from .declared import Declared, call, declared, parameters_of
@@ -115,7 +115,7 @@ def _as_one_op(functions: Sequence[Declared], op: Op) -> Result:
         result = _first_that_applies(functions, op)
     tensors = filter(xlac.is_xla_tensor, pytree.tree_leaves((result, op.arguments)))
     if result is not None and (pending := xlac.pending(list(tensors))):
-        xlac.run_together(pending)
+        launching.compute(pending)
     return result
 
 

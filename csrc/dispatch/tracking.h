@@ -1,0 +1,38 @@
+// Lists each kernel's results as alive, and notes what is known of them.
+#pragma once
+
+#include "base/host_values.h"
+
+namespace txs {
+
+// How the values of an op's result come from those of its arguments.
+enum class Lineage {
+  kComputed,
+  kAlias,   // To torch_xla, it is the first argument itself.
+  kClone,   // A copy that a sync gives memory of its own.
+  kCopy,    // Of the first argument, perhaps converted or broadcast.
+  kCopyIn,  // The same, of the second.
+  kMove,    // A view, a padding or the like.
+};
+
+Lineage LineageOf(const c10::OperatorHandle& op);
+
+// Is made before a kernel runs, which takes its arguments away.
+class Tracking {
+ public:
+  // An upload inside another op is not the program's.
+  Tracking(const c10::OperatorHandle& op, Lineage lineage, c10::ArrayRef<c10::IValue> args,
+           bool is_programs_own_call);
+  void NoteResults(c10::ArrayRef<c10::IValue> results) const;
+
+ private:
+  const Lineage lineage_;
+  at::Tensor aliased_;
+  KnownValues copied_;
+  std::shared_ptr<const Move> move_;
+};
+
+// The same for the kernels that stock has at autograd's key. Their backward calls no op.
+void TrackWithGradients(c10::ArrayRef<c10::IValue> results);
+
+}  // namespace txs

@@ -1,0 +1,110 @@
+// Shows torch_xla_status/_xla the live tensors and their pending graph.
+#include <torch/csrc/autograd/python_variable.h>
+#include <torch/csrc/lazy/backend/backend_interface.h>
+#include <torch/csrc/lazy/core/ir_builder.h>
+
+#include <atomic>
+
+#include "base/host_values.h"
+#include "dispatch/host.h"
+#include "dispatch/sites.h"
+#include "python/python.h"
+#include "record/graph.h"
+
+namespace txs {
+namespace {
+
+std::atomic<bool> is_eager = false;
+
+std::function<bool(const Graph::Node&)> IsNamed(const std::vector<std::string>& ops) {
+  std::vector<torch::lazy::OpKind> kinds;
+  for (const std::string& op : ops) kinds.push_back(torch::lazy::OpKind::Get(op));
+  return [kinds](const Graph::Node& node) {
+    return std::find(kinds.begin(), kinds.end(), node.op()) != kinds.end();
+  };
+}
+
+bool IsInputWithoutValue(const Graph::Node& node) {
+  const auto data = torch::lazy::getBackend()->GetComputationDataFromNode(&node);
+  return data != nullptr && !data->HasValue();
+}
+
+py::bytes AsBytes(const torch::lazy::hash_t& hash) {
+  const uint64_t halves[] = {c10::Uint128Low64(hash), c10::Uint128High64(hash)};
+  return {reinterpret_cast<const char*>(halves), sizeof(halves)};
+}
+
+// Unlike copy_(), it asks nothing of `tensor`, which a failed run may have left without a shape.
+void Rewire(const at::Tensor& tensor, const at::Tensor& value) {
+  static Site& site = BackendSite("aten::_copy_from_and_resize");
+  torch::jit::Stack stack{Inner(value), Inner(tensor)};
+  site.RunStock(c10::DispatchKeySet(c10::DispatchKey::XLA), stack);
+}
+
+std::vector<size_t> ClonesAmong(const py::list& tensors) {
+  std::vector<size_t> positions;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Notes* const notes = FindNotes(THPVariable_Unpack(py::object(tensors[i]).ptr()));
+    if (notes != nullptr && notes->is_clone) positions.push_back(i);
+  }
+  return positions;
+}
+
+void ForEachPythonTensor(py::handle value, const std::function<void(const at::Tensor&)>& visit) {
+  if (THPVariable_Check(value.ptr())) return visit(THPVariable_Unpack(value.ptr()));
+  if (!py::isinstance<py::list>(value) && !py::isinstance<py::tuple>(value)) return;
+  for (const py::handle element : value) ForEachPythonTensor(element, visit);
+}
+
+}  // namespace
+
+bool host::MayBeEager() { return is_eager.load(std::memory_order_relaxed); }
+
+StatusOr<std::vector<at::Tensor>> host::EagerOperands(std::vector<at::Tensor> operands) {
+  if (operands.empty() || !IsAlive()) return operands;
+  return Catching([&] { return Ask<std::vector<at::Tensor>>("eager_operands", operands); });
+}
+
+bool host::ChecksValues() { return Ask<bool>("are_checked"); }
+
+void BindGraphs(py::module_& module) {
+  py::class_<Graph>(module, "Graph")
+      .def(py::init<const torch::lazy::Value&>())
+      .def_property_readonly("key", [](const Graph& self) { return AsBytes(self.key()); })
+      .def_property_readonly("digest", [](const Graph& self) { return AsBytes(self.digest()); })
+      .def_property_readonly("is_tree", &Graph::is_tree)
+      .def_property_readonly("computed", &Graph::computed)
+      .def_property_readonly("count", [](const Graph& self) { return self.computed().size(); })
+      .def_property_readonly("mark", &Graph::Mark)
+      .def("has", [](const Graph& self,
+                     const std::vector<std::string>& ops) { return self.Has(IsNamed(ops)); })
+      .def("roots_over",
+           [](const Graph& self, const std::vector<std::string>& ops) {
+             return self.RootsOver(IsNamed(ops));
+           })
+      .def("roots_without_values",
+           [](const Graph& self) { return self.RootsOver(IsInputWithoutValue); })
+      .def("groups", &Graph::Groups);
+  module.def("blank_token", [] {
+    return std::make_shared<torch::lazy::Value>(torch::lazy::MakeScalar(0.0, at::kFloat));
+  });
+
+  module.def("live_tensors", LiveTensors);
+  module.def("clones_among", ClonesAmong);
+  module.def("rewire", Rewire);
+  module.def("last_sizes", [](const at::Tensor& tensor) {
+    const c10::TensorImpl& inner = *Inner(tensor).unsafeGetTensorImpl();
+    return inner.has_symbolic_sizes_strides() ? std::vector<int64_t>()
+                                              : inner.sizes_default().vec();
+  });
+  module.def("track", [](py::handle results) { ForEachPythonTensor(results, Track); });
+  module.def("forget_values", [](py::handle written) {
+    ForEachPythonTensor(written, [](const at::Tensor& tensor) { SetNotes(tensor, {}); });
+  });
+  module.def("note_upload", [](const at::Tensor& source, const at::Tensor& result) {
+    if (source.sym_sizes() == result.sym_sizes()) SetNotes(result, {false, Uploaded(source)});
+  });
+  module.def("set_eager", [](bool is_on) { is_eager = is_on; });
+}
+
+}  // namespace txs

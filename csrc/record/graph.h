@@ -1,0 +1,50 @@
+// A pending graph, as torch's own lazy nodes show it.
+#pragma once
+
+#include <torch/csrc/lazy/core/ir.h>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace txs {
+
+class Graph {
+ public:
+  using Node = torch::lazy::Node;
+
+  // `token` leads, through first operands, to a node named `xla::not_supported` whose operands are
+  // the roots. No binding gives a tensor's node in another way.
+  explicit Graph(torch::lazy::Value token);
+
+  // Graphs that have one hash in stock have one key.
+  const torch::lazy::hash_t& key() const { return key_; }
+  // Stands for what that hash leaves out: which node feeds which.
+  const torch::lazy::hash_t& digest() const { return digest_; }
+  // If no node feeds two others, the hash leaves nothing out.
+  bool is_tree() const { return edges_.size() == nodes_.size(); }
+  // Which of the roots a run computes. The other functions count only these.
+  const std::vector<size_t>& computed() const { return computed_; }
+  const Node& root(size_t position) const { return *nodes_.at(edges_.at(position)); }
+  // Describes the mark on the last root, if it has one. The key and the digest leave marks out.
+  std::string Mark() const { return mark_ == nullptr ? "" : mark_->ToString(); }
+
+  bool Has(const std::function<bool(const Node&)>& is_chosen) const;
+  // The roots that are, or depend on, a chosen node.
+  std::vector<size_t> RootsOver(const std::function<bool(const Node&)>& is_chosen) const;
+  // The roots, in groups that share nothing but inputs. The group with the most nodes is first.
+  std::vector<std::vector<size_t>> Groups() const;
+
+ private:
+  // Calls `visit(user, operand)` with the numbers of the nodes at the ends of each edge.
+  void ForEachEdge(const std::function<void(uint32_t, uint32_t)>& visit) const;
+
+  torch::lazy::Value token_;  // It keeps the nodes alive.
+  const Node* mark_ = nullptr;
+  std::vector<size_t> computed_;
+  std::vector<const Node*> nodes_;
+  std::vector<uint32_t> edges_;  // The number of each root, and then of each node's operands.
+  torch::lazy::hash_t key_ = 0, digest_ = 0;
+};
+
+}  // namespace txs
