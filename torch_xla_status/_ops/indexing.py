@@ -144,11 +144,16 @@ def classes_exist(input: Tensor, num_classes: int) -> Checks:
 
 record(
     aten.embedding.default,
-    checks=[checks.embedding],
+    checks=[checks.embedding, checks.known_rows],
     corrections=[index_from_a_sort],
     values=rows_exist,
 )
-record(*overloads("embedding_bag", "default padding_idx"), layer=Layer.ENTRY, values=rows_exist)
+record(
+    *overloads("embedding_bag", "default padding_idx"),
+    layer=Layer.ENTRY,
+    checks=[checks.known_rows],
+    values=rows_exist,
+)
 record(
     aten._embedding_bag_forward_only.default,
     corrections=[in_f32, embedding_bag_max],

@@ -57,7 +57,11 @@ def both_are_probabilities(input: Tensor, target: Tensor) -> Checks:
     yield probability("`target`", target)
 
 
-NLL = dict(checks=[checks.nll_loss, checks.same_precision], specified=only(0), values=labels_exist)
+NLL = dict(
+    checks=[checks.nll_loss, checks.same_precision, checks.known_labels],
+    specified=only(0),
+    values=labels_exist,
+)
 record(
     aten.nll_loss_forward.default,
     corrections=[unbatched_nll_loss],
