@@ -1,4 +1,5 @@
 // The ops that bring values to the host, and so run whatever graph is pending.
+#include <ATen/ExpandUtils.h>
 #include <ATen/ops/view_as_complex_copy.h>
 #include <ATen/ops/view_as_real_copy.h>
 #include <ATen/ops/zeros_like.h>
@@ -61,6 +62,7 @@ StatusOr<Stack> to_copy(const Call& call, const at::Tensor& input, std::optional
         !IsDynamic(input)) {
       TXS_RETURN(ConvertNarrowLongs(call, input, target));
     }
+    if (device && device->has_index() && *device != input.device()) TXS_RETURN(Read(call, {input}));
     TXS_RETURN(call.RunStock());
   }
   if (LosesItsImaginaryPart(input)) {
@@ -72,15 +74,26 @@ StatusOr<Stack> to_copy(const Call& call, const at::Tensor& input, std::optional
 }
 
 StatusOr<Stack> copy_from(const Call& call, const at::Tensor& source, const at::Tensor& target) {
-  if (target.is_xla()) TXS_RETURN(Upload(call, source));
-  if (LosesItsImaginaryPart(source) && source.sizes() == target.sizes()) {
+  // A copy between two xla devices goes by way of the host.
+  const bool leaves_its_device = source.is_xla() && source.device() != target.device();
+  if (!leaves_its_device) TXS_RETURN(Upload(call, source));
+  if (LosesItsImaginaryPart(source) && target.is_cpu() && source.sizes() == target.sizes()) {
     TXS_RETURN(Catching([&] { return Stack{target.copy_(FetchAsPairs(source))}; }));
   }
   TXS_RETURN(Read(call, {source}));
 }
 
 StatusOr<Stack> copy_(const Call& call, const at::Tensor& target, const at::Tensor& source) {
-  TXS_RETURN(copy_from(call, source, target));
+  // Between the host and a device, stock gives `target` the shape of `source`.
+  const bool broadcasts = source.is_xla() != target.is_xla() && !IsDynamic(source) &&
+                          !IsDynamic(target) && source.sizes() != target.sizes() &&
+                          at::is_expandable_to(source.sizes(), target.sizes());
+  if (!broadcasts) TXS_RETURN(copy_from(call, source, target));
+  TXS_RETURN(Catching([&] {
+    const at::Tensor moved = source.to(target.device(), target.scalar_type());
+    return target.is_xla() ? call.RunStockOrThrow({target, moved, false})
+                           : Stack{target.copy_(moved)};
+  }));
 }
 
 StatusOr<Stack> item(const Call& call, const at::Tensor& input) {

@@ -14,9 +14,10 @@ record(
 COPIES = overloads("_copy_from _copy_from_and_resize")
 record(*COPIES, method=methods.copy_from, is_plumbing=True, reads=True)
 record(aten.copy_.default, method=methods.copy_, reads=True)
+record(aten.copy.default, method=methods.copy_, is_plumbing=True)
 record(aten._local_scalar_dense.default, method=methods.item, reads=True, is_plumbing=True)
 record(aten._to_cpu.default, method=methods.to_cpu, reads=True, is_plumbing=True)
 record(aten.resize_.default, checks=[checks.resize], layer=Layer.FUNCTIONAL, is_plumbing=True)
 # Plumbing that has no meaning on other devices.
-PLUMBING = overloads("_propagate_xla_data copy lift lift_fresh alias alias_copy detach_copy")
+PLUMBING = overloads("_propagate_xla_data lift lift_fresh alias alias_copy detach_copy")
 record(*PLUMBING, aten.set_.source_Tensor, layer=Layer.NONE, is_plumbing=True)
