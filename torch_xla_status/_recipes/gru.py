@@ -1,17 +1,20 @@
-"""torch_xla replaces nn.GRU with a subclass that refuses packed sequences."""
+"""torch_xla replaces nn.GRU with a subclass that runs a scan, and that does not take every call."""
 
 from typing import Any
 
-from torch.nn.utils.rnn import PackedSequence
+from torch import Tensor
 from torch_xla.experimental.gru import GRU
 
-from .._xla.patches import Function, patch
+from .._xla.patches import Function, always, patch
+from .._xla.xlac import is_xla_tensor
 
 
-def _is_packed(_: GRU, input: Any = None, *rest: Any, **options: Any) -> bool:
-    return isinstance(input, PackedSequence)
-
-
-@patch(GRU, "forward", when=_is_packed)
-def forward(stock: Function, gru: GRU, *args: Any, **kwargs: Any) -> Any:
-    return super(GRU, gru).forward(*args, **kwargs)
+@patch(GRU, "forward", when=always)
+def forward(stock: Function, gru: GRU, input: Any, hx: Tensor | None = None) -> Any:
+    if not is_xla_tensor(input) or gru.bidirectional:
+        return super(GRU, gru).forward(input, hx)
+    if input.dim() != 2 or not gru.batch_first or (hx is not None and hx.dim() != 2):
+        return stock(gru, input, hx)
+    # Stock would transpose the steps of an unbatched input.
+    output, hidden = stock(gru, input[None], None if hx is None else hx[:, None])
+    return output[0], hidden[:, 0]

@@ -95,9 +95,11 @@ def while_loop(
         stand_ins = [each.view(like.shape).clone() for each, like in pairs]
         return cond_fn(*stand_ins), list(body_fn(*stand_ins))
 
+    seed = xlac.random_state()
     with xlac.lazy_mode():
         traced = runs.unless_it_reads(trace)
-    if traced is None:  # An op runs on the CPU, so the loop must turn there too.
+    # An op runs on the CPU, or would draw the same numbers at every turn, and so perhaps for ever.
+    if traced is None or xlac.random_state() != seed:
         while cond_fn(*carried, *fixed):
             carried = list(body_fn(*carried, *fixed))
         return carried
