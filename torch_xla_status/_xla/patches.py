@@ -97,6 +97,10 @@ def patch(
     return declare
 
 
+def are_on() -> bool:
+    return any(each.is_on and not each.stays_for for each in PATCHES)
+
+
 def install() -> None:
     for each in PATCHES:
         each.switch_on()
