@@ -29,7 +29,6 @@ COMPOSITE_CALLS = {
     "adaptive_avg_pool3d": "aten.adaptive_avg_pool3d(T(1, 5, 5, 5), [2, 2, 2])",
     "adaptive_max_pool1d": "aten.adaptive_max_pool1d(T(1, 5), [2])",
     "avg_pool1d": "aten.avg_pool1d(T(1, 5), [2])",
-    "linalg_inv": "aten.linalg_inv(T(2, 2))",
     "max_pool1d_with_indices": "aten.max_pool1d_with_indices(T(1, 5), [2])",
     "nll_loss_nd": "aten.nll_loss_nd(T(2, 3), L(2))",
 }
@@ -131,6 +130,7 @@ def admits(hint, schema_type):
         "ScalarType": [torch.dtype],
         "Device": [torch.device],
         "Generator": [torch.Generator],
+        "Layout": [torch.layout],
     }
     return any(each in members for each in python_types[str(schema_type)])
 

@@ -6,7 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor
 
-from ._core import Guard, Layer, Op, aten, checks, record
+from .._lowerings.shuffling import order_of
+from .._xla.emit import xla_type
+from ._core import Dtype, Guard, Layer, Op, aten, checks, record
 from ._core.lowered import of_floats
 from ._core.op import overwrite
 from ._core.precision import NARROW
@@ -94,6 +96,21 @@ def rrelu_(input: Tensor, lower: float, upper: float, training: bool) -> Tensor 
     return None if training else overwrite(input, F.leaky_relu(input, (lower + upper) / 2))
 
 
+def randperm(
+    op: Op,
+    n: int,
+    dtype: Dtype,
+    layout: torch.layout | None,
+    device: torch.device | None,
+    pin_memory: bool | None,
+) -> Tensor | None:
+    """Follows the device's seed. Stock's has none, and draws again in each graph that needs it."""
+    if n == 0 or dtype != torch.int64 or layout is not None or pin_memory:
+        return None  # Stock draws these on the CPU.
+    keys = [torch.randint(2**31 - 1, [n], dtype=torch.int32, device=device) for _ in range(2)]
+    return op.emit(order_of, keys, dtype, index_type=xla_type(dtype))
+
+
 def input_is_probability(input: Tensor) -> Checks:
     yield probability("every probability", input)
 
@@ -120,6 +137,7 @@ record(
     values=input_is_probability,
 )
 record(aten.bernoulli.p, corrections=[bernoulli])
+record(aten.randperm.default, corrections=[randperm])
 record(aten.native_dropout.default, corrections=[dropout])
 record(aten.rrelu_with_noise.default, corrections=[rrelu])
 record(aten.rrelu_with_noise_.default, lowering=of_floats(rrelu_))
