@@ -9,6 +9,7 @@ from torch.utils import _pytree as pytree
 
 from .._lowerings import triangular
 from .._lowerings.builder import hlo
+from .._lowerings.pivots import first_zero_pivot
 from .._xla import xlac
 from .._xla.emit import through, xla_type
 from .._xla.targets import CPUS, Compiler
@@ -38,10 +39,12 @@ def complex_inverse(op: Op, input: Tensor, check_errors: bool = False) -> Result
         return None
     real, imaginary = torch.view_as_real_copy(input).unbind(-1)
     blocks = torch.cat([torch.cat([real, -imaginary], -1), torch.cat([imaginary, real], -1)], -2)
-    inverse, info = torch.linalg.inv_ex(blocks)
+    inverse = torch.linalg.inv_ex(blocks).inverse
     parts = inverse[..., : input.shape[-1]].chunk(2, -2)
     inverse = torch.view_as_complex_copy(torch.stack(parts, -1))
-    return inverse if op.overload is aten.inverse.default else (inverse, info)
+    if op.overload is aten.inverse.default:
+        return inverse
+    return inverse, op.emit(first_zero_pivot, [input, inverse], torch.int32)
 
 
 def complex_on_the_host(op: Op, input: Tensor) -> Result:
@@ -83,11 +86,17 @@ def with_a_gradient(op: Op, input: Tensor) -> Result:
 
 
 def inv_ex(op: Op, input: Tensor, check_errors: bool) -> tuple[Tensor, Tensor] | None:
-    """Gives `info` one element for each matrix."""
+    """Gives `info` one element for each matrix, which tells a singular one."""
     if check_errors:
         return None
-    info = torch.zeros(input.shape[:-2], dtype=torch.int32, device=input.device)
-    return op.stock()[0], info
+    inverse = op.stock()[0]
+    return inverse, op.emit(first_zero_pivot, [input, inverse], torch.int32)
+
+
+def inv(input: Tensor) -> Tensor | None:
+    """Does not read `info`, which would run the graph so far."""
+    is_valid = input.dim() >= 2 and input.shape[-1] == input.shape[-2]
+    return torch.linalg.inv_ex(input).inverse if is_valid else None
 
 
 def shared_pivots(op: Op, LU_data: Tensor, LU_pivots: Tensor, unpack_pivots: bool) -> Result:
@@ -220,8 +229,8 @@ record(aten.trace.default, guard=Guard.AFTER_STOCK, corrections=[of_nothing])
 SQUARE = [checks.square_matrices]
 INVERSE = {"checks": SQUARE, "values": is_invertible}
 record(aten.inverse.default, corrections=[of_nothing, complex_inverse], **INVERSE)
-# inv() is inv_ex() and a look at its `info`. Called itself, inv_ex() raises nothing.
-record(aten.linalg_inv.default, layer=Layer.ENTRY)
+# Called itself, inv_ex() raises nothing.
+record(aten.linalg_inv.default, layer=Layer.ENTRY, corrections=[inv])
 record(
     aten.linalg_inv_ex.default,
     corrections=[of_nothing, complex_inverse, inv_ex],
