@@ -52,6 +52,22 @@ StatusOr<Stack> ConvertNarrowLongs(const Call& call, const at::Tensor& input,
   return Stack{results[0]};
 }
 
+// CPU takes a float to uint8 by way of an integer, so that it wraps. XLA stops at 0 and 255.
+bool MustWrap(const Call& call, const at::Tensor& source, at::ScalarType dtype) {
+  return dtype == at::kByte && source.is_xla() && source.is_floating_point() &&
+         !IsExport(call.target());
+}
+
+StatusOr<Stack> RunOnIntegers(const Call& call, const at::Tensor& source) {
+  TXS_RETURN(Catching([&] {
+    Stack args = call.args().vec();
+    for (c10::IValue& arg : args) {
+      if (arg.isTensor() && arg.toTensor().is_same(source)) arg = source.to(at::kInt);
+    }
+    return call.RunStockOrThrow(args);
+  }));
+}
+
 StatusOr<Stack> to_copy(const Call& call, const at::Tensor& input, std::optional<int64_t> dtype,
                         const c10::IValue& /*layout*/, std::optional<at::Device> device) {
   if (!input.is_xla()) TXS_RETURN(Upload(call, input));
@@ -62,6 +78,7 @@ StatusOr<Stack> to_copy(const Call& call, const at::Tensor& input, std::optional
         !IsDynamic(input)) {
       TXS_RETURN(ConvertNarrowLongs(call, input, target));
     }
+    if (MustWrap(call, input, target)) TXS_RETURN(RunOnIntegers(call, input));
     if (device && device->has_index() && *device != input.device()) TXS_RETURN(Read(call, {input}));
     TXS_RETURN(call.RunStock());
   }
@@ -74,6 +91,9 @@ StatusOr<Stack> to_copy(const Call& call, const at::Tensor& input, std::optional
 }
 
 StatusOr<Stack> copy_from(const Call& call, const at::Tensor& source, const at::Tensor& target) {
+  if (target.is_xla() && MustWrap(call, source, target.scalar_type())) {
+    TXS_RETURN(RunOnIntegers(call, source));
+  }
   // A copy between two xla devices goes by way of the host.
   const bool leaves_its_device = source.is_xla() && source.device() != target.device();
   if (!leaves_its_device) TXS_RETURN(Upload(call, source));

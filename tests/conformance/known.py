@@ -57,14 +57,6 @@ KNOWN = [
         inputs="float16",
     ),
     Known(
-        "Layer norm of an empty batch has no gradient.",
-        "grad(lambda x: F.layer_norm(x, [1], T(1), T(1)), T(0, 1))",
-        r".*layer_norm nn\.LayerNorm",
-        "gradients module",
-        ("other shape", "refused"),
-        inputs=r"\[0, ",
-    ),
-    Known(
         "CPU turns an infinity into NaN in `gelu`, and in the mean that "
         "`var_mean`, `std_mean` and layer norm return.",
         "torch.var_mean(V([inf, 1.0]))[1]",
@@ -88,14 +80,6 @@ KNOWN = [
         faults=("wrong", "refused", "missed"),
     ),
     Known(
-        "An `arange` of narrow integers with fractional bounds may be one shorter.",
-        "torch.arange(2.1, -2.9, -1.0, dtype=torch.int32, device=device)",
-        "arange",
-        "dtypes mixed",
-        ("other shape",),
-        inputs=r"\d\.\d.*int",
-    ),
-    Known(
         "There is no complex32.",
         "torch.complex(T(2).half(), T(2).half())",
         "complex view_as_complex",
@@ -111,13 +95,6 @@ KNOWN = [
         "dtypes mixed",
         inputs="float16",
         error=0.03,
-    ),
-    Known(
-        "A negative number becomes 0 in uint8, where CPU wraps it.",
-        "T(2).byte().select_scatter(V(-3.0), 0, 0)",
-        ".*_scatter cosine_embedding_loss",
-        "dtypes mixed",
-        inputs="uint8",
     ),
     Known(
         "A dtype that CPU has no kernel for may raise a plain `RuntimeError`.",

@@ -144,6 +144,35 @@ grad(lambda w: F.conv1d(T(1, 1, 900).half() / 300, w), T(1, 1, 50).half())
 F.interpolate(T(1, 1, 300, 1).bfloat16(), (700, 1))
 """)
 
+WRAPPING = lines("""
+V([0, 1], torch.uint8) == 256, V([0, 255], torch.uint8) > -1, V([0, -56], torch.int8) < 200
+V([0, 1], torch.int32) != 2**32, V([-128, 1], torch.int8) == -128
+V([1, 200], torch.uint8) / 256, V([1, 200], torch.uint8) / -2, V([1, 100], torch.int8) / V(300)
+V([-3.0, -1.5, 300.0]).byte(), T(2).byte().copy_(V([-3.0, 256.0]))
+T(2).byte().select_scatter(V(-3.0), 0, 0), T(2, 2).byte().diagonal_scatter(V([-3.0, -4.0]))
+V([-3.0, -4.0]).sum(dtype=torch.uint8), V([-3.0, -4.0]).cumsum(0, dtype=torch.uint8)
+torch.arange(2.1, -2.9, -1.0, dtype=torch.int32, device=device)
+torch.arange(0.5, 4, 1.5, dtype=torch.int16, device=device)
+""")
+
+CORNERS = lines("""
+grad(lambda x: F.smooth_l1_loss(x, V([0.0, 0.0])), V([nan, 1.0]))
+grad(lambda x: F.layer_norm(x, [2], T(2), T(2)), T(0, 2))
+grad(lambda x: F.layer_norm(T(0, 2), [2], x, x), T(2))
+torch._amp_update_scale_(V([1e38]), V([0], torch.int32), V([0.0]), 16.0, 0.5, 1)
+torch.linalg.inv_ex(V([[[1.0, 2], [2, 4]], [[0, 0], [0, 0]], [[1, 0], [0, 1e-20]]])).info
+torch.linalg.inv_ex(V([[1.0, 2, 3], [0, 0, 0], [4, 5, 7]])).info
+torch.linalg.inv_ex(V([[1j, 2], [2j, 4]])).info
+torch.zeros(2, 3, device=device).copy_(T(3).cpu()), torch.zeros(2, 3).copy_(T(3)).to(device)
+T(2, 3).copy_(torch.tensor(2))
+""")
+
+CORNERS_ON_THE_CPU_DEVICE = lines("""
+V([-inf, 4.0]) ** 0.5, V([-inf, -0.0, 4.0]) ** -0.5, V([4.0]) ** 0.3
+1 / V([-0.0, -2.0]).sign(), 1 / V([-0.0]).sgn()
+F.gelu(V([-1e30, -1e10, -1.0, 3.0]))
+""")
+
 # An accelerator may hold f64 in 32 bits.
 IN_F64 = lines("""
 F.gelu(T(9).double()), grad(lambda x: F.gelu(x, approximate="tanh"), T(9).double())
@@ -152,5 +181,5 @@ torch.linspace(0, 1, 7, dtype=torch.double, device=device)
 V([0.1]) == V(0.1, torch.double)
 """)
 
-ON_EVERY_DEVICE = SHAPES + FORMULAS + STATE + NARROWING + NON_FINITE + COMPLEX
-ALL = ON_EVERY_DEVICE + ON_THE_CPU_DEVICE + IN_F64
+ON_EVERY_DEVICE = SHAPES + FORMULAS + STATE + NARROWING + NON_FINITE + COMPLEX + WRAPPING + CORNERS
+ALL = ON_EVERY_DEVICE + ON_THE_CPU_DEVICE + CORNERS_ON_THE_CPU_DEVICE + IN_F64

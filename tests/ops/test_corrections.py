@@ -19,7 +19,7 @@ L(2, 3).amax(1) + T(2, 3).mean() + T(2, 3).norm(2, 1) + T(4).bfloat16().sum()
 T(3, 3).diagonal() + T(6)[-3:] + T(3).cumsum(0) + L(3).clamp_min(L(3)) + L(3) % 2
 torch.where(T(6) > 0, T(6), T(6) * 2) @ torch.einsum("ab,b->a", T(6, 2), T(2))
 T(3).lerp(T(3), 0.1).addcmul(T(3), T(3), value=0.3) / 3 + torch.arange(3.0, device=device)
-grad(lambda x: F.gelu(x).softmax(1), T(2, 3))[0]
+grad(lambda x: F.silu(x).softmax(1), T(2, 3))[0]
 F.batch_norm(T(4, 3), T(3), T(3))
 """)
 

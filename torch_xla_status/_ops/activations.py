@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from ._core import DEVICES, Layer, Op, aten, checks, on, overloads, record
+from .._lowerings.builder import hlo
+from ._core import CPUS, DEVICES, Layer, Op, aten, checks, on, overloads, record
 from ._core.degenerate import along_a_scalar, of_nothing
 from ._core.lowered import decomposition
 from ._core.precision import in_f32
@@ -84,6 +85,17 @@ def exact_constants(op: Op) -> Tensor | None:
     return op.decomposed() if op.tensors[0].dtype == torch.float64 else None
 
 
+def _without_a_left_tail(input: hlo.Op, result: hlo.Op) -> hlo.Op:
+    return hlo.where(input > hlo.constant(input, -6), result, input * hlo.constant(input, 0))
+
+
+def gelu(op: Op, input: Tensor, approximate: str) -> Tensor | None:
+    """Vanishes for very negative values, where XLA's erf stops just short of -1."""
+    if approximate != "none":
+        return None
+    return op.emit(_without_a_left_tail, [input, op.stock()], input.dtype)
+
+
 record(aten.elu.default, checks=[checks.floating], corrections=[in_f32, elu])
 record(aten.celu.default, checks=[checks.floating], corrections=[in_f32, celu])
 record(
@@ -110,7 +122,11 @@ record(
     scratch_from=aten.log_sigmoid_forward.default,
 )
 record(*overloads("leaky_relu mish silu softplus"), checks=[checks.floating])
-record(aten.gelu.default, checks=[checks.floating, checks.real], corrections=[exact_constants])
+record(
+    aten.gelu.default,
+    checks=[checks.floating, checks.real],
+    corrections=[exact_constants, on(CPUS, gelu)],
+)
 record(aten.gelu_backward.default, corrections=[exact_constants])
 record(aten.hardsigmoid.default, aten.hardswish.default, checks=[checks.floating, checks.real])
 record(aten.hardshrink.default, checks=[checks.numeric])

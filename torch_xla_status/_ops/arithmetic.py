@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from .._lowerings import arithmetic
-from ._core import Guard, Op, Scalar, aten, checks, overloads, record
-from ._core.precision import NARROW, common_arithmetic, common_dtype, half_in_f32
+from ._core import CPUS, Guard, Op, Scalar, aten, checks, on, overloads, record
+from ._core.precision import NARROW, common_arithmetic, common_dtype, half_in_f32, is_past_the_range
 from ._core.values import Check, Checks, is_zero
 
 Operand = Tensor | Scalar
@@ -22,6 +22,20 @@ def by_a_number(
     if op.overload is aten.div.Scalar:
         return input / other if input.is_complex() or isinstance(other, complex) else None
     return aten.div.Scalar(input, other) if torch.result_type(input, other) in NARROW else None
+
+
+def by_a_wide_integer(
+    op: Op, input: Operand, other: Operand, rounding_mode: str | None = None
+) -> Tensor | None:
+    """Does not wrap an integer that the other operand's dtype cannot hold, as in `bytes / 256`."""
+    if rounding_mode or not torch.is_tensor(input):
+        return None
+    if torch.is_tensor(other):
+        is_integer = not any(each.is_floating_point() or each.is_complex() for each in op.tensors)
+        is_wide = is_integer and input.dtype != other.dtype and min(input.dim(), other.dim()) == 0
+    else:
+        is_wide = type(other) is int and is_past_the_range(other, input.dtype)
+    return op.mapped(lambda tensor: tensor.to(torch.get_default_dtype())) if is_wide else None
 
 
 def rounded_division(
@@ -67,6 +81,15 @@ def power_of_minus_one(op: Op, input: Tensor, exponent: Operand) -> Tensor | Non
     return (1 - 2 * (exponent & 1)).where(input == -1, op.stock())
 
 
+def root(op: Op, input: Tensor, exponent: Scalar) -> Tensor | None:
+    """Takes a power of 0.5 or -0.5 as a square root, which differs at -inf and -0.0."""
+    if not (input.is_floating_point() and isinstance(exponent, float) and 0 < abs(exponent) < 1):
+        return None
+    if abs(exponent) != 0.5:
+        return op.stock()
+    return input.sqrt() if exponent > 0 else input.rsqrt()
+
+
 def lerp(op: Op, input: Tensor, end: Tensor, weight: Operand) -> Tensor | None:
     """Reaches `end` exactly, and does not round the weight to bf16 or f16."""
     if not input.is_floating_point() or input.dtype != end.dtype:
@@ -92,8 +115,12 @@ def divisor_is_not_zero(outputs: list[Tensor], other: Operand) -> Checks:
 
 
 record(*overloads("add sub rsub mul", "Tensor"), corrections=[common_arithmetic])
-record(aten.div.Tensor, aten.div.Scalar, corrections=[by_a_number, common_arithmetic])
-record(aten.pow.Tensor_Scalar, checks=[checks.integer_power])
+record(
+    aten.div.Tensor,
+    aten.div.Scalar,
+    corrections=[by_a_wide_integer, by_a_number, common_arithmetic],
+)
+record(aten.pow.Tensor_Scalar, checks=[checks.integer_power], corrections=[on(CPUS, root)])
 record(aten.pow.Tensor_Tensor, corrections=[common_dtype, power_of_minus_one])
 record(aten.lerp.Scalar, aten.lerp.Tensor, corrections=[lerp])
 record(aten.addcmul.default, aten.addcdiv.default, corrections=[unrounded_factor, half_in_f32])
@@ -106,7 +133,7 @@ record(
     aten.div.Tensor_mode,
     checks=[checks.rounded_division],
     guard=Guard.AFTER_STOCK,
-    corrections=[rounded_division, by_a_number, common_arithmetic],
+    corrections=[rounded_division, by_a_wide_integer, by_a_number, common_arithmetic],
     values=divisor_is_not_zero,
 )
 DIVISION = {"checks": [checks.real], "values": divisor_is_not_zero}

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ._core import Op, Scalar, aten, checks, overloads, record
-from ._core.precision import common_dtype, imaginary_is_true
+from ._core.precision import common_dtype, imaginary_is_true, is_past_the_range
 
 
 def with_a_float(op: Op, input: Tensor, other: Tensor | Scalar) -> Tensor | None:
@@ -19,6 +19,15 @@ def with_a_float(op: Op, input: Tensor, other: Tensor | Scalar) -> Tensor | None
         return op.overload.overloadpacket.Scalar(input, other)
     exact = torch.tensor(other, dtype=torch.float64, device="cpu")
     return op.stock(other=exact.to(input.dtype).item())
+
+
+def with_an_integer(op: Op, input: Tensor, other: Tensor | Scalar) -> Tensor | None:
+    """Wraps a Python integer that the tensor's dtype cannot hold, as CPU does."""
+    if type(other) is not int or not is_past_the_range(other, input.dtype):
+        return None
+    if op.overload._overloadname == "Tensor":
+        return op.overload.overloadpacket.Scalar(input, other)
+    return op.stock(other=torch.tensor(other, device="cpu").to(input.dtype).item())
 
 
 def isnan(input: Tensor) -> Tensor | None:
@@ -36,9 +45,10 @@ def isneginf(input: Tensor) -> Tensor | None:
     return None if input.is_floating_point() else torch.zeros_like(input, dtype=torch.bool)
 
 
-record(*overloads("eq ne", "Scalar Tensor"), corrections=[with_a_float, common_dtype])
+COMPARED = [with_a_float, with_an_integer, common_dtype]
+record(*overloads("eq ne", "Scalar Tensor"), corrections=COMPARED)
 ORDERS = overloads("lt le gt ge", "Scalar Tensor")
-record(*ORDERS, checks=[checks.real], corrections=[with_a_float, common_dtype])
+record(*ORDERS, checks=[checks.real], corrections=COMPARED)
 record(aten.isnan.default, corrections=[isnan])
 record(aten.isinf.default, corrections=[isinf])
 record(aten.isneginf.default, checks=[checks.real], corrections=[isneginf])

@@ -1,5 +1,7 @@
 """Loss functions."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -48,6 +50,11 @@ def huber_loss_backward(op: Op, input: Tensor, target: Tensor) -> Result:
     return decomposed(op) if input.shape == target.shape else None
 
 
+def smooth_l1_loss_backward(op: Op, input: Tensor, target: Tensor) -> Tensor:
+    """Keeps NaN."""
+    return op.stock().masked_fill((input - target).isnan(), math.nan)
+
+
 def labels_exist(input: Tensor, target: Tensor, ignore_index: int) -> Checks:
     yield in_range("`target`", target, input.shape[min(input.dim() - 1, 1)], ignored=ignore_index)
 
@@ -87,6 +94,7 @@ record(
     checks=[checks.regression_loss, checks.real],
     corrections=[broadcast_input, half_in_f32],
 )
+record(aten.smooth_l1_loss_backward.default, corrections=[smooth_l1_loss_backward])
 record(aten.huber_loss.default, lowering=decomposition)
 record(aten.huber_loss_backward.default, lowering=in_steps(of_floats(huber_loss_backward)))
 record(

@@ -67,6 +67,16 @@ def backward_in_eval(op: Op, train: bool) -> Result:
     return None if train else op.decomposed()
 
 
+def empty_layer_norm(op: Op, input: Tensor, weight: Tensor | None, bias: Tensor | None) -> Result:
+    """Has gradients for an empty input."""
+    if input.numel() > 0:
+        return None
+    _, mean, inverse_deviation = op.stock()
+    scaled = input * (1 if weight is None else weight)
+    return (scaled if bias is None else scaled + bias).to(input.dtype), mean, inverse_deviation
+
+
+record(aten.native_layer_norm.default, layer=Layer.ENTRY, corrections=[empty_layer_norm])
 # Its meta kernel is a slow decomposition that checks little.
 record(
     aten.native_batch_norm.default,

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from .._lowerings.builder import hlo
 from .._lowerings.logarithm import logarithm as exact_logarithm
-from ._core import DEVICES, Layer, Op, Scalar, aten, checks, on, overloads, record
+from ._core import CPUS, DEVICES, Layer, Op, Scalar, aten, checks, on, overloads, record
 from ._core.precision import in_f32
 
 
@@ -53,6 +53,11 @@ def magnitude(op: Op, input: Tensor) -> Tensor | None:
     return op.emit(hlo.absolute, [input], input.dtype.to_real()) if input.is_complex() else None
 
 
+def unsigned_zero(op: Op, input: Tensor) -> Tensor | None:
+    """Gives 0.0 for -0.0."""
+    return op.stock().masked_fill(input == 0, 0) if input.is_floating_point() else None
+
+
 def on_both_parts(op: Op, input: Tensor) -> Tensor | None:
     """Treats the real and the imaginary part of a complex number apart."""
     if not input.is_complex():
@@ -65,6 +70,7 @@ record(aten.xlogy.Tensor, aten.atan2.default, corrections=[mixed_floats])
 record(aten.erf.default, aten.erfc.default, aten.erfinv.default, corrections=[of_integers])
 record(aten.logit.default, checks=[checks.real], corrections=[of_integers, in_f32, logit])
 record(aten.log2.default, aten.log10.default, corrections=[on(DEVICES, logarithm)])
+record(*overloads("sign sgn"), corrections=[on(CPUS, unsigned_zero)])
 record(aten.nan_to_num.default, corrections=[on_both_parts])
 record(*overloads("ceil floor round trunc"), checks=[checks.real, checks.numeric])
 record(aten.frac.default, checks=[checks.floating, checks.real])

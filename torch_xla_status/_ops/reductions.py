@@ -33,6 +33,12 @@ def complex_mean(
     return total / (input.numel() // max(total.numel(), 1))
 
 
+def in_bytes(op: Op, input: Tensor, dtype: Dtype) -> Tensor | None:
+    """Wraps floats that are to be uint8, as to() does."""
+    is_converted = dtype == torch.uint8 and input.is_floating_point()
+    return op(input=input.to(torch.uint8)) if is_converted else None
+
+
 def integer_scan(op: Op, input: Tensor, dtype: Dtype) -> Tensor | None:
     """Widens booleans and short integers to int64."""
     if dtype or input.is_floating_point() or input.is_complex() or input.dtype == torch.int64:
@@ -65,10 +71,13 @@ record(aten.all.default, aten.any.default, corrections=[imaginary_is_true])
 record(aten.nansum.default, lowering=in_steps(of_floats(nansum)))
 record(aten.all.dims, aten.any.dims, checks=[checks.dims], guard=Guard.OFF)
 record(aten.logsumexp.default, corrections=[along_a_scalar, of_nothing, in_f32, logsumexp])
-record(aten.prod.dim_int, corrections=[along_a_scalar, of_nothing, in_f32])
-record(aten.prod.default, corrections=[of_nothing, in_f32])
-record(aten.sum.default, corrections=[in_narrow_floats])
-record(aten.sum.dim_IntList, corrections=[along_a_scalar, over_no_named_dim, in_narrow_floats])
+record(aten.prod.dim_int, corrections=[along_a_scalar, of_nothing, in_bytes, in_f32])
+record(aten.prod.default, corrections=[of_nothing, in_bytes, in_f32])
+record(aten.sum.default, corrections=[in_bytes, in_narrow_floats])
+record(
+    aten.sum.dim_IntList,
+    corrections=[along_a_scalar, over_no_named_dim, in_bytes, in_narrow_floats],
+)
 record(
     aten.mean.default,
     checks=[checks.computed_in_floats],
@@ -89,6 +98,6 @@ record(
 record(
     aten.cumsum.default,
     aten.cumprod.default,
-    corrections=[along_a_scalar, of_nothing, integer_scan, in_f32],
+    corrections=[along_a_scalar, of_nothing, integer_scan, in_bytes, in_f32],
 )
 record(aten.count_nonzero.default, aten.count_nonzero.dim_IntList, corrections=[count_nonzero])

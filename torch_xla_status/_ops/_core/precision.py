@@ -11,6 +11,14 @@ from .op import Op, Result
 NARROW = (torch.bfloat16, torch.float16)
 
 
+def is_past_the_range(number: int, dtype: torch.dtype) -> bool:
+    """Whether a narrow integer dtype may not hold it. A signature cannot tell its least value."""
+    if dtype not in (torch.uint8, torch.int8, torch.int16, torch.int32):
+        return False
+    limits = torch.iinfo(dtype)
+    return not max(limits.min, -limits.max) <= number <= limits.max
+
+
 def _result_dtype(op: Op) -> torch.dtype:
     if given := op.arguments.get("dtype"):
         return given
