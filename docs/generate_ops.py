@@ -66,7 +66,6 @@ BUILT_FROM = {
     "adaptive_avg_pool3d": "_adaptive_avg_pool3d",
     "adaptive_max_pool1d": "adaptive_max_pool2d",
     "avg_pool1d": "avg_pool2d",
-    "linalg_inv": "linalg_inv_ex",
     "max_pool1d_with_indices": "max_pool2d_with_indices",
     "nll_loss_nd": "nll_loss_forward",
 }
@@ -75,13 +74,17 @@ POOLING = "Uses [our pooling](architecture.md#pooling) where stock's is wrong or
 READING = "Keeps the imaginary parts of complex128 on the way to the host."
 METHODS = {
     "as_strided_copy": "Gives an empty result, where stock divides by its size.",
-    "copy_": READING,
+    "copy_": f"{READING} Broadcasts between the host and the device.",
     "copy_from": READING,
     "item": READING,
     "out_overload": "",
+    "overlapping_view": "Takes a write back to the elements that it changed.",
+    "ravel": "Copies where CPU does.",
+    "reshape": "Copies where CPU does.",
     "roll": "Copies an empty tensor, where stock divides by its size.",
     "threshold_backward": "Lets the gradient through at a NaN, on one CPU and in lp pooling.",
-    "to_copy": f"{READING} Converts int64 where the device holds it in 32 bits.",
+    "to_copy": f"{READING} Converts int64 where the device holds it in 32 bits. "
+    "Wraps floats into uint8.",
     "to_cpu": READING,
     "unwritten_out": "Writes to `out`, which stock leaves as it was.",
 }

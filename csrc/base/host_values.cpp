@@ -3,7 +3,6 @@
 #include <ATen/FunctionalTensorWrapper.h>
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/ops/zeros.h>
-#include <ATen/record_function.h>
 
 #include <cmath>
 #include <map>
@@ -12,6 +11,7 @@
 #include "base/arguments.h"
 #include "base/host.h"
 #include "base/tensors.h"
+#include "base/unnoticed.h"
 
 namespace txs {
 
@@ -43,14 +43,6 @@ namespace {
 constexpr int64_t kMostIntegers = 1 << 22, kMostFloats = 1 << 16;
 constexpr size_t kMostKeptBytes = 128 << 20;
 constexpr int kMostSteps = 64;
-
-// Keeps our ops on the host from autograd, the profiler and the program's modes.
-class Unnoticed {
-  const at::DisableRecordFunctionGuard no_profiler_;
-  const c10::impl::ForceDispatchKeyGuard keys_{
-      c10::DispatchKeySet(c10::DispatchKey::BackendSelect),
-      c10::default_excluded_set | c10::autograd_dispatch_keyset_with_ADInplaceOrView};
-};
 
 class Upload final : public HostValues {
  public:

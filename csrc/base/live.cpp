@@ -2,46 +2,43 @@
 
 #include <ATen/FunctionalTensorWrapper.h>
 
-#include <list>
 #include <mutex>
 
 namespace txs {
 namespace {
 
-struct Listed {
-  c10::TensorImpl* tensor;
-  c10::DeviceIndex device;
-};
-
-auto& listed = *new std::list<Listed>;
+class Entry;
+Entry* newest = nullptr;
 auto& list_mutex = *new std::mutex;
 
 // A tensor owns its entry, and destroys it as it goes. A weak reference would not do: that keeps
 // torch_xla's part of the tensor, with its memory and its place in the next sync.
 class Entry final : public c10::BackendMeta {
  public:
-  explicit Entry(c10::TensorImpl* tensor) {
-    const c10::DeviceIndex device = tensor->device().index();
+  explicit Entry(c10::TensorImpl* tensor) : tensor(tensor), device(tensor->device().index()) {
     const std::lock_guard lock(list_mutex);
-    place_ = listed.insert(listed.end(), {tensor, device});
+    older = std::exchange(newest, this);
+    if (older != nullptr) older->newer = this;
   }
   ~Entry() override {
     const std::lock_guard lock(list_mutex);
-    listed.erase(place_);
+    (newer != nullptr ? newer->older : newest) = older;
+    if (older != nullptr) older->newer = newer;
   }
   // A tensor that takes its metadata from this one is another tensor.
   c10::intrusive_ptr<BackendMeta> clone(const c10::intrusive_ptr<BackendMeta>&) const override {
     return {};
   }
 
+  c10::TensorImpl* const tensor;
+  const c10::DeviceIndex device;
+  Entry *older = nullptr, *newer = nullptr;
   std::shared_ptr<Notes> notes;
-
- private:
-  std::list<Listed>::iterator place_;
 };
 
 Entry* EntryOf(const at::Tensor& tensor) {
-  return dynamic_cast<Entry*>(Inner(tensor).unsafeGetTensorImpl()->get_backend_meta());
+  c10::BackendMeta* const meta = Inner(tensor).unsafeGetTensorImpl()->get_backend_meta();
+  return meta != nullptr && typeid(*meta) == typeid(Entry) ? static_cast<Entry*>(meta) : nullptr;
 }
 
 }  // namespace
@@ -67,11 +64,10 @@ bool IsTracked(const at::Tensor& tensor) { return EntryOf(tensor) != nullptr; }
 std::vector<at::Tensor> LiveTensors(c10::DeviceIndex device) {
   std::vector<at::Tensor> tensors;
   const std::lock_guard lock(list_mutex);
-  tensors.reserve(listed.size());
-  for (const Listed& each : listed) {
-    if (each.device != device) continue;
+  for (const Entry* each = newest; each != nullptr; each = each->older) {
+    if (each->device != device) continue;
     // Null if another thread is destroying it, and waits for our lock.
-    if (c10::TensorImpl* const tensor = c10::raw::weak_intrusive_ptr::lock(each.tensor)) {
+    if (c10::TensorImpl* const tensor = c10::raw::weak_intrusive_ptr::lock(each->tensor)) {
       tensors.emplace_back(
           c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>::reclaim(tensor));
     }

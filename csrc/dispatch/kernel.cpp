@@ -5,6 +5,7 @@
 
 #include "base/arguments.h"
 #include "base/lru_cache.h"
+#include "base/strides.h"
 #include "base/tensors.h"
 #include "dispatch/autocast.h"
 #include "dispatch/cuts.h"
@@ -270,10 +271,15 @@ std::pair<std::string, int64_t> ObservedCall() {
 }
 
 void RunKernel(Site& site, c10::DispatchKeySet keys, Stack& stack) {
+  if (site.key == DispatchKey::Functionalize && site.makes_view) {
+    const ViewCall view(site.op, torch::jit::last(stack, site.schema.arguments().size()));
+    Dispatch(site, keys, stack);
+    return view.NoteResults(torch::jit::last(stack, site.schema.returns().size()));
+  }
   if (site.key != DispatchKey::XLA) return Dispatch(site, keys, stack);
   if (host::MayBeEager()) PrepareForEagerMode(site, stack);
   const Tracking tracking(site.op, site.lineage,
-                          torch::jit::last(stack, site.schema.arguments().size()), nesting == 0);
+                          torch::jit::last(stack, site.schema.arguments().size()), site.changes_state, nesting == 0);
   Dispatch(site, keys, stack);
   tracking.NoteResults(torch::jit::last(stack, site.schema.returns().size()));
 }

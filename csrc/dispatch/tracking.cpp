@@ -50,7 +50,7 @@ Lineage LineageOf(const c10::OperatorHandle& op) {
 }
 
 Tracking::Tracking(const c10::OperatorHandle& op, Lineage lineage, c10::ArrayRef<c10::IValue> args,
-                   bool is_programs_own_call)
+                   bool writes, bool is_programs_own_call)
     : lineage_(lineage) {
   if (lineage == Lineage::kAlias) {
     aliased_ = args[0].toTensor();
@@ -60,7 +60,7 @@ Tracking::Tracking(const c10::OperatorHandle& op, Lineage lineage, c10::ArrayRef
     const at::Tensor& source = args[lineage == Lineage::kCopyIn].toTensor();
     copied_ = source.is_cpu() && is_programs_own_call ? Uploaded(source) : ValuesOf(source);
   }
-  ForgetWhatIsWritten(op.schema(), args);
+  if (writes) ForgetWhatIsWritten(op.schema(), args);
 }
 
 void Tracking::NoteResults(c10::ArrayRef<c10::IValue> results) const {
@@ -75,6 +75,7 @@ void Tracking::NoteResults(c10::ArrayRef<c10::IValue> results) const {
 
 void TrackWithGradients(c10::ArrayRef<c10::IValue> results) {
   ForEachTensor(results, [](const at::Tensor& result) {
+    if (IsTracked(result)) return;  // It was made by ops, and so will its gradients be.
     Track(result);
     if (!IsTracked(result) || !result.grad_fn()) return;
     result.grad_fn()->add_post_hook(std::make_unique<TrackGradients>());

@@ -22,7 +22,7 @@ class Tracking {
  public:
   // An upload inside another op is not the program's.
   Tracking(const c10::OperatorHandle& op, Lineage lineage, c10::ArrayRef<c10::IValue> args,
-           bool is_programs_own_call);
+           bool writes, bool is_programs_own_call);
   void NoteResults(c10::ArrayRef<c10::IValue> results) const;
 
  private:

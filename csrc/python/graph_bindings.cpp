@@ -72,7 +72,7 @@ void BindGraphs(py::module_& module) {
       .def(py::init<const torch::lazy::Value&>())
       .def_property_readonly("key", [](const Graph& self) { return AsBytes(self.key()); })
       .def_property_readonly("digest", [](const Graph& self) { return AsBytes(self.digest()); })
-      .def_property_readonly("is_tree", &Graph::is_tree)
+      .def_property_readonly("may_have_twins", &Graph::may_have_twins)
       .def_property_readonly("computed", &Graph::computed)
       .def_property_readonly("count", [](const Graph& self) { return self.computed().size(); })
       .def_property_readonly("mark", &Graph::Mark)
@@ -91,6 +91,7 @@ void BindGraphs(py::module_& module) {
 
   module.def("live_tensors", LiveTensors);
   module.def("clones_among", ClonesAmong);
+  module.def("forget_clone", [](const at::Tensor& clone) { FindNotes(clone)->is_clone = false; });
   module.def("rewire", Rewire);
   module.def("last_sizes", [](const at::Tensor& tensor) {
     const c10::TensorImpl& inner = *Inner(tensor).unsafeGetTensorImpl();

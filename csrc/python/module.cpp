@@ -33,5 +33,6 @@ PYBIND11_MODULE(_C, module) {
   txs::BindTargets(module);
   txs::BindEmitter(module);
   txs::BindCuts(module);
+  txs::BindAliases(module);
   txs::BindGraphs(module);
 }

@@ -45,6 +45,7 @@ void BindRecord(py::module_& module);
 void BindCuts(py::module_& module);
 void BindTargets(py::module_& module);
 void BindGraphs(py::module_& module);
+void BindAliases(py::module_& module);
 void BindEmitter(py::module_& module);
 
 }  // namespace txs

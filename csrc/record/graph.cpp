@@ -1,6 +1,7 @@
 #include "record/graph.h"
 
 #include <c10/util/flat_hash_map.h>
+#include <c10/util/hash.h>
 
 #include <algorithm>
 #include <map>
@@ -12,9 +13,29 @@ using torch::lazy::HashCombine;
 using torch::lazy::OpKind;
 using torch::lazy::Output;
 
+namespace {
+
+// Each bit of either number reaches every bit of the result.
+uint64_t Mix(uint64_t first, uint64_t second) {
+  return c10::twang_mix64(c10::twang_mix64(first) + second);
+}
+
+// A walk's time goes to cache misses, and its queue says which nodes come next.
+void Prefetch(const std::vector<const Graph::Node*>& queue, size_t next) {
+  if (next + 12 >= queue.size()) return;
+  const char* const far = reinterpret_cast<const char*>(queue[next + 12]);
+  __builtin_prefetch(far);
+  __builtin_prefetch(far + sizeof(Graph::Node) - sizeof(std::vector<Output>));
+  __builtin_prefetch(queue[next + 6]->operands().data());
+}
+
+}  // namespace
+
 Graph::Graph(torch::lazy::Value token) : token_(std::move(token)) {
   static const OpKind skipped = OpKind::Get("xla::not_supported");  // By a run, as a root.
   static const OpKind mark = OpKind::Get("xla::wiring"), input = OpKind::Get("xla::device_data");
+  static const OpKind kernel = OpKind::Get("xla::custom_call");
+  static const OpKind tpu_kernel = OpKind::Get("xla::tpu_custom_call");
 
   const Node* top = token_.node.get();
   while (top->op() != skipped) top = top->operand(0).node;
@@ -38,13 +59,54 @@ Graph::Graph(torch::lazy::Value token) : token_(std::move(token)) {
     key_ = HashCombine(key_, root.shapeHash());
     connect(root.node);
   }
+  // A source is more than a function of its operands: an input, or a kernel that may have effects.
+  std::vector<bool> is_source;
   uint64_t inputs = 0;
   for (size_t i = 0; i < nodes_.size(); ++i) {
-    inputs += nodes_[i]->op() == input;
+    Prefetch(nodes_, i);
+    const OpKind& op = nodes_[i]->op();
+    inputs += op == input;
+    is_source.push_back(op == input || op == kernel || op == tpu_kernel);
+    starts_.push_back(edges_.size());
     for (const Output& operand : nodes_[i]->operands()) connect(operand.node);
   }
+  starts_.push_back(edges_.size());
   key_ = HashCombine(key_, inputs);  // By these, stock tells `x * x` from `x * y`.
-  digest_ = torch::lazy::HashBlock(edges_.data(), edges_.size() * sizeof(uint32_t), key_);
+  Digest(is_source);
+}
+
+// Hashes the graph as if it were unfolded into a tree, whose sources are numbered as they come.
+void Graph::Digest(const std::vector<bool>& is_source) {
+  struct Unfolded {
+    uint64_t hash = 0;
+    bool is_done = false, has_source = false;
+  };
+  std::vector<Unfolded> all(nodes_.size());
+  std::vector<std::pair<uint32_t, uint32_t>> path;  // Nodes, each with its next edge.
+  uint64_t sources = 0;
+  const auto enter = [&](uint32_t node) {
+    if (!all[node].is_done) path.emplace_back(node, starts_[node]);
+    may_have_twins_ |= all[node].is_done && all[node].has_source;
+  };
+  uint64_t whole = 0;
+  for (size_t root = 0; root < computed_.size(); ++root) {
+    for (enter(edges_[root]); !path.empty();) {
+      const uint32_t node = path.back().first;
+      if (path.back().second < starts_[node + 1]) {
+        enter(edges_[path.back().second++]);
+        continue;
+      }
+      Unfolded own{is_source[node] ? ++sources : 0, true, is_source[node]};
+      for (uint32_t edge = starts_[node]; edge < starts_[node + 1]; ++edge) {
+        own.hash = Mix(own.hash, all[edges_[edge]].hash);
+        own.has_source |= all[edges_[edge]].has_source;
+      }
+      all[node] = own;
+      path.pop_back();
+    }
+    whole = Mix(whole, all[edges_[root]].hash);
+  }
+  digest_ = HashCombine(key_, whole);
 }
 
 bool Graph::Has(const std::function<bool(const Node&)>& is_chosen) const {
@@ -52,9 +114,8 @@ bool Graph::Has(const std::function<bool(const Node&)>& is_chosen) const {
 }
 
 void Graph::ForEachEdge(const std::function<void(uint32_t, uint32_t)>& visit) const {
-  auto edge = edges_.begin() + computed_.size();
   for (uint32_t user = 0; user < nodes_.size(); ++user) {
-    for (size_t i = 0; i < nodes_[user]->operands().size(); ++i) visit(user, *edge++);
+    for (uint32_t edge = starts_[user]; edge < starts_[user + 1]; ++edge) visit(user, edges_[edge]);
   }
 }
 

@@ -19,10 +19,11 @@ class Graph {
 
   // Graphs that have one hash in stock have one key.
   const torch::lazy::hash_t& key() const { return key_; }
-  // Stands for what that hash leaves out: which node feeds which.
+  // Stands for what that hash leaves out: which input is read where. Whether a value is computed
+  // once or twice does not count, since the same program serves for both.
   const torch::lazy::hash_t& digest() const { return digest_; }
-  // If no node feeds two others, the hash leaves nothing out.
-  bool is_tree() const { return edges_.size() == nodes_.size(); }
+  // If each input is read in one place alone, the hash leaves nothing out.
+  bool may_have_twins() const { return may_have_twins_; }
   // Which of the roots a run computes. The other functions count only these.
   const std::vector<size_t>& computed() const { return computed_; }
   const Node& root(size_t position) const { return *nodes_.at(edges_.at(position)); }
@@ -36,6 +37,7 @@ class Graph {
   std::vector<std::vector<size_t>> Groups() const;
 
  private:
+  void Digest(const std::vector<bool>& is_source);
   // Calls `visit(user, operand)` with the numbers of the nodes at the ends of each edge.
   void ForEachEdge(const std::function<void(uint32_t, uint32_t)>& visit) const;
 
@@ -44,7 +46,9 @@ class Graph {
   std::vector<size_t> computed_;
   std::vector<const Node*> nodes_;
   std::vector<uint32_t> edges_;  // The number of each root, and then of each node's operands.
+  std::vector<uint32_t> starts_;  // Of each node's operands among those, and then their end.
   torch::lazy::hash_t key_ = 0, digest_ = 0;
+  bool may_have_twins_ = false;
 };
 
 }  // namespace txs

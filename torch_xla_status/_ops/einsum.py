@@ -23,6 +23,17 @@ def conjugating(equation: str, tensors: list[Tensor], path: list[int] | None) ->
     return aten.einsum.default.decompose(equation, alike, path=path)
 
 
+def as_a_view(equation: str, tensors: list[Tensor], path: list[int] | None) -> Tensor | None:
+    """Gives a view where nothing is summed, so that a write reaches the operand."""
+    if len(tensors) != 1:
+        return None
+    stand_in = torch.empty(tensors[0].shape, dtype=tensors[0].dtype, device="meta")
+    result = aten.einsum.default.decompose(equation, [stand_in])
+    if result.untyped_storage() is not stand_in.untyped_storage():
+        return None
+    return aten.einsum.default.decompose(equation, tensors, path=path)
+
+
 class _DifferentiableBackward(torch.autograd.Function):
     """Hands the gradient on to stock's backward, unless it is to be differentiated in turn."""
 
@@ -57,5 +68,5 @@ record(
     aten.einsum.default,
     layer=Layer.ENTRY,
     guard=Guard.ON,
-    corrections=[promoted, conjugating, twice_differentiable],
+    corrections=[promoted, as_a_view, conjugating, twice_differentiable],
 )

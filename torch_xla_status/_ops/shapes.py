@@ -124,6 +124,9 @@ record(aten.roll.default, method=methods.roll)
 record(aten.roll.out, layer=Layer.FUNCTIONAL, method=methods.out_overload)
 record(aten.view.default, layer=Layer.FUNCTIONAL, checks=[checks.view])
 record(aten.view_copy.default, checks=[checks.view], guard=Guard.OFF)
+record(aten.reshape.default, aten.flatten.using_ints, layer=Layer.ENTRY, method=methods.reshape)
+record(aten.ravel.default, layer=Layer.ENTRY, method=methods.ravel)
+record(*overloads("expand unfold"), layer=Layer.FUNCTIONAL, method=methods.overlapping_view)
 # These reach beyond their input, into a storage that a stand-in does not have.
 STRIDED = {"layer": Layer.ENTRY, "checks": [checks.as_strided]}
 record(aten.as_strided.default, corrections=[from_the_views_start], **STRIDED)
@@ -142,7 +145,8 @@ record(
 )
 record(aten.diagonal.default, corrections=[diagonal])
 record(aten.diagonal_copy.default, corrections=[of_nothing, diagonal])
-record(aten.diagonal_scatter.default, corrections=[write_nothing, diagonal_scatter])
+record(aten.diagonal_scatter.default, corrections=[convert_source, write_nothing, diagonal_scatter])
+record(aten.select_scatter.default, corrections=[convert_source])
 record(
     *overloads("reflection_pad1d reflection_pad2d reflection_pad3d"),
     *overloads("replication_pad1d replication_pad2d replication_pad3d"),

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import itertools
 import threading
 from collections.abc import Iterator, Sequence
 
@@ -14,9 +15,13 @@ from . import xlac
 from .emit import through
 
 _COLLECTIVES = [
-    f"xla::{name}"
-    for name in ("cross_replica_sum", "all_gather", "all_to_all", "reduce_scatter")
-    + ("collective_permute", "send", "recv")
+    "xla::cross_replica_sum",
+    "xla::all_gather",
+    "xla::all_to_all",
+    "xla::reduce_scatter",
+    "xla::collective_permute",
+    "xla::send",
+    "xla::recv",
 ]
 # A sync holds its device's, since it would compute the tensors that we make for a moment.
 sync_locks: dict[int, threading.RLock] = collections.defaultdict(threading.RLock)
@@ -29,20 +34,27 @@ def undisturbed(device: torch.device) -> Iterator[None]:
         yield
 
 
-def roots_among(tensors: list[Tensor]) -> list[Tensor]:
-    """Returns the tensors that a run of these computes, each once."""
+def _roots_by_id(tensors: list[Tensor]) -> dict[int, Tensor]:
     flags = xlac.need_computing(tensors)
     # A clone of a computed tensor is not pending, yet a run gives it a buffer of its own.
     for position in _C.clones_among(tensors):
-        if not flags[position]:
-            flags[position] = not xlac.has_buffer(tensors[position])
-    roots = [tensor for tensor, flag in zip(tensors, flags, strict=True) if flag]
-    return list(dict(zip(map(xlac.tensor_id, roots), roots, strict=True)).values())
+        if flags[position] or not xlac.has_buffer(tensors[position]):
+            flags[position] = True
+        else:
+            _C.forget_clone(tensors[position])  # Asking is slow.
+    roots = list(itertools.compress(tensors, flags))
+    return dict(zip(map(xlac.tensor_id, roots), roots, strict=True))
+
+
+def roots_among(tensors: list[Tensor]) -> list[Tensor]:
+    """Returns the tensors that a run of these computes, each once."""
+    return list(_roots_by_id(tensors).values())
 
 
 def roots_of_a_sync(device: torch.device) -> list[Tensor]:
     """Returns them in the sync's order."""
-    return sorted(roots_among(_C.live_tensors(device.index)), key=xlac.tensor_id)
+    roots = _roots_by_id(_C.live_tensors(device.index))
+    return [roots[tensor_id] for tensor_id in sorted(roots)]
 
 
 class Graph:
@@ -50,9 +62,11 @@ class Graph:
 
     def __init__(self, roots: list[Tensor]) -> None:
         self.nodes = _C.Graph(xlac.token_over(roots))
-        self.roots = roots if self.nodes.count == len(roots) else [
-            roots[position] for position in self.nodes.computed
-        ]
+        self.roots = (
+            roots
+            if self.nodes.count == len(roots)
+            else [roots[position] for position in self.nodes.computed]
+        )
 
     def at(self, positions: Sequence[int]) -> list[Tensor]:
         return [self.roots[position] for position in positions]

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from .._errors import StatusError
 from .._errors.classifier import XLA_ERRORS, execution_error, is_in_a_buffer, is_interruption
-from . import cuts, graphs, losses, twins, xlac
+from . import cuts, graphs, losses, settling, twins, xlac
 from .graphs import Graph
 from .recent import Recent
 from .recovery import Safeguard
@@ -38,6 +38,8 @@ def launch(
     listed = None if tensors is None else list(tensors)
     graph, safeguard = None, None
     try:
+        if listed is None and device in settling.leftovers:
+            settling.settle_leftovers(device, compute)
         if device in losses.causes and listed != [] and op != "compile":
             losses.refuse(op, device, listed)
         graph = None if listed == [] else twins.told_apart(device, listed)
@@ -81,8 +83,11 @@ def _recover(
         losses.mark_as_lost(list(filter(xlac.is_destroyed, graph.roots if graph else ())))
     if is_in_a_buffer(failure) and not (safeguard and safeguard.is_too_large):
         raise losses.error(op, cause) from failure
-    if safeguard and ends_step and (undone := safeguard.settle_updates(compute)):
-        vars(failure).setdefault("__notes__", []).append(undone)
+    # Other ranks would not join in graphs of our own.
+    if graph and safeguard and ends_step and not graph.communicates():
+        if undone := settling.settle_updates(graph.roots, compute):
+            vars(failure).setdefault("__notes__", []).append(undone)
+        settling.leftovers[device] = set(map(xlac.tensor_id, graph.roots)), cause
 
 
 def compute(tensors: Sequence[Tensor]) -> None:

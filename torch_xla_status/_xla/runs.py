@@ -159,8 +159,7 @@ def graph_hash(stock: Function, tensors: Sequence[torch.Tensor]) -> bytes:
     return stock(tensors)
 
 
-@_runs_a_graph("_get_local_shards", "_get_local_shard_replica_and_indices")
-@_runs_a_graph("_get_tensors_handle", "_run_stablehlo")
+@_runs_a_graph("_get_local_shards", "_get_local_shard_replica_and_indices", "_run_stablehlo")
 def compute_each(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
     """These run a graph for each pending tensor in their list."""
     for tensor in _xla_tensors(pytree.tree_leaves((args, kwargs))):

@@ -25,12 +25,14 @@ def _needs_a_mark(graph: Graph) -> bool:
     _has_persistent_cache |= bool(os.environ.get("XLA_PERSISTENT_CACHE_PATH"))
     is_full = len(_first_digests) >= _MOST_KEYS and nodes.key not in _first_digests
     if _has_persistent_cache or is_full:
-        return not nodes.is_tree
+        return nodes.may_have_twins
     return _first_digests.setdefault(nodes.key, nodes.digest) != nodes.digest
 
 
 def told_apart(device: torch.device, tensors: list[Tensor] | None) -> Graph | None:
     """Returns the graph of the tensors, or of a sync for None, with a hash of its own."""
+    if tensors is not None and not graphs.roots_among(tensors):
+        return None  # The commonest read needs no lock.
     with graphs.undisturbed(device):
         roots = graphs.roots_of_a_sync(device) if tensors is None else graphs.roots_among(tensors)
         if not roots or not (graph := Graph(roots)).roots:

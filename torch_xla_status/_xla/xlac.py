@@ -201,6 +201,16 @@ def has_buffer(tensor: torch.Tensor) -> bool:
     return "XLAData: None" not in _XLAC._get_xla_tensor_debug_info(tensor)
 
 
+def buffer_id(tensor: torch.Tensor) -> int:
+    """The tensor must have been computed."""
+    return stock["_get_tensors_handle"]([tensor])[0]
+
+
+def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Unlike to(), it gives a 0-d tensor a buffer of its own."""
+    return _XLAC._xla_tensors_from_aten([tensor], [str(device)])[0]
+
+
 def is_destroyed(tensor: torch.Tensor) -> bool:
     """Whether a failed run has left the tensor with neither a graph nor a buffer."""
     try:
@@ -219,7 +229,10 @@ def inputs_of(tensors: Sequence[torch.Tensor]) -> dict[int, torch.Tensor]:
 
 
 def pin(tensor: torch.Tensor) -> object:
-    """While the result lives, the CPU device copies the tensor's buffer where it would donate it."""
+    """While the result lives, the CPU device copies the tensor's buffer rather than donate it.
+
+    Stock aborts unless the buffer is ready and holds no error, which a fetch makes sure of.
+    """
     return stock["_to_dlpack"](tensor)
 
 

@@ -8,9 +8,13 @@ from collections.abc import Iterator
 
 import torch
 
+from .. import _C
 from .._errors import StatusError
 from .._errors.user_lines import Line, user_line
 from .._xla import runs, xlac
+from .._xla.graphs import Graph
+from .._xla.settling import take_back
+from .._xla.targets import ONE_CPU
 from . import _plugin
 
 _lock = threading.Lock()
@@ -35,19 +39,46 @@ def note_call(target: str) -> None:
             _called.setdefault(threading.current_thread(), set()).add(target)
 
 
+class _Updates:
+    """The results of a run that depend on a kernel. One that fails gives them NaN."""
+
+    def __init__(self, run: runs.Run) -> None:
+        self._may_donate = run.op == "sync"
+        self._tensors: list[torch.Tensor] = []
+        self._inputs: dict[int, torch.Tensor] = {}
+
+    def keep(self, graph: Graph) -> None:
+        self._tensors = graph.at(graph.nodes.roots_over(["xla::custom_call"]))
+        if self._tensors:
+            xlac.wait(self._tensors[0].device)
+            self._inputs = xlac.inputs_of(self._tensors)
+            if self._may_donate:
+                xlac.run_together(graph.roots)
+
+    def take_back(self) -> str:
+        tensors, inputs, self._tensors, self._inputs = self._tensors, self._inputs, [], {}
+        return take_back(tensors, inputs)
+
+
 @contextlib.contextmanager
-def _reporting(runs_everything: bool) -> Iterator[None]:
+def _reporting(run: runs.Run) -> Iterator[None]:
     """Stands around a run of a graph, and raises the first error that is this thread's."""
     global _backward_has_calls
-    me = threading.current_thread()
+    me, runs_everything = threading.current_thread(), run.ends_step
     may_run_kernels = bool(_called) or _backward_has_calls
+    updates = _Updates(run)
+    if may_run_kernels and _C.current_target() in ONE_CPU:
+        run.on_graph = updates.keep
     with _turns[xlac.default_device()] if may_run_kernels else contextlib.nullcontext():
         yield
         if may_run_kernels:
             xlac.wait()
         with _lock:
-            while error := _plugin.take_kernel_error():
-                _deliver(*error, me, runs_everything)
+            while failure := _plugin.take_kernel_error():
+                target, error = failure
+                if undone := updates.take_back():
+                    error.__notes__.insert(0, undone)
+                _deliver(target, error, me, runs_everything)
             if runs_everything:
                 _called.pop(me, None)
                 _backward_has_calls = False
@@ -74,7 +105,7 @@ def _deliver(
 
 
 def _around(run: runs.Run) -> contextlib.AbstractContextManager[None] | None:
-    return _reporting(run.ends_step) if _plugin.is_loaded() else None
+    return _reporting(run) if _plugin.is_loaded() else None
 
 
 runs.listen(runs.Stage.REPORT, _around)

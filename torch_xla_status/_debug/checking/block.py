@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 from ..record.places import Steps
 from ..record.recorder import recording
 from .checker import Checker
+from .copies import copying_as_on_cpu
 from .scopes import Scope
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -46,7 +47,7 @@ class checked:
 
     @contextlib.contextmanager
     def _block(self, owner: FrameType | None) -> Iterator[None]:
-        with recording(self._steps) as recorder:
+        with recording(self._steps) as recorder, copying_as_on_cpu():
             checker, scope = recorder.find(Checker) or Checker(recorder), Scope(self._nans, owner)
             checker.open(scope)
             settles = True

@@ -2,7 +2,6 @@
 
 import sys
 
-import torch
 from torch.utils import _pytree as pytree
 
 from ..._C import Detail, Layer
@@ -15,6 +14,7 @@ from ..record import running
 from ..record.listener import Call, Event, Listener, OnCall, Probing
 from ..record.recorder import Recorder, current
 from ..record.trail import inner
+from .copies import warn_of_writes
 from .ledger import Ledger
 from .nans import Watch
 from .scopes import Scope, Scopes
@@ -95,6 +95,8 @@ class Checker(Listener):
     def probing(self, run: Run) -> Probing | None:
         if not run.ends_step and xlac.rank_among_several() and not self._scopes.is_piling_up():
             return None  # What we did at one rank's read would set its next graph apart.
+        if run.ends_step:
+            warn_of_writes()
         watches, watched = [], []
         if run.ends_step and any(scope.nans for scope in self._scopes):
             watches = [Watch.of_what_is_kept(self._trail, run.device, donates=True)]
