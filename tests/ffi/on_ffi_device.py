@@ -188,5 +188,20 @@ def test_a_gradient_is_not_cut_in_silence(recwarn):
     ]
 
 
+def test_a_kernel_that_fails_leaves_the_weights():
+    weight, count = data(3).to("xla"), data(2).to("xla")
+    torch_xla.sync()
+    for by in (0.5, -1.0):
+        weight -= scale(weight, by)
+        count += 1
+        if by > 0:
+            torch_xla.sync()
+    error = error_of(torch_xla.sync)
+    assert str(error) == "custom_call(scale): by must not be negative"
+    undone = "Updates in place that needed it were undone: 1 tensor has its value from before."
+    assert undone in error.__notes__
+    assert_same([weight, count], [data(3) / 2, data(2) + 2])
+
+
 def test_roll_and_pooling():
     test_modes.check()

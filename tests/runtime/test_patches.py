@@ -49,10 +49,11 @@ def calls_without_xla(owner):
 
 
 def is_only_for_the_device(patch):
-    """torch_xla puts its GRU in the place of torch's."""
+    """Whether it mends torch_xla's own code, some of which stands in the place of torch's."""
     owner = patch._loaded_owner()
     module = owner.__module__ if inspect.isclass(owner) else owner.__name__
-    return module.partition(".")[0] in ("torch_xla", "_XLAC") and owner is not nn.GRU
+    modules = module, getattr(patch._original, "__module__", None) or ""
+    return any(each.partition(".")[0] in ("torch_xla", "_XLAC") for each in modules)
 
 
 def assert_passes_every_call_on(patch):
