@@ -49,7 +49,7 @@ _BAD_CALLS = "mistakes large"
 
 KNOWN = [
     Known(
-        "Normalization of bf16 and f16 can give f32 results or statistics.",
+        "Normalization of bf16 and f16 can leave its results or statistics in f32, unrounded.",
         "F.layer_norm(T(2, 3).bfloat16(), [3], T(3))",
         _NORMS,
         "dtypes mixed",
@@ -57,8 +57,8 @@ KNOWN = [
         inputs="float16",
     ),
     Known(
-        "CPU turns an infinity into NaN in `gelu`, and in the mean that "
-        "`var_mean`, `std_mean` and layer norm return.",
+        "An infinity stays one in `gelu`, and in the mean that `var_mean`, `std_mean` and "
+        "layer norm return. CPU's arithmetic turns it into NaN.",
         "torch.var_mean(V([inf, 1.0]))[1]",
         r"gelu (var|std)_mean.* native_layer_norm",
         "non-finite",
@@ -74,7 +74,7 @@ KNOWN = [
         detail="[Tt]ype|precision",
     ),
     Known(
-        "`as_strided` sees only the storage that was moved to the device.",
+        "`as_strided` is refused beyond the storage that was moved to the device.",
         "torch.arange(4.0)[:2].to(device).as_strided([4], [1])",
         "as_strided.*",
         faults=("wrong", "refused", "missed"),
