@@ -46,6 +46,12 @@ c10::intrusive_ptr<ViewOrigin> OriginOf(const at::Tensor& tensor) {
   return c10::intrusive_ptr<ViewOrigin>::reclaim_copy(origin);
 }
 
+// Python holds it, or it is a view of one that Python held. PyTorch's own temporaries are many.
+bool IsTheProgramsOwn(const at::Tensor& tensor) {
+  const bool is_held = IsHeldByPython(tensor) || OriginOf(tensor);
+  return is_held && IsTracked(tensor) && !IsDynamic(tensor);
+}
+
 at::Tensor Replay(const ViewOrigin& origin) {
   const ViewCall::Step& step = *origin.step;
   torch::jit::Stack stack;
@@ -60,11 +66,6 @@ at::Tensor Replay(const ViewOrigin& origin) {
 
 }  // namespace
 
-bool IsTheProgramsOwn(const at::Tensor& tensor) {
-  const bool is_held = IsHeldByPython(tensor) || OriginOf(tensor);
-  return is_held && IsTracked(tensor) && !IsDynamic(tensor);
-}
-
 ViewCall::ViewCall(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> args) {
   const at::Tensor& input = args[0].toTensor();
   const auto is_tensor = [](const c10::IValue& arg) { return arg.isTensor(); };
@@ -72,12 +73,9 @@ ViewCall::ViewCall(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arg
   c10::intrusive_ptr<ViewOrigin> origin = OriginOf(input);
   const int depth = origin ? origin->step->depth + 1 : 1;
   if (depth > kMostViewsOfViews) return;
-  step_ = std::make_shared<Step>(Step{op,
-                                      decltype(Step::options)(args.begin() + 1, args.end()),
-                                      std::move(origin),
-                                      at::DimVector(input.sizes()),
-                                      input.scalar_type(),
-                                      depth});
+  step_ = std::make_shared<Step>(Step{op, decltype(Step::options)(args.begin() + 1, args.end()),
+                                      std::move(origin), at::DimVector(input.sizes()),
+                                      input.scalar_type(), depth});
 }
 
 void ViewCall::NoteResults(c10::ArrayRef<c10::IValue> views) const {

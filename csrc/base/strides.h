@@ -17,10 +17,6 @@ class ViewCall {
   std::shared_ptr<const Step> step_;
 };
 
-// Whether the program can write through the tensor: Python holds it, or it is a view of one that
-// Python held. PyTorch's own temporaries are many, and are left as they are.
-bool IsTheProgramsOwn(const at::Tensor& tensor);
-
 // A meta tensor with the strides of a view, if its base were contiguous. Undefined for all
 // but the views that Python holds.
 at::Tensor WithCpusStrides(const at::Tensor& tensor);

@@ -279,7 +279,8 @@ void RunKernel(Site& site, c10::DispatchKeySet keys, Stack& stack) {
   if (site.key != DispatchKey::XLA) return Dispatch(site, keys, stack);
   if (host::MayBeEager()) PrepareForEagerMode(site, stack);
   const Tracking tracking(site.op, site.lineage,
-                          torch::jit::last(stack, site.schema.arguments().size()), site.changes_state, nesting == 0);
+                          torch::jit::last(stack, site.schema.arguments().size()),
+                          site.changes_state, nesting == 0);
   Dispatch(site, keys, stack);
   tracking.NoteResults(torch::jit::last(stack, site.schema.returns().size()));
 }

@@ -60,7 +60,8 @@ Tensors EmitNode(Target target, CacheKey& key, const py::list& operands, Dtypes 
                  c10::function_ref<py::object()> build) {
   static const py::handle user_computation = Hook("user_computation").release();
   const py::tuple node = FindOrBuild(target, key, operands, build);
-  const py::object inputs = host::MayBeEager() ? Hook("eager_operands")(operands) : py::object(operands);
+  const py::object inputs =
+      host::MayBeEager() ? Hook("eager_operands")(operands) : py::object(operands);
   auto results = user_computation(node[0], inputs, node[1]).cast<Tensors>();
   for (const at::Tensor& result : results) Track(result);
   return WithDtypes(std::move(results), dtypes);

@@ -2,6 +2,7 @@
 #include <torch/csrc/autograd/python_variable.h>
 #include <torch/csrc/lazy/backend/backend_interface.h>
 #include <torch/csrc/lazy/core/ir_builder.h>
+#include <torch/csrc/lazy/core/metrics.h>
 
 #include <atomic>
 
@@ -89,6 +90,11 @@ void BindGraphs(py::module_& module) {
     return std::make_shared<torch::lazy::Value>(torch::lazy::MakeScalar(0.0, at::kFloat));
   });
 
+  // Tensors that only show us a graph are not the program's, and stay out of its metrics.
+  module.def("uncount_tensors", [](int64_t count) {
+    TORCH_LAZY_COUNTER("CreateXlaTensor", -count);
+    TORCH_LAZY_COUNTER("DestroyXlaTensor", -count);
+  });
   module.def("live_tensors", LiveTensors);
   module.def("clones_among", ClonesAmong);
   module.def("forget_clone", [](const at::Tensor& clone) { FindNotes(clone)->is_clone = false; });
@@ -103,6 +109,7 @@ void BindGraphs(py::module_& module) {
     ForEachPythonTensor(written, [](const at::Tensor& tensor) { SetNotes(tensor, {}); });
   });
   module.def("note_upload", [](const at::Tensor& source, const at::Tensor& result) {
+    const py::gil_scoped_release no_gil;  // A loader's thread must not hold up the tracing.
     if (source.sym_sizes() == result.sym_sizes()) SetNotes(result, {false, Uploaded(source)});
   });
   module.def("set_eager", [](bool is_on) { is_eager = is_on; });

@@ -45,7 +45,7 @@ class Graph {
   const Node* mark_ = nullptr;
   std::vector<size_t> computed_;
   std::vector<const Node*> nodes_;
-  std::vector<uint32_t> edges_;  // The number of each root, and then of each node's operands.
+  std::vector<uint32_t> edges_;   // The number of each root, and then of each node's operands.
   std::vector<uint32_t> starts_;  // Of each node's operands among those, and then their end.
   torch::lazy::hash_t key_ = 0, digest_ = 0;
   bool may_have_twins_ = false;

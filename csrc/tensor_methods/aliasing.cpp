@@ -1,12 +1,13 @@
 // Makes a write reach the tensors that it would reach on CPU, and no others.
 #include <ATen/FunctionalTensorWrapper.h>
 #include <ATen/TensorUtils.h>
-#include <ATen/ops/arange.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/slice_copy.h>
 #include <ATen/ops/view_copy.h>
 
 #include "base/functions.h"
+#include "base/host.h"
+#include "base/live.h"
 #include "base/strides.h"
 #include "base/tensors.h"
 
@@ -36,19 +37,22 @@ StatusOr<at::Tensor> ravel(const Call& call, const at::Tensor& input) {
 // that overlap, and clears those between two windows. This takes back the elements that changed.
 class WritesElements final : public ViewMeta {
  public:
-  explicit WritesElements(std::shared_ptr<ViewMeta> stock)
-      : ViewMeta(stock->has_symbolic_inputs), stock_(std::move(stock)) {}
+  WritesElements(std::shared_ptr<ViewMeta> stock, bool is_expand)
+      : ViewMeta(stock->has_symbolic_inputs), stock_(std::move(stock)), is_expand_(is_expand) {}
 
   at::Tensor forward(const at::Tensor& base) override { return stock_->forward(base); }
 
   at::Tensor reverse(const at::Tensor& base, const at::Tensor& view) override {
     if (IsEmpty(view)) return base;
     const int64_t count = base.numel();
+    if (is_expand_ && view.numel() == count) return at::view_copy(view, base.sizes());
     const at::Tensor old = forward(base);
     const at::Tensor is_same = view.eq(old).logical_or(view.ne(view).logical_and(old.ne(old)));
-    const at::Tensor all = at::arange(count, base.options().dtype(at::kLong));
+    // They stay int32 where they fit: the partitioner can abort on a scatter with int64.
+    const auto all = host::Emit(host::CurrentTarget(), "positions", base, {});
+    if (!all.ok()) std::rethrow_exception(all.status().cause());
     // What has not changed goes to a spare element at the end.
-    const at::Tensor places = forward(at::view_copy(all, base.sizes())).masked_fill(is_same, count);
+    const at::Tensor places = forward(all->front()).masked_fill(is_same, count);
     const at::Tensor written =
         at::constant_pad_nd(at::view_copy(base, {count}), {0, 1})
             .index_put({at::view_copy(places, {-1})}, at::view_copy(view, {-1}));
@@ -57,17 +61,19 @@ class WritesElements final : public ViewMeta {
 
  private:
   const std::shared_ptr<ViewMeta> stock_;
+  const bool is_expand_;
 };
 
 StatusOr<at::Tensor> overlapping_view(const Call& call, const at::Tensor& input) {
   TXS_ASSIGN_OR_RETURN(const at::Tensor view, call.Stock());
-  if (!functional::isFunctionalTensor(input) || !IsTheProgramsOwn(input) || IsDynamic(view)) {
+  if (!functional::isFunctionalTensor(input) || !IsTracked(input) || IsDynamic(view)) {
     return view;
   }
   const at::FunctionalTensorWrapper& wrapper = *functional::unsafeGetFunctionalWrapper(view);
   return at::detail::make_tensor<at::FunctionalTensorWrapper>(
       wrapper.value(), functional::unsafeGetFunctionalWrapper(input),
-      std::make_shared<WritesElements>(wrapper.view_metas().back()));
+      std::make_shared<WritesElements>(wrapper.view_metas().back(),
+                                       call.schema().name() == "aten::expand"));
 }
 
 const Export kFunctions = {TXS_METHOD(reshape), TXS_METHOD(ravel), TXS_METHOD(overlapping_view)};

@@ -137,6 +137,24 @@ def test_a_lost_tensor_is_a_clear_error():
     ]
 
 
+def test_a_tensor_that_eager_mode_has_lost():
+    output = run_script(
+        """
+        import torch, torch_xla, torch_xla_status
+        from support import error_of
+        torch_xla.experimental.eager_mode(True)
+        x = torch.ones(4).to("xla")
+        huge = x[0].expand(2**20, 2**20)
+        try:
+            x + 1
+        except RuntimeError as error:
+            print("memory" in str(error))
+        print(error_of(huge.sum).code.name, error_of(huge.cpu).code.name, (x + 1).tolist())
+        """
+    )
+    assert output == "True\nDATA_LOSS DATA_LOSS [2.0, 2.0, 2.0, 2.0]\n"
+
+
 def test_a_compile_failure_that_nothing_held(monkeypatch):
     monkeypatch.setattr("torch_xla_status._xla.launching.Safeguard", lambda graph: None)
     x = computed(3)

@@ -79,6 +79,15 @@ def test_the_second_derivative_of_scan(used):
     assert_same(gradients("xla"), gradients("cpu"))
 
 
+def test_scan_in_eager_mode(eager):
+    def results(device):
+        x = data(4, 3).to(device).requires_grad_()
+        carry, outputs = looped(step, x[0], x)
+        return outputs, *torch.autograd.grad(carry.sum(), x)
+
+    assert_same(results("xla"), results("cpu"))
+
+
 def test_a_random_scan_has_only_a_first_derivative():
     x = data(4, 3).to("xla").requires_grad_()
     loss = scan(lambda carry, x: (carry * x * torch.rand_like(x), x), x[0], x)[0].sum()

@@ -160,6 +160,13 @@ def test_a_tensor_that_is_dropped_goes_at_once():
     assert alive() == before
 
 
+def test_a_sync_counts_no_tensor_of_ours():
+    x, y = on_xla(pair())
+    metrics.clear_counters()
+    synced(x + y)
+    assert [metrics.counter_value(f"{each}XlaTensor") for each in ("Create", "Destroy")] == [1, 1]
+
+
 def test_each_wiring_compiles_once():
     x, y = on_xla(pair())
     before = compiles()

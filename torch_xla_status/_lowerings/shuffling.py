@@ -6,13 +6,14 @@ from .builder import hlo
 from .builder.hlo import Op, dtype_of, index_dtype, shape_of
 
 
-def order_of(high: Op, low: Op, index_type: str) -> Op:
-    """Returns the positions that sort two-part keys. With one part, many would tie."""
+def _precedes(first: Op, other: Op, *later: Op) -> Op:
+    """Compares two rows of keys, which come in pairs."""
+    return (first < other) | ((first == other) & _precedes(*later)) if later else first < other
 
-    def precedes(high: Op, other_high: Op, low: Op, other_low: Op, *positions: Op) -> Op:
-        return (high < other_high) | ((high == other_high) & (low < other_low))
 
-    operands = [high, low, hlo.iota(high, 0, index_dtype(*shape_of(high)))]
+def order_of(*keys: Op, index_type: str) -> Op:
+    """Returns the positions that sort keys of several parts. With one part, many would tie."""
+    operands = [*keys, hlo.iota(keys[0], 0, index_dtype(*shape_of(keys[0])))]
     scalars = [xb.mkshape(dtype_of(each), ()) for each in operands for _ in range(2)]
-    comparator = xb.create_computation("precedes", precedes, scalars)
-    return xb.Op.sort(operands, comparator, 0, True).get_tuple_element(2).cast(index_type)
+    comparator = xb.create_computation("precedes", _precedes, scalars)
+    return xb.Op.sort(operands, comparator, 0).get_tuple_element(len(keys)).cast(index_type)

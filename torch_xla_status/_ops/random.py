@@ -107,7 +107,10 @@ def randperm(
     """Follows the device's seed. Stock's has none, and draws again in each graph that needs it."""
     if n == 0 or dtype != torch.int64 or layout is not None or pin_memory:
         return None  # Stock draws these on the CPU.
-    keys = [torch.randint(2**31 - 1, [n], dtype=torch.int32, device=device) for _ in range(2)]
+    if xla_type(torch.float32) == "f32":
+        keys = [torch.rand(n, dtype=torch.float32, device=device) for _ in range(3)]
+    else:  # XLA_USE_BF16 leaves floats too few digits.
+        keys = [torch.randint(2**31 - 1, [n], dtype=torch.int32, device=device) for _ in range(2)]
     return op.emit(order_of, keys, dtype, index_type=xla_type(dtype))
 
 

@@ -1,4 +1,4 @@
-"""torch_xla's scan, with second derivatives, and in inference mode."""
+"""torch_xla's scan, with second derivatives, in inference mode and in eager mode."""
 
 import functools
 import weakref
@@ -11,7 +11,7 @@ from torch.utils import _pytree as pytree
 from torch_xla.experimental import scan
 
 from .._errors import StatusCode, python_error
-from .._xla import xlac
+from .._xla import launching, xlac
 from .._xla.patches import Function, always, patch
 
 _IS_RANDOM = "expected a function that draws no random numbers, for a second derivative."
@@ -47,6 +47,15 @@ def trace(
     backward = _Backward(stocks_backward)
     backward.step = fn
     return forward, alias_input, backward
+
+
+@patch(scan, "_scan_impl_pytree", when=lambda *args, **kwargs: xlac.is_eager())
+def as_one_op(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Eager mode would run the step on placeholders, which ends the process."""
+    with xlac.lazy_mode():
+        results = stock(*args, **kwargs)
+    launching.compute(list(filter(xlac.is_xla_tensor, pytree.tree_leaves(results))))
+    return results
 
 
 def _unrolled(step: Function, init: Any, xs: Any) -> list[Tensor]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from . import runs, xlac
+from . import launching, runs, xlac
 from .patches import Function, patch
 
 
@@ -19,6 +19,8 @@ def eager_operands(operands: Sequence[Tensor]) -> list[Tensor]:
         return list(operands)
     if pending := xlac.pending(operands):
         runs.run("sync", pending, lambda: xlac.run_together(pending))
+    if any(map(xlac.is_placeholder, operands)):
+        launching.compute(operands)  # It refuses one that is lost.
     if len(operands) < 3:
         return list(operands)
     nodes = [xlac.node_or_buffer_id(operand) for operand in operands]

@@ -40,6 +40,8 @@ def launch(
     try:
         if listed is None and device in settling.leftovers:
             settling.settle_leftovers(device, compute)
+        if listed and op != "compile" and xlac.is_eager():
+            losses.look_for_eager_losses(device, listed)
         if device in losses.causes and listed != [] and op != "compile":
             losses.refuse(op, device, listed)
         graph = None if listed == [] else twins.told_apart(device, listed)

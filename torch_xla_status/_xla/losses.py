@@ -38,6 +38,14 @@ def lost_among(tensors: list[Tensor]) -> list[Tensor]:
     return lost
 
 
+def look_for_eager_losses(device: torch.device, tensors: list[Tensor]) -> None:
+    """In eager mode a failure comes out of the next op's kernel, where we do not hear of it."""
+    if awaited := list(filter(xlac.is_placeholder, tensors)):
+        xlac.run_together(awaited)  # It only waits for them.
+        if any(map(xlac.is_placeholder, awaited)):
+            causes.setdefault(device, "the one that an op raised after it.")
+
+
 def refuse(op: str, device: torch.device, tensors: list[Tensor] | None) -> None:
     """Raises if a run needs a lost tensor. A sync, for None, gives up what depends on one."""
     xlac.wait(device)

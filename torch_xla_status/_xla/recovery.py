@@ -108,5 +108,6 @@ class Safeguard:
 
     def release(self) -> None:
         """A traceback keeps its frames, and the program must be free to drop what failed."""
+        _C.uncount_tensors(len(self._held))
         self._held.clear()
         self._pins.clear()

@@ -179,6 +179,7 @@ def token_over(tensors: Sequence[torch.Tensor]) -> Any:
     It needs lazy mode, and no sync may run meanwhile: that would compute the collective.
     """
     (top,) = user_computation("xla::not_supported", tensors, _any_computation())
+    _C.uncount_tensors(2)
     return stock["_xla_collective_permute"](top, _C.blank_token(), [])[1]
 
 

@@ -104,6 +104,13 @@ def count_up(like: Op, count: int) -> Op:
     return iota(full(like, 0, [count]), 0, dtype_of(like))
 
 
+def positions(like: Op) -> Op:
+    """Numbers the elements. Stock's arange would be a literal of that size."""
+    shape = shape_of(like)
+    count = math.prod(shape)
+    return count_up(constant(like, 0, index_dtype(count)), count).reshape(shape)
+
+
 def index_dtype(*counts: int) -> str:
     """Returns the narrowest type that counts this far, with room for padding."""
     return "s32" if max(counts) < 2**30 else "s64"
