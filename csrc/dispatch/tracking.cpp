@@ -2,7 +2,7 @@
 
 #include <torch/csrc/autograd/function.h>
 
-#include <unordered_map>
+#include <algorithm>
 
 #include "base/arguments.h"
 
@@ -29,24 +29,23 @@ void ForgetWhatIsWritten(const c10::FunctionSchema& schema, c10::ArrayRef<c10::I
 }  // namespace
 
 Lineage LineageOf(const c10::OperatorHandle& op) {
-  static const auto& by_name = *new std::unordered_map<std::string, Lineage>{
-      {"aten::detach_copy", Lineage::kAlias},
-      {"aten::lift", Lineage::kAlias},
-      {"aten::lift_fresh", Lineage::kAlias},
-      {"aten::clone", Lineage::kClone},
-      {"aten::_to_copy", Lineage::kCopy},
-      {"aten::_copy_from", Lineage::kCopy},
-      {"aten::copy", Lineage::kCopyIn},
-      {"aten::copy_", Lineage::kCopyIn},
-      {"aten::_unsafe_view", Lineage::kMove},
-      {"aten::cat", Lineage::kMove},
-      {"aten::stack", Lineage::kMove},
-      {"aten::constant_pad_nd", Lineage::kMove},
-      // It reads the storage, which is not the same on the host.
-      {"aten::as_strided_copy", Lineage::kComputed}};
-  const auto found = by_name.find(op.schema().name());
-  if (found != by_name.end()) return found->second;
-  return op.hasTag(at::Tag::view_copy) ? Lineage::kMove : Lineage::kComputed;
+  constexpr std::string_view kAten = "aten::";
+  const std::string_view full_name = op.schema().name();
+  if (full_name.substr(0, kAten.size()) != kAten) return Lineage::kComputed;
+  const std::string_view name = full_name.substr(kAten.size());
+  const auto is_among = [&](std::initializer_list<std::string_view> names) {
+    return std::find(names.begin(), names.end(), name) != names.end();
+  };
+  if (is_among({"detach_copy", "lift", "lift_fresh"})) return Lineage::kAlias;
+  if (is_among({"clone"})) return Lineage::kClone;
+  if (is_among({"_to_copy", "_copy_from"})) return Lineage::kCopy;
+  if (is_among({"copy", "copy_"})) return Lineage::kCopyIn;
+  // as_strided reads the storage, which is not the same on the host.
+  const bool is_view = op.hasTag(at::Tag::view_copy) && !is_among({"as_strided_copy"});
+  const bool is_move =
+      is_view || is_among({"_unsafe_view", "cat", "stack", "flip", "roll", "repeat",
+                           "constant_pad_nd", "reflection_pad1d", "replication_pad1d"});
+  return is_move ? Lineage::kMove : Lineage::kComputed;
 }
 
 Tracking::Tracking(const c10::OperatorHandle& op, Lineage lineage, c10::ArrayRef<c10::IValue> args,

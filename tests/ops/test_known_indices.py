@@ -30,6 +30,8 @@ def embedding(indices):
     V([[9], [8]]).unbind()[1].squeeze().unsqueeze(0)
     F.pad(V([1, 2]), (0, 1), value=8)
     F.pad(V([9, 8]), (-1, 1))
+    F.pad(V([[1, 8]]), (0, 1), "replicate")[:, 2]
+    V([8, 9]).roll(1).flip(0).repeat(2)[2]
     torch.cat([L(2) + 1, V([8])])
     V([8], torch.uint8).long().int()
     V([1.0, 8.0]).long()

@@ -58,7 +58,8 @@ def run(
     device: str = "",
 ) -> Result:
     """Calls `action`, which computes `tensors`, or every live tensor of `device` for None."""
-    where = tensors[0].device if tensors else torch.device(device or xlac.default_device())
+    named = device if ":" in device else xlac.default_device()
+    where = tensors[0].device if tensors else torch.device(named)
     if tensors is None:
         _C.note_sync(where)
     elif tensors and op != "compile":
