@@ -94,6 +94,7 @@ void BindGraphs(py::module_& module) {
   module.def("uncount_tensors", [](int64_t count) {
     TORCH_LAZY_COUNTER("CreateXlaTensor", -count);
     TORCH_LAZY_COUNTER("DestroyXlaTensor", -count);
+    TORCH_LAZY_COUNTER("DestroyLtcTensor", -count);
   });
   module.def("live_tensors", LiveTensors);
   module.def("clones_among", ClonesAmong);

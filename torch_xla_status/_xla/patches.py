@@ -13,6 +13,8 @@ import sys
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
+import torch
+
 from .. import _C
 from .late_imports import after_import
 from .needs import Need
@@ -97,16 +99,21 @@ def patch(
     return declare
 
 
-def are_on() -> bool:
-    return any(each.is_on and not each.stays_for for each in PATCHES)
+# Each makes a library of kernels for ops that can have no record, since they may not exist yet.
+LIBRARIES: list[Callable[[], torch.library.Library]] = []
+_registered: list[torch.library.Library] = []
 
 
 def install() -> None:
     for each in PATCHES:
         each.switch_on()
+    if not _registered:
+        _registered.extend(make() for make in LIBRARIES)
 
 
 def restore(needs: set[Need]) -> None:
+    while _registered:
+        _registered.pop()._destroy()
     for each in reversed(PATCHES):
         each.switch_off()
     for each in PATCHES:
