@@ -66,9 +66,9 @@ class WritesElements final : public ViewMeta {
 
 StatusOr<at::Tensor> overlapping_view(const Call& call, const at::Tensor& input) {
   TXS_ASSIGN_OR_RETURN(const at::Tensor view, call.Stock());
-  if (!functional::isFunctionalTensor(input) || !IsTracked(input) || IsDynamic(view)) {
-    return view;
-  }
+  const bool is_wrapped = functional::isFunctionalTensor(input) &&
+                          functional::isFunctionalTensor(view) && !functional::isBaseTensor(view);
+  if (!is_wrapped || !IsTracked(input) || IsDynamic(view)) return view;
   const at::FunctionalTensorWrapper& wrapper = *functional::unsafeGetFunctionalWrapper(view);
   return at::detail::make_tensor<at::FunctionalTensorWrapper>(
       wrapper.value(), functional::unsafeGetFunctionalWrapper(input),

@@ -11,7 +11,7 @@ from torch import Tensor
 from ... import _C
 from ..._C import Detail
 from ..._ops._core.records import Record, record_of
-from ..._xla import needs, xlac
+from ..._xla import graphs, needs, xlac
 from ..._xla.cuts import is_being_captured
 from ..._xla.runs import Run
 from . import running
@@ -167,7 +167,7 @@ class Recorder:
         largest = self.trail.largest
         with self.working():
             read = list(map(inner, run.tensors or ()))
-            roots = self.trail.pending(run.device) if run.ends_step else read
+            roots = graphs.roots_of_a_sync(run.device) if run.ends_step else read
             probes = [probe for each in asked for probe in each.probes]
             with running.with_probes(run, self.trail, roots, probes):
                 yield

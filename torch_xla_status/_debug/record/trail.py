@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from ..._C import Detail, Tally
-from ..._xla import graphs, xlac
+from ..._xla import xlac
 from .places import Place
 
 _MOST_BRIEF_NODES = 4096
@@ -165,7 +165,8 @@ class Trail:
         return [tensor for tensor in tensors if tensor is not None]
 
     def pending(self, device: torch.device) -> list[Tensor]:
-        return graphs.roots_of_a_sync(device)
+        found = [tensor for tensor in xlac.pending(self.live()) if tensor.device == device]
+        return sorted(found, key=xlac.tensor_id)
 
     def clear(self) -> None:
         self._entries.clear()
