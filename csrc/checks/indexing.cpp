@@ -13,6 +13,8 @@ Status embedding(const at::Tensor& weight, const at::Tensor& indices) {
   TXS_RETURN_IF_ERROR(CheckRank("weight", weight, 2));
   TXS_REQUIRE(c10::isIntegralType(indices.scalar_type(), false),
               "expected `input` to hold integer indices, got ", Describe(indices), ".");
+  TXS_REQUIRE(weight.size(0) > 0 || IsEmpty(indices), "expected `weight` to have rows, got ",
+              Describe(weight), ".");
   return OkStatus();
 }
 

@@ -88,6 +88,11 @@ def test_a_bag():
     assert (str(error), isinstance(error, IndexError)) == (ROW.replace("g()", "g_bag()"), True)
 
 
+def test_a_table_with_no_rows():
+    message = "embedding(): expected `weight` to have rows, got f32[0,2]."
+    assert_fails_like_cpu("F.embedding(L(1), T(0, 2))", message)
+
+
 def test_an_ignored_label():
     assert_matches_cpu("F.cross_entropy(T(2, 3), V([255, 1]), ignore_index=255)")
 

@@ -88,6 +88,13 @@ def test_scan_in_eager_mode(eager):
     assert_same(results("xla"), results("cpu"))
 
 
+def test_a_scan_whose_step_falls_back():
+    x = data(4, 3).to("xla")
+    assert str(error_of(scan, lambda carry, x: (carry + x.median(), carry), x[0], x)) == (
+        "scan(): expected a function whose ops all run on the device, got one that reads a value."
+    )
+
+
 def test_a_random_scan_has_only_a_first_derivative():
     x = data(4, 3).to("xla").requires_grad_()
     loss = scan(lambda carry, x: (carry * x * torch.rand_like(x), x), x[0], x)[0].sum()

@@ -1,5 +1,6 @@
 """torch_xla's scan, with second derivatives, in inference mode and in eager mode."""
 
+import contextvars
 import functools
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -11,10 +12,11 @@ from torch.utils import _pytree as pytree
 from torch_xla.experimental import scan
 
 from .._errors import StatusCode, python_error
-from .._xla import launching, xlac
+from .._xla import launching, losses, runs, xlac
 from .._xla.patches import Function, always, patch
 
 _IS_RANDOM = "expected a function that draws no random numbers, for a second derivative."
+_READS = "expected a function whose ops all run on the device, got one that reads a value."
 # Stock keeps a pure function's graphs by their shapes and by the partitioner's address. So each
 # other thing that they depend on gets a partitioner of its own, which lives as long as they do.
 _partitioners = weakref.WeakKeyDictionary[Function, dict[Hashable, Function]]()
@@ -49,13 +51,31 @@ def trace(
     return forward, alias_input, backward
 
 
-@patch(scan, "_scan_impl_pytree", when=lambda *args, **kwargs: xlac.is_eager())
+_is_on_placeholders = contextvars.ContextVar("is_on_placeholders", default=False)
+
+
+@patch(scan, "_scan_impl_pytree", when=always)
 def as_one_op(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
-    """Eager mode would run the step on placeholders, which ends the process."""
-    with xlac.lazy_mode():
-        results = stock(*args, **kwargs)
-    launching.compute(list(filter(xlac.is_xla_tensor, pytree.tree_leaves(results))))
+    """Stock traces the step on placeholders. Running one, as eager mode would, ends the process."""
+    token = _is_on_placeholders.set(True)
+    try:
+        with xlac.lazy_mode():
+            results = stock(*args, **kwargs)
+    finally:
+        _is_on_placeholders.reset(token)
+    if xlac.is_eager():
+        launching.compute(list(filter(xlac.is_xla_tensor, pytree.tree_leaves(results))))
     return results
+
+
+def _refuse_to_read_placeholders(run: runs.Run) -> None:
+    if _is_on_placeholders.get() and run.op == "read" and run.tensors:
+        xlac.wait(run.device)  # Until then, a result that is on its way has no value either.
+        if losses.lost_among(list(run.tensors)):
+            raise python_error("scan", _READS, StatusCode.UNIMPLEMENTED)
+
+
+runs.listen(runs.Stage.REFUSE, _refuse_to_read_placeholders)
 
 
 def _unrolled(step: Function, init: Any, xs: Any) -> list[Tensor]:
