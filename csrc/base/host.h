@@ -15,11 +15,18 @@ StatusOr<std::vector<at::Tensor>> Emit(Target target, std::string_view builder,
                                        c10::ArrayRef<at::ScalarType> dtypes,
                                        const PoolGeometry* geometry = nullptr);
 
+// How many nodes this thread has emitted that read or write too many single elements for their
+// accelerator.
+int64_t DearNodes();
+
 // Runs `copy`, which brings `tensors` to the host, with Python's checks before and after it.
 Status Read(at::TensorList tensors, const std::function<void()>& copy);
 
 // Whether torch_xla's scan is tracing its body. Its tensors have no memory, and its bools are s64.
 bool IsInScan();
+
+// Whether torch.compile's bridge is tracing a graph of Dynamo's.
+bool IsCompiling();
 
 // The kind of the device itself, whether or not under SPMD or in an export.
 Target Hardware();

@@ -10,6 +10,7 @@
 #include <unordered_set>
 
 #include "base/arguments.h"
+#include "base/host.h"
 #include "base/tensors.h"
 #include "dispatch/host.h"
 #include "dispatch/signature.h"
@@ -192,10 +193,15 @@ Device& DeviceAt(c10::DeviceIndex index) { return devices[static_cast<uint8_t>(i
 thread_local bool is_lowering = false;
 
 StatusOr<Lowered> LowerAndCheck(const Call& call, Lowering lower) {
-  const auto restore = c10::make_scope_exit(
-      [was_lowering = std::exchange(is_lowering, true)] { is_lowering = was_lowering; });
+  const bool is_nested = std::exchange(is_lowering, true);
+  const auto restore = c10::make_scope_exit([&] { is_lowering = is_nested; });
+  const int64_t dear_before = host::DearNodes();
   TXS_ASSIGN_OR_RETURN(std::optional<torch::jit::Stack> results, lower());
   if (!results) return Lowered();
+  if (!is_nested && host::DearNodes() != dear_before) {
+    TXS_ASSIGN_OR_RETURN(const bool may_cut, host::MayCut(XlaTensorsAmong(call.args())));
+    if (may_cut) return Lowered{std::nullopt, /*is_cut=*/true};
+  }
   for (const at::Tensor& result : XlaTensorsAmong(*results)) {
     TXS_RETURN_IF_ERROR(
         CheckFitsInMemory(call.target(), result.scalar_type(), UpperBounds(result)));

@@ -36,6 +36,8 @@ StatusOr<bool> host::MayCut(const std::vector<at::Tensor>& operands) {
 
 bool host::IsInScan() { return Ask<bool>("is_in_scan"); }
 
+bool host::IsCompiling() { return Ask<bool>("is_compiling"); }
+
 StatusOr<std::weak_ptr<void>> host::WatchPending(const std::vector<at::Tensor>& results) {
   return Catching([&] {
     const InPython python;

@@ -20,6 +20,8 @@ constexpr size_t kCachedComputations = 1024, kBytesOfComputations = 128 << 20;
 // Never destroyed: the interpreter is gone by then.
 auto& computations = *new LruCache<py::object>(kCachedComputations, kBytesOfComputations);
 
+thread_local int64_t dear_nodes = 0;
+
 // The key gains the target, and each operand's XLA shape, whose type its dtype does not settle:
 // stock's indices are u32. `build` returns what is to be kept, and its size in bytes.
 py::object FindOrBuild(Target target, CacheKey& key, const py::list& operands,
@@ -60,6 +62,7 @@ Tensors EmitNode(Target target, CacheKey& key, const py::list& operands, Dtypes 
                  c10::function_ref<py::object()> build) {
   static const py::handle user_computation = Hook("user_computation").release();
   const py::tuple node = FindOrBuild(target, key, operands, build);
+  if (node[2].cast<bool>()) ++dear_nodes;
   const py::object inputs =
       host::MayBeEager() ? Hook("eager_operands")(operands) : py::object(operands);
   auto results = user_computation(node[0], inputs, node[1]).cast<Tensors>();
@@ -68,6 +71,8 @@ Tensors EmitNode(Target target, CacheKey& key, const py::list& operands, Dtypes 
 }
 
 }  // namespace
+
+int64_t host::DearNodes() { return dear_nodes; }
 
 StatusOr<Tensors> host::Emit(Target target, std::string_view builder, at::TensorList operands,
                              Dtypes dtypes, const PoolGeometry* geometry) {

@@ -13,7 +13,7 @@ from .._lowerings.builder import hlo
 from .._ops._core.records import record_of
 from .._ops._core.values import are_checked
 from .._xla import emit
-from .._xla.cuts import is_in_scan, may_cut, watch_pending
+from .._xla.cuts import is_compiling, is_in_scan, may_cut, watch_pending
 from .._xla.eager import eager_operands
 from .._xla.runs import read
 from .._xla.targets import hardware

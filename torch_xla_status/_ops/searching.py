@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 
 from .._lowerings import searching
+from .._lowerings.builder.indexed import MOST_CANDIDATES
 from .._xla.emit import xla_type
+from .._xla.targets import Compiler
 from .._xla.xlac import is_xla_tensor
 from ._core import Guard, Op, aten, checks, overloads, record
 from ._core.lowered import FLOATS, in_steps, of_floats
@@ -68,14 +70,15 @@ def bucketize(
     return _positions(op, boundaries, input, out_int32, right) if boundaries.dim() == 1 else None
 
 
-def isin(op: Op, invert: bool) -> Tensor | None:
+def isin(op: Op, compiler: Compiler, invert: bool) -> Tensor | None:
     """A comparison of each pair if either side is short, or else a search."""
     elements, candidates, *_ = op.arguments.values()  # Their names depend on which is a number.
     is_bool = [torch.as_tensor(each).dtype == torch.bool for each in (elements, candidates)]
     if any(is_bool) or not (operands := _promoted(elements, candidates)):
         return None
     elements, candidates = operands[0], operands[1].flatten()
-    if min(len(candidates), elements.numel()) <= _MOST_COMPARED:
+    most_compared = MOST_CANDIDATES if compiler.is_accelerator else _MOST_COMPARED
+    if min(len(candidates), elements.numel()) <= most_compared:
         found = (elements.unsqueeze(-1) == candidates).any(-1)
     else:
         keys = ordered = candidates.sort().values
@@ -86,7 +89,7 @@ def isin(op: Op, invert: bool) -> Tensor | None:
     return ~found if invert else found
 
 
-def count_integers(input: Tensor, bins: int, min: float, max: float) -> Tensor | None:
+def count_integers(op: Op, input: Tensor, bins: int, min: float, max: float) -> Tensor | None:
     """Counts integers, as CUDA does and mixture-of-experts layers expect."""
     if input.is_floating_point() or input.is_complex() or input.dtype == torch.bool:
         return None
@@ -101,11 +104,11 @@ def count_integers(input: Tensor, bins: int, min: float, max: float) -> Tensor |
     first, last = first - margin, last + margin
     chosen = ((values - first) * bins // (last - first)).clamp(0, bins - 1)
     is_inside = (values >= first) & (values <= last)
-    return values.new_zeros(bins).index_add(0, chosen, is_inside.long()).to(input.dtype)
+    return op.emit(searching.counts, [chosen.where(is_inside, -1)], input.dtype, bins=bins)
 
 
 def histc(op: Op, input: Tensor, bins: int, min: float, max: float) -> Tensor | None:
-    """A scatter into the bins."""
+    """A scatter into the bins, or a comparison with each on an accelerator."""
     if not -math.inf < min <= max < math.inf:
         return None
     if min == max:

@@ -25,7 +25,7 @@ def _axis(
 
 
 def unfold(op: Op, input: Tensor, dimension: int, size: int, step: int) -> Tensor | None:
-    """Strided slices, or a gather for long windows."""
+    """Slices, or a gather where very many windows overlap."""
     if input.dim() == 0:
         return input.reshape(1) if size == 1 else None
     axis = _axis(dimension % input.dim(), input.shape[dimension], size, step)
@@ -35,7 +35,7 @@ def unfold(op: Op, input: Tensor, dimension: int, size: int, step: int) -> Tenso
 def unfold_backward(
     op: Op, grad_in: Tensor, input_sizes: list[int], dim: int, size: int, step: int
 ) -> Tensor | None:
-    """A sum of padded slices, or a scatter for long windows."""
+    """A sum of padded slices, or a scatter where very many windows overlap."""
     if not input_sizes:
         return grad_in.reshape(()) if grad_in.numel() == 1 else None
     axis = _axis(dim % len(input_sizes), input_sizes[dim], size, step)

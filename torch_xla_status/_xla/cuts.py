@@ -12,8 +12,8 @@ from .. import _C
 from . import graphs, xlac
 from .patches import Function, always, patch
 
-_SCAN = "torch_xla.experimental.scan"
-_CAPTURES = ("torch_xla._dynamo.", "torch_xla.experimental.fori_loop", _SCAN)
+_SCAN, _BRIDGE = "torch_xla.experimental.scan", "torch_xla._dynamo."
+_CAPTURES = (_BRIDGE, "torch_xla.experimental.fori_loop", _SCAN)
 
 
 class _Session(threading.local):
@@ -53,6 +53,10 @@ def is_being_captured() -> bool:
 
 def is_in_scan() -> bool:
     return _is_called_from(_SCAN)
+
+
+def is_compiling() -> bool:
+    return _is_called_from(_BRIDGE)
 
 
 def _must_be_one_graph() -> bool:

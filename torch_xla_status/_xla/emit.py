@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -22,7 +23,17 @@ Builder = Callable[..., Any]
 class Node(NamedTuple):
     op: str
     computation: xlac.Computation
+    is_dear: bool = False  # A lowering that needs it leaves its call to the CPU, if it may.
     source: object = None  # A key tells functions by their addresses, so they must stay alive.
+
+
+class _Tally(threading.local):
+    single_indices = 0  # That the computation being built has an accelerator read or write at.
+
+
+tally = _Tally()
+# At about 20 ns each on a TPU, these take as long as a trip to the host.
+_MOST_SINGLE_INDICES = 1 << 16
 
 
 def handed(compiler: Compiler, build: Builder) -> Builder:
@@ -40,8 +51,10 @@ def build_node(
         return xb.Op.tuple(results) if isinstance(results, tuple) else results
 
     shapes = [xb.mkshape(shape.dtype, shape.sizes) for shape in xb.tensor_shape(operands)]
+    tally.single_indices = 0
     computation = xb.create_computation(name, root, shapes)
-    return Node(f"xla::{name}", computation, (build, options)), xlac.bytes_of(computation)
+    is_dear = tally.single_indices > _MOST_SINGLE_INDICES
+    return Node(f"xla::{name}", computation, is_dear, (build, options)), xlac.bytes_of(computation)
 
 
 def emit(

@@ -34,6 +34,11 @@ class Compiler(NamedTuple):
     # We have measured it, and it has no partitioner, which would answer a flat index or a look at
     # one element with a collective.
     is_one_cpu: bool
+    # It is 32-bit, and quick at comparing everything with everything, but not at loops or indices.
+    is_accelerator: bool
 
 
-COMPILERS = {each: Compiler(each in CPUS, each in CPUS, each in ONE_CPU) for each in Target}
+COMPILERS = {
+    each: Compiler(each in CPUS, each in CPUS, each in ONE_CPU, each in ACCELERATORS)
+    for each in Target
+}

@@ -70,6 +70,10 @@ def negation(op: Op) -> Op:
     return xb.mkop("Not", (op.op,))
 
 
+def shifted_right(op: Op, bits: Op) -> Op:
+    return xb.mkop("ShifRight", (op.op, bits.op))  # As torch_xla spells it, except in its `>>`.
+
+
 def total(terms: Iterable[Op]) -> Op:
     return functools.reduce(operator.add, terms)
 
@@ -171,3 +175,10 @@ def reduce_window(
     pairs = [windows.get(dim, (1, 1)) for dim in range(len(shape_of(op)))]
     sizes, strides = zip(*pairs, strict=True)
     return op.reduce_window(constant(op, start), combiner(function, op), sizes, strides)
+
+
+def sort(ops: Sequence[Op], precedes: Callable[..., Op], dim: int) -> list[Op]:
+    """Sorts several arrays as one, stably. `precedes` takes two elements of each in turn."""
+    scalars = [xb.mkshape(dtype_of(op), ()) for op in ops for _ in range(2)]
+    result = xb.Op.sort(ops, xb.create_computation("precedes", precedes, scalars), dim, True)
+    return [result.get_tuple_element(position) for position in range(len(ops))]

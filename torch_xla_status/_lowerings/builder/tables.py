@@ -6,7 +6,7 @@ from typing import Any
 
 from torch_xla.core import xla_builder as xb
 
-from .hlo import Op, constant, dtype_of, full, shape_of
+from .hlo import Combine, Op, constant, dtype_of, full, index_dtype, shape_of
 
 # A formula uses +, -, *, // of non-negative numbers, and clamp().
 Formula = Callable[[Any], Any]
@@ -18,37 +18,41 @@ _LONGEST_CONSTANT = 4096
 class _Positions:
     """Stands for every position at once, so that a formula adds itself to the graph."""
 
-    def __init__(self, op: Op) -> None:
+    def __init__(self, op: Op, bound: int) -> None:
         self.op = op
+        self.bound = bound  # Of the magnitudes. An accelerator divides well only in 32 bits.
 
-    def apply(self, function: Callable[[Op, Op], Op], other: Any) -> "_Positions":
-        operand = other.op if isinstance(other, _Positions) else constant(self.op, other)
-        return _Positions(function(self.op, operand))
+    def apply(self, function: Combine, other: Any, bound: Callable[..., int]) -> "_Positions":
+        if not isinstance(other, _Positions):
+            other = _Positions(constant(self.op, other, "s64"), abs(other))
+        result = bound(self.bound, other.bound)
+        dtype = index_dtype(self.bound, other.bound, result)
+        return _Positions(function(self.op.cast(dtype), other.op.cast(dtype)), result)
 
     def __add__(self, other: Any) -> "_Positions":
-        return self.apply(operator.add, other)
+        return self.apply(operator.add, other, operator.add)
 
     def __sub__(self, other: Any) -> "_Positions":
-        return self.apply(operator.sub, other)
+        return self.apply(operator.sub, other, operator.add)
 
     def __mul__(self, other: Any) -> "_Positions":
-        return self.apply(operator.mul, other)
+        return self.apply(operator.mul, other, operator.mul)
 
     def __floordiv__(self, other: Any) -> "_Positions":
-        return self.apply(operator.truediv, other)
+        return self.apply(operator.truediv, other, lambda dividend, _: dividend)
 
 
 def clamp(value: Any, low: Any, high: Any) -> Any:
     if isinstance(value, _Positions):
-        return value.apply(xb.Op.max, low).apply(xb.Op.min, high)
+        return value.apply(xb.Op.max, low, max).apply(xb.Op.min, high, max)
     return min(max(value, low), high)
 
 
 def table(like: Op, count: int, formula: Formula, dtype: str) -> Op:
     """Returns `formula` of 0 to `count` - 1, in the builder of `like`."""
     if count > _LONGEST_CONSTANT:
-        positions = xb.Op.iota(like.builder(), xb.mkshape("s64", [count]), 0)
-        return formula(_Positions(positions)).op.cast(dtype)
+        positions = xb.Op.iota(like.builder(), xb.mkshape(index_dtype(count), [count]), 0)
+        return formula(_Positions(positions, count)).op.cast(dtype)
     values = [formula(position) for position in range(count)]
     if len(set(values)) == 1:
         return full(like, values[0], [count], dtype)

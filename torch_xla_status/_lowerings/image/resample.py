@@ -11,7 +11,7 @@ from ..._xla.targets import Compiler
 from ..builder import hlo
 from ..builder.barrier import stored
 from ..builder.hlo import Op, constant, dtype_of, shape_of
-from ..builder.indexed import take
+from ..builder.indexed import take, to_be_taken
 from .taps import Axis, taps_of
 
 # More taps than this are summed by one reduction, which keeps the graph's size bounded.
@@ -57,10 +57,10 @@ class Pass(NamedTuple):
 
 def _blend(compiler: Compiler, op: Op, along: Pass, positions: Op, weights: Op) -> Op:
     dim, (width, count) = along.dim, shape_of(positions)
-    size = shape_of(op)[dim]
+    size, wide = shape_of(op)[dim], dtype_of(weights)
 
     def read(positions: Op, weights: Op) -> Op:
-        values = take(compiler, op, dim, positions)
+        values = take(compiler, op, dim, positions).cast(wide)
 
         def spread(table: Op) -> Op:
             dims = range(dim, dim + len(shape_of(table)))
@@ -92,7 +92,7 @@ def resample(compiler: Compiler, input: Op, *tables: Op, passes: tuple[Pass, ...
         reads_twice = math.prod(shape_of(positions)) > shape_of(values)[each.dim]
         is_input = each is passes[0]
         values = stored(compiler, values) if reads_twice or not is_input else values
-        values = _blend(compiler, values, each, positions, weights)
+        values = _blend(compiler, to_be_taken(compiler, values, dtype), each, positions, weights)
         if rounds:
             values = (values + constant(values, 0.5)).floor()
     return stored(compiler, values.cast(dtype))

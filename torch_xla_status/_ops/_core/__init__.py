@@ -2,7 +2,7 @@
 
 # ruff: noqa: F401
 from ..._C import Guard, Layer, checks, methods
-from ..._xla.targets import CPUS, DEVICES, EXPORT, ONE_CPU, TPU
+from ..._xla.targets import ACCELERATORS, CPUS, DEVICES, EXPORT, ONE_CPU, TPU
 from .declared import on
 from .op import Dims, Dtype, Op, Result, Scalar, aten
 from .records import overloads, record

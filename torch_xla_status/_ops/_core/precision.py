@@ -19,6 +19,11 @@ def is_past_the_range(number: int, dtype: torch.dtype) -> bool:
     return not max(limits.min, -limits.max) <= number <= limits.max
 
 
+def counter_of(tensor: Tensor) -> torch.dtype:
+    """Returns the dtype in which to count its elements. An accelerator is 32-bit."""
+    return torch.int32 if tensor.numel() < 2**31 else torch.int64
+
+
 def _result_dtype(op: Op) -> torch.dtype:
     if given := op.arguments.get("dtype"):
         return given

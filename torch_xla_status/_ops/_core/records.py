@@ -57,6 +57,10 @@ class Record:
     def is_guarded(self) -> bool:
         return self.guard != Guard.OFF and self.layer != Layer.NONE
 
+    def changes_graphs_for(self, target: Target) -> bool:
+        functions = filter(None, [*self.corrections, self.lowering])
+        return self.method is not None or any(target in each.targets for each in functions)
+
     # The kernel calls this, and hands its result to one of the next two.
     def op_of(self, args: tuple[Any, ...], target: Target, dtype: Dtype, stock: Stock) -> Op:
         return Op(self.op, dict(zip(self.parameters, args, strict=True)), target, dtype, stock)
