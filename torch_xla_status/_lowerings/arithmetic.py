@@ -1,7 +1,11 @@
 """Division, for operands of one shape and type."""
 
 from .._xla.targets import Compiler
-from .builder.hlo import Op, constant, dtype_of, full_like, is_integral
+from .builder.hlo import Op, constant, dtype_of, full_like, is_integral, where
+
+# Each round of a long division is this much too low, which is more than a TPU's error in f32.
+_SHORTFALL = 2**-14
+_ROUNDS = 5
 
 
 def _is_past_zero(rest: Op, divisor: Op) -> Op:
@@ -10,7 +14,22 @@ def _is_past_zero(rest: Op, divisor: Op) -> Op:
     return (rest != zero) & ((rest < zero) ^ (divisor < zero))
 
 
-def trunc_divide(dividend: Op, divisor: Op) -> Op:
+def _long_division(dividend: Op, divisor: Op) -> Op:
+    """Divides s64 by estimates in f32. It counts below zero, which has room for any magnitude."""
+    zero = constant(dividend, 0)
+    rest, by = (where(op > zero, -op, op) for op in (dividend, divisor))
+    inverse = constant(by, 1 - _SHORTFALL, "f32") / by.cast("f32")
+    quotient = full_like(rest, 0)
+    for _ in range(_ROUNDS):
+        estimate = (rest.cast("f32") * inverse).cast("s64")
+        quotient, rest = quotient + estimate, rest - estimate * by
+    quotient += (rest <= by).cast("s64")
+    return where((dividend < zero) ^ (divisor < zero), -quotient, quotient)
+
+
+def trunc_divide(compiler: Compiler, dividend: Op, divisor: Op) -> Op:
+    if compiler.is_accelerator and dtype_of(dividend) == "s64":
+        return _long_division(dividend, divisor)
     return dividend / divisor
 
 
@@ -25,10 +44,11 @@ def _quick_rest(compiler: Compiler, dividend: Op, divisor: Op) -> Op:
 
 
 def floor_divide(compiler: Compiler, dividend: Op, divisor: Op) -> Op:
+    if is_integral(dtype_of(dividend)):
+        whole = trunc_divide(compiler, dividend, divisor)
+        return whole - _is_past_zero(dividend - whole * divisor, divisor).cast(dtype_of(whole))
     rest = _quick_rest(compiler, dividend, divisor)
     excess = _is_past_zero(rest, divisor).cast(dtype_of(rest))
-    if is_integral(dtype_of(rest)):
-        return dividend / divisor - excess
     # The plain quotient may round up to a whole number: 1 / 0.1 is 10, and 1 // 0.1 is 9.
     zero, plain = constant(rest, 0), dividend / divisor
     nearly_whole = (dividend - rest) / divisor - excess

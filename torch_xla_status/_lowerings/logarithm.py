@@ -5,6 +5,9 @@ import math
 from .._xla.targets import Compiler
 from .builder.hlo import Op, absolute, constant, dtype_of, full_like, where
 
+# On a TPU, by the bounds of XLA's own tests. Its logarithm is less exact than that.
+_ERROR_OF_A_POWER = 48 * 2**-23
+
 
 def _power(compiler: Compiler, base: int, whole: Op) -> Op:
     """The CPU device would call pow for each element. An f32's exponent has at most 8 bits."""
@@ -20,4 +23,8 @@ def _power(compiler: Compiler, base: int, whole: Op) -> Op:
 def logarithm(compiler: Compiler, x: Op, base: int) -> Op:
     result = x.log() / constant(x, math.log(base))
     whole = (result + constant(x, 0.5)).floor()
-    return (_power(compiler, base, whole) == x).select(whole, result)
+    power = _power(compiler, base, whole)
+    if compiler.is_accelerator and dtype_of(x) == "f32":
+        is_power = absolute(power - x) < power * constant(x, _ERROR_OF_A_POWER)
+        return is_power.select(whole, result)
+    return (power == x).select(whole, result)

@@ -1,12 +1,32 @@
-"""Running extremes, which keep NaN and the last of equal values."""
+"""Running sums and products of integers, and running extremes."""
 
 import math
+import operator
+from collections.abc import Callable, Sequence
 
 from .._xla.targets import Compiler
 from .builder import hlo
 from .builder.barrier import stored
 from .builder.hlo import Op, constant, full, index_dtype, move_dim, pad, row_at, shape_of, where
 from .builder.indexed import take_by_row
+
+Arrays = Sequence[Op]
+
+
+def _by_doubling(combine: Callable[[Arrays, Arrays], Arrays], arrays: Arrays, dim: int) -> Arrays:
+    """Scans with no loop and no window: each pass joins a run with the one before it."""
+    size = shape_of(arrays[0])[dim]
+    positions = hlo.iota(arrays[0], dim, index_dtype(size))
+    for run in (1 << turn for turn in range((size - 1).bit_length())):
+        joined = combine([pad(op, 0, {dim: (run, -run, 0)}) for op in arrays], arrays)
+        has_earlier = positions >= constant(positions, run)
+        arrays = [where(has_earlier, *pair) for pair in zip(joined, arrays, strict=True)]
+    return arrays
+
+
+def running_total(input: Op, dim: int, multiplies: bool, long: str) -> Op:
+    combine = operator.mul if multiplies else operator.add
+    return _by_doubling(lambda old, new: [combine(*old, *new)], [input.cast(long)], dim)[0]
 
 
 def _stays(old: Op, new: Op, largest: bool) -> Op:
@@ -32,9 +52,25 @@ def _scan(values: Op, largest: bool) -> list[Op]:
 def running_extreme(
     compiler: Compiler, input: Op, dim: int, largest: bool, index_type: str
 ) -> tuple[Op, Op]:
-    """Scans blocks side by side, and then their last elements: two loops of the length's root."""
+    """Keeps NaN and the last of equal values."""
+
+    def later_extreme(old: Arrays, new: Arrays) -> Arrays:
+        stays = _stays(old[0], new[0], largest)
+        return [where(stays, *pair) for pair in zip(new, old, strict=True)]
+
     dtype = hlo.dtype_of(input)
-    values = move_dim(input.cast("u8" if dtype == "pred" else hlo.widened(dtype)), dim, 0)
+    values = input.cast("u8") if dtype == "pred" else input
+    if compiler.is_accelerator:
+        positions = hlo.iota(input, dim, index_dtype(shape_of(input)[dim]))
+        values, indices = _by_doubling(later_extreme, [values, positions], dim)
+    else:
+        values, indices = _in_blocks(compiler, values, dim, largest)
+    return values.cast(dtype), indices.cast(index_type)
+
+
+def _in_blocks(compiler: Compiler, input: Op, dim: int, largest: bool) -> tuple[Op, Op]:
+    """Scans blocks side by side, and then their last elements: two loops of the length's root."""
+    values = move_dim(input.cast(hlo.widened(hlo.dtype_of(input))), dim, 0)
     size, *others = shape_of(values)
     length = math.isqrt(size - 1) + 1
     count, width = -(-size // length), math.prod(others)
@@ -56,4 +92,4 @@ def running_extreme(
         rows = blocks.reshape([count * length, width]).slice_in_dim(0, size, 0)
         return stored(compiler, move_dim(rows.reshape([size, *others]), 0, dim))
 
-    return joined(bests, before[0]).cast(dtype), joined(indices, before[1]).cast(index_type)
+    return joined(bests, before[0]), joined(indices, before[1])

@@ -65,13 +65,15 @@ def nan_is_largest(op: Op, input: Tensor) -> WithIndices | None:
     return op.stock(input=input.masked_fill(input.isnan(), math.nan))
 
 
-def zeros_are_equal(op: Op, input: Tensor, stable: bool | None, dim: int) -> WithIndices | None:
+def zeros_are_equal(
+    op: Op, input: Tensor, stable: bool | None, dim: int, descending: bool
+) -> WithIndices | None:
     """Takes -0 for equal to 0 in a stable sort."""
     if not (stable and input.is_floating_point()):
         return None
-    keys = input.masked_fill(input.isnan(), math.nan).masked_fill(input == 0, 0)
-    _, indices = op.stock(input=keys)
-    return input.gather(dim, indices), indices
+    options = {"descending": descending, "index_type": xla_type(torch.int64)}
+    dtypes = [input.dtype, torch.int64]
+    return op.emit_all(extrema.stable_sort, [input], dtypes, dim=dim % input.dim(), **options)
 
 
 def running_extreme(op: Op, input: Tensor, dim: int) -> WithIndices:

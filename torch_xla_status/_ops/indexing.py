@@ -3,10 +3,12 @@
 import torch
 from torch import Tensor
 
+from .._lowerings import extrema
 from .._xla import xlac
-from ._core import CPUS, Guard, Layer, Op, Scalar, aten, checks, on, overloads, record
+from .._xla.targets import Compiler
+from ._core import ACCELERATORS, CPUS, Guard, Layer, Op, Scalar, aten, checks, on, overloads, record
 from ._core.degenerate import along_a_scalar, lift
-from ._core.precision import in_f32
+from ._core.precision import counter_of, in_f32
 from ._core.specified import only
 from ._core.values import Check, Checks, in_range, outside, size_of
 
@@ -16,6 +18,15 @@ def gather_with_scalars(op: Op, input: Tensor, index: Tensor) -> Tensor | None:
     if index.numel() == 0:
         return input.new_zeros(index.shape)
     return None if input.dim() and index.dim() else op.mapped(lift).reshape(index.shape)
+
+
+def gather_from_a_part(op: Op, input: Tensor, dim: int, index: Tensor) -> Tensor | None:
+    """Takes an `index` that is shorter than `input` in other dimensions."""
+    part = [*index.shape]
+    part[dim] = input.shape[dim]
+    if part == [*input.shape]:
+        return None
+    return op(input=input[tuple(map(slice, part))])
 
 
 def write_scalars(op: Op, input: Tensor, index: Tensor) -> Tensor | None:
@@ -67,9 +78,13 @@ def fill_a_scalar(op: Op, input: Tensor, index: Tensor, value: Tensor | Scalar) 
     return target.fill_(value) if index.numel() else target
 
 
-def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor | None:
+def masked_scatter(
+    compiler: Compiler, input: Tensor, mask: Tensor, source: Tensor
+) -> Tensor | None:
     """Broadcasts the mask, and takes a source of any shape."""
     source_fits = source.shape in (input.shape, (input.numel(),))
+    if compiler.is_accelerator:  # Stock is right for these too, though slow on a CPU.
+        source_fits = 0 < source.numel() <= input.numel()
     if input.shape == mask.shape and input.dim() and source_fits:
         return None
     input, mask = torch.broadcast_tensors(input, mask.bool())
@@ -80,6 +95,7 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor | None
 
 
 def embedding_bag_max(
+    op: Op,
     weight: Tensor,
     indices: Tensor,
     offsets: Tensor,
@@ -92,12 +108,11 @@ def embedding_bag_max(
     """Keeps negative maxima in max mode."""
     if mode != 2 or scale_grad_by_freq or sparse or padding_idx != -1:
         return None  # Stock sends the other options to the CPU.
-    starts = torch.zeros(len(indices) + 1, dtype=torch.int64, device=weight.device)
-    starts.index_add_(0, offsets.long(), torch.ones_like(offsets, dtype=torch.int64))
-    bag_of = starts[:-1].cumsum(0) - 1
-    rows = weight[indices]
-    floor = weight.new_full((len(offsets), weight.shape[1]), -torch.inf)
-    maxima = floor.scatter_reduce(0, bag_of[:, None].expand_as(rows), rows, "amax")
+    counter = counter_of(offsets)
+    starts = torch.zeros(len(indices) + 1, dtype=counter, device=weight.device)
+    starts.index_add_(0, offsets.long(), torch.ones_like(offsets, dtype=counter))
+    bag_of = starts[:-1].cumsum(0, dtype=counter) - 1
+    maxima = op.emit(extrema.by_group, [weight[indices], bag_of], weight.dtype, count=len(offsets))
     ends = torch.cat([offsets[1:], offsets.new_full([1], len(indices))])
     maxima = maxima.where((ends > offsets)[:, None], 0)
     unused = indices.new_zeros(0)  # Only the backward reads them, and this op has none.
@@ -166,7 +181,7 @@ record(aten.one_hot.default, layer=Layer.ENTRY, values=classes_exist)
 record(
     aten.gather.default,
     guard=Guard.AFTER_STOCK,
-    corrections=[gather_with_scalars],
+    corrections=[gather_with_scalars, on(ACCELERATORS, gather_from_a_part)],
     values=elements_exist,
 )
 SCATTER = {

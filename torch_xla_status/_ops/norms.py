@@ -8,7 +8,7 @@ from torch import Tensor
 from ._core import Dims, Dtype, Op, Result, aten, checks, record
 from ._core.degenerate import along_a_scalar, every_dim, of_nothing
 from ._core.lowered import are_alike, decomposition, in_steps, of_floats
-from ._core.precision import in_f32
+from ._core.precision import counter_of, in_f32
 
 
 def of_magnitudes(op: Op, input: Tensor, dtype: Dtype = None) -> Tensor | None:
@@ -28,7 +28,7 @@ def norm(
         return None
     size, dims = input.to(dtype or input.dtype).abs(), dim or every_dim(input)
     if p == 0:
-        return (size != 0).sum(dims, keepdim).to(size.dtype)
+        return (size != 0).sum(dims, keepdim, dtype=counter_of(size)).to(size.dtype)
     return (size.amax if p == math.inf else size.amin)(dims, keepdim)
 
 

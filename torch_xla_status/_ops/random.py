@@ -1,5 +1,6 @@
 """Ops that draw random numbers."""
 
+import functools
 import math
 
 import torch
@@ -8,11 +9,16 @@ from torch import Generator, Tensor
 
 from .._lowerings.shuffling import order_of
 from .._xla.emit import xla_type
-from ._core import Dtype, Guard, Layer, Op, aten, checks, record
+from .._xla.targets import Compiler
+from ._core import ACCELERATORS, Dtype, Guard, Layer, Op, aten, checks, on, record
 from ._core.lowered import of_floats
 from ._core.op import overwrite
 from ._core.precision import NARROW
 from ._core.values import Check, Checks, is_zero, not_between, probability
+
+# Stock draws bf16 from 7 random bits, so its rates are multiples of one over this.
+_STEPS = 128
+_RATE_TOLERANCE = 2e-3  # Of the rarer outcome's rate. Rounding it to bf16 is twice as coarse.
 
 
 def broadcast_mean(op: Op, mean: Tensor, std: Tensor) -> Tensor | None:
@@ -32,10 +38,30 @@ def bernoulli(
     """Draws in f32, so that the rate is not rounded to the result's dtype."""
     if input.dtype in (torch.float32, torch.float64) or generator is not None:
         return None
-    # Stock's draws from 7 random bits are faster, and exact for a rate such as 0.5.
-    if input.dtype in NARROW and p is not None and (p * 128).is_integer():
+    # Stock's narrow draws are faster, and exact for a rate such as 0.5.
+    if input.dtype in NARROW and p is not None and (p * _STEPS).is_integer():
         return op.stock()
     return op(input=input.float()).to(input.dtype)
+
+
+@functools.lru_cache(maxsize=256)
+def _two_rates(rate: float) -> tuple[float, float]:
+    """Returns the two that stock draws exactly, and whose product is the nearest to `rate`."""
+    pairs = ((step, min(round(rate * _STEPS**2 / step), _STEPS)) for step in range(1, _STEPS + 1))
+    first, second = min(pairs, key=lambda pair: abs(math.prod(pair) - rate * _STEPS**2))
+    return first / _STEPS, second / _STEPS
+
+
+def by_two_draws(op: Op, input: Tensor, p: float, generator: Generator | None) -> Tensor | None:
+    """Joins two narrow draws for a finer rate, in half the memory of one in f32."""
+    if input.dtype not in NARROW or generator is not None:
+        return None
+    rare = min(p, 1 - p)
+    rates = _two_rates(rare)
+    if (p * _STEPS).is_integer() or abs(math.prod(rates) - rare) > _RATE_TOLERANCE * rare:
+        return bernoulli(op, input, generator, p)
+    first, second = (op.stock(input=input.bfloat16(), p=rate) for rate in rates)
+    return (first * second if p < 0.5 else 1 - first * second).to(input.dtype)
 
 
 def bernoulli_(input: Tensor, p: Tensor, generator: Generator | None) -> Tensor | None:
@@ -45,11 +71,14 @@ def bernoulli_(input: Tensor, p: Tensor, generator: Generator | None) -> Tensor 
     return overwrite(input, p.to(input.device).expand(input.shape).bernoulli().to(input.dtype))
 
 
-def dropout(input: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
+def dropout(
+    compiler: Compiler, input: Tensor, p: float, train: bool | None
+) -> tuple[Tensor, Tensor]:
     """Scales by 1 / (1 - p), and returns a mask of booleans."""
     if train is False:
         return input.clone(), torch.ones_like(input, dtype=torch.bool)
-    kept = aten.bernoulli.p(torch.empty_like(input, dtype=torch.float32), 1 - p).bool()
+    drawn = input.dtype if compiler.is_accelerator and input.dtype in NARROW else torch.float32
+    kept = aten.bernoulli.p(torch.empty_like(input, dtype=drawn), 1 - p).bool()
     return input * kept * (0 if p == 1 else 1 / (1 - p)), kept
 
 
@@ -139,7 +168,7 @@ record(
     corrections=[bernoulli],
     values=input_is_probability,
 )
-record(aten.bernoulli.p, corrections=[bernoulli])
+record(aten.bernoulli.p, corrections=[on(ACCELERATORS, by_two_draws), bernoulli])
 record(aten.randperm.default, corrections=[randperm])
 record(aten.native_dropout.default, corrections=[dropout])
 record(aten.rrelu_with_noise.default, corrections=[rrelu])

@@ -5,10 +5,24 @@ import math
 import torch
 from torch import Tensor
 
-from ._core import Dims, Dtype, Guard, Op, aten, checks, overloads, record
+from .._lowerings import scans
+from .._xla.emit import xla_type
+from ._core import (
+    ACCELERATORS,
+    DEVICES,
+    Dims,
+    Dtype,
+    Guard,
+    Op,
+    aten,
+    checks,
+    on,
+    overloads,
+    record,
+)
 from ._core.degenerate import along_a_scalar, every_dim, of_nothing, over_no_named_dim
 from ._core.lowered import in_steps, of_floats
-from ._core.precision import NARROW, imaginary_is_true, in_f32
+from ._core.precision import NARROW, counter_of, imaginary_is_true, in_f32
 
 # Stock adds bf16 and f16 in their own precision, which shows beyond this many terms.
 _MOST_NARROW_TERMS = 16
@@ -39,16 +53,37 @@ def in_bytes(op: Op, input: Tensor, dtype: Dtype) -> Tensor | None:
     return op(input=input.to(torch.uint8)) if is_converted else None
 
 
+def _is_widened(input: Tensor, dtype: Dtype) -> bool:
+    is_integer = not (input.is_floating_point() or input.is_complex())
+    return dtype is None and is_integer and input.dtype != torch.int64
+
+
+def short_sums(op: Op, input: Tensor, dim: int, dtype: Dtype) -> Tensor | None:
+    """Adds booleans and short integers in int32, where that cannot overflow."""
+    if not _is_widened(input, dtype):
+        return None
+    largest = 1 if input.dtype == torch.bool else torch.iinfo(input.dtype).max + 1
+    if largest * input.shape[dim] >= 2**31:
+        return None
+    return op(input=input.int(), dtype=torch.int32).long()
+
+
+def scan_by_doubling(op: Op, input: Tensor, dim: int, dtype: Dtype) -> Tensor | None:
+    """Widens booleans and short integers to int64, without a 64-bit window."""
+    if not _is_widened(input, dtype):
+        return None
+    options = {"multiplies": op.overload is aten.cumprod.default, "long": xla_type(torch.int64)}
+    return op.emit(scans.running_total, [input], torch.int64, dim=dim % input.dim(), **options)
+
+
 def integer_scan(op: Op, input: Tensor, dtype: Dtype) -> Tensor | None:
     """Widens booleans and short integers to int64."""
-    if dtype or input.is_floating_point() or input.is_complex() or input.dtype == torch.int64:
-        return None
-    return op(input=input.long())
+    return op(input=input.long()) if _is_widened(input, dtype) else None
 
 
 def count_nonzero(input: Tensor, dim: int | Dims) -> Tensor:
     """Sums a comparison, which has the right shape and dtype."""
-    return (input != 0).sum(None if dim == [] else dim, dtype=torch.int64)
+    return (input != 0).sum(None if dim == [] else dim, dtype=counter_of(input)).long()
 
 
 def logsumexp(input: Tensor, dim: list[int], keepdim: bool) -> Tensor | None:
@@ -95,9 +130,8 @@ record(
     guard=Guard.OFF,
     corrections=[along_a_scalar, over_no_named_dim, in_f32],
 )
-record(
-    aten.cumsum.default,
-    aten.cumprod.default,
-    corrections=[along_a_scalar, of_nothing, integer_scan, in_bytes, in_f32],
-)
+DEGENERATE = [along_a_scalar, of_nothing]
+SCANS = [on(ACCELERATORS, scan_by_doubling), integer_scan, in_bytes, in_f32]
+record(aten.cumsum.default, corrections=[*DEGENERATE, on(DEVICES, short_sums), *SCANS])
+record(aten.cumprod.default, corrections=[*DEGENERATE, *SCANS])
 record(aten.count_nonzero.default, aten.count_nonzero.dim_IntList, corrections=[count_nonzero])
