@@ -18,4 +18,6 @@ inline bool IsCpu(Target target) { return target == Target::kCpu || target == Ta
 
 inline bool IsExport(Target target) { return target >= Target::kExport; }
 
+inline bool IsAccelerator(Target target) { return !IsCpu(target) && !IsExport(target); }
+
 }  // namespace txs

@@ -103,8 +103,10 @@ bool PoolGeometry::dilated() const {
 }
 
 bool PoolGeometry::kernel_exceeds_input() const {
+  constexpr int64_t kMostExcess = 1024;
   for (size_t i = 0; i < kernel.size(); ++i) {
-    if (kernel[i] - 2 * padding[i] > input_size()[i]) return true;
+    const int64_t excess = kernel[i] - input_size()[i];
+    if (excess > 2 * padding[i] || excess > kMostExcess) return true;
   }
   return false;
 }

@@ -32,7 +32,8 @@ struct PoolGeometry {
   at::IntArrayRef output_size() const { return Spatial(output_shape); }
   bool empty() const;
   bool dilated() const;
-  // Whether ceil_mode admitted a window that is larger than the padded input.
+  // Whether ceil_mode admitted a window that is larger than the padded input, or a window is
+  // nearly all padding, which stock would allocate.
   bool kernel_exceeds_input() const;
 
  private:

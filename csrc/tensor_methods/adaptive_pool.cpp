@@ -118,7 +118,13 @@ StatusOr<at::Tensor> adaptive_max_pool_nd_backward(const Call& call, const at::T
   TXS_RETURN_IF_ERROR(CheckIndices(indices, geometry.output_shape));
   if (OnlyStockCanLower(call, grad_output)) TXS_RETURN(call.Stock());
   const auto lower = kRank == 2 && SizesDivide(geometry) ? Lower<> : LowerFallback<>;
-  TXS_RETURN(lower(call, "max_pool_backward", geometry, {grad_output, indices}));
+  if (!HasOwnIndices(call, StrCat("AdaptiveMaxPool", kRank, "DBackward0"))) {
+    TXS_RETURN(lower(call, "scattering_max_pool_backward", geometry, {grad_output, indices}));
+  }
+  if (IsAccelerator(call.target()) && SizesDivide(geometry)) {
+    TXS_RETURN(lower(call, "searching_max_pool_backward", geometry, {grad_output, input}));
+  }
+  TXS_RETURN(lower(call, "adaptive_max_pool_backward", geometry, {grad_output, indices}));
 }
 
 const Export kFunctions = {

@@ -1,6 +1,8 @@
 // Produces a method's result with one of our lowerings.
 #pragma once
 
+#include <torch/csrc/autograd/function.h>
+
 #include "base/arguments.h"
 #include "base/functions.h"
 #include "base/host.h"
@@ -59,6 +61,15 @@ inline StatusOr<TensorPair> LowerWithIndices(const Call& call, std::string_view 
     TXS_ASSIGN_OR_RETURN(std::get<0>(results), call.Stock());
   }
   return results;
+}
+
+// Whether a backward's indices are those of its forward, and so lie in their own windows. A
+// program that calls the op itself may pass any. torch.compile hides the caller: an accelerator
+// then assumes autograd, as stock always does.
+inline bool HasOwnIndices(const Call& call, std::string_view autograd_node) {
+  const auto node = torch::autograd::get_current_node();
+  if (node != nullptr && node->name() == autograd_node) return true;
+  return IsAccelerator(call.target()) && host::IsCompiling();
 }
 
 // Whether stock's sums in this dtype are as exact as CPU's, which widens the narrow ones.

@@ -2,8 +2,6 @@
 #include <ATen/ops/max_pool2d_with_indices.h>
 #include <ATen/ops/max_pool3d_with_indices.h>
 #include <c10/core/GradMode.h>
-#include <c10/util/accumulate.h>
-#include <torch/csrc/autograd/function.h>
 
 #include "base/functions.h"
 #include "base/tensors.h"
@@ -27,23 +25,12 @@ bool StockHasWindow(const PoolGeometry& geometry) {
   return !geometry.dilated() && !geometry.empty() && !geometry.kernel_exceeds_input();
 }
 
-// Whether pooling/tiled.py applies: the strides divide the input, few windows reach each tile,
-// f32 holds the indices, and they are the forward's own, which only autograd vouches for.
-bool IsTiledBackward(const Call& call, const PoolGeometry& geometry) {
-  constexpr int64_t kLargestPlane = 1 << 24;
-  // On the CPU device, a scatter is faster once strided windows overlap.
-  const bool is_strided = *std::max_element(geometry.stride.begin(), geometry.stride.end()) > 1;
-  const int64_t most_windows = is_strided && IsCpu(call.target()) ? 1 : 9;
-  int64_t windows = 1;
+// XLA's search has no dilation, and takes ties in another order in padded windows of 2.
+bool CanSearchAgain(const PoolGeometry& geometry) {
   for (int64_t i = 0; i < geometry.spatial_rank; ++i) {
-    const int64_t stride = geometry.stride[i], padding = geometry.padding[i];
-    windows *= (padding + stride - 1) / stride + (geometry.kernel[i] - 1 - padding) / stride + 1;
-    if (windows > most_windows || geometry.input_size()[i] % stride != 0) return false;
+    if (geometry.kernel[i] == 2 && geometry.padding[i] == 1) return false;
   }
-  const auto node = torch::autograd::get_current_node();
-  return !geometry.dilated() && c10::multiply_integers(geometry.input_size()) <= kLargestPlane &&
-         node != nullptr &&
-         node->name() == StrCat("MaxPool", geometry.spatial_rank, "DWithIndicesBackward0");
+  return !geometry.dilated();
 }
 
 template <int64_t kRank>
@@ -61,8 +48,12 @@ StatusOr<at::Tensor> max_pool_nd(const Call& call, const at::Tensor& input) {
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
                        FillAndCheckPoolNdInputs(Pool::kMax, kRank, input, args));
   // Stock's max_pool3d reaches into the tensor, which fails on the fake ones of torch.compile.
-  const bool traced_3d = kRank == 3 && input.key_set().has(c10::DispatchKey::Python);
-  const bool prefers_stock = !IsCpu(call.target()) && StockHasWindow(geometry) && !traced_3d;
+  const bool is_traced = input.key_set().has(c10::DispatchKey::Python);
+  // On an accelerator, its backward misroutes NaN and has no derivative. A traced one is an op,
+  // which we meet, and saves no indices.
+  const bool needs_backward = IsAccelerator(call.target()) && IsObserved(input) && !is_traced;
+  const bool prefers_stock = !IsCpu(call.target()) && StockHasWindow(geometry) && !needs_backward &&
+                             !(is_traced && kRank == 3);
   if (OnlyStockCanLower(call, input) || prefers_stock) TXS_RETURN(call.Stock());
   if (!IsObserved(input) && !geometry.dilated())
     TXS_RETURN(Lower(call, "max_pool", geometry, input));
@@ -83,8 +74,11 @@ StatusOr<at::Tensor> max_pool_nd_backward(const Call& call, const at::Tensor& gr
   TXS_RETURN_IF_ERROR(CheckGradOutput(grad_output, input, geometry));
   TXS_RETURN_IF_ERROR(CheckIndices(indices, geometry.output_shape));
   if (OnlyStockCanLower(call, grad_output)) TXS_RETURN(call.Stock());
-  const char* lowering =
-      IsTiledBackward(call, geometry) ? "tiled_max_pool_backward" : "max_pool_backward";
+  const bool has_own = HasOwnIndices(call, StrCat("MaxPool", kRank, "DWithIndicesBackward0"));
+  if (has_own && IsAccelerator(call.target()) && CanSearchAgain(geometry)) {
+    TXS_RETURN(Lower(call, "searching_max_pool_backward", geometry, {grad_output, input}));
+  }
+  const char* lowering = has_own ? "max_pool_backward" : "scattering_max_pool_backward";
   const auto lower = geometry.dilated() ? LowerFallback<> : Lower<>;
   TXS_RETURN(lower(call, lowering, geometry, {grad_output, indices}));
 }
@@ -112,11 +106,13 @@ StatusOr<at::Tensor> max_pool1d(const Call& call, const at::Tensor& input) {
 }
 
 // The backward op of stock's own autograd function, which takes no indices.
-Status max_pool2d_backward(const Call& call, const at::Tensor& grad_output,
-                           const at::Tensor& input) {
+StatusOr<at::Tensor> xla_max_pool2d_backward(const Call& call, const at::Tensor& grad_output,
+                                             const at::Tensor& input) {
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
                        FillAndCheckPoolNdInputs(Pool::kMax, 2, input, WindowArgs(call)));
-  TXS_RETURN(CheckGradOutput(grad_output, input, geometry));
+  TXS_RETURN_IF_ERROR(CheckGradOutput(grad_output, input, geometry));
+  if (OnlyStockCanLower(call, input) || IsExport(call.target())) TXS_RETURN(call.Stock());
+  TXS_RETURN(Lower(call, "searching_max_pool_backward", geometry, {grad_output, input}));
 }
 
 const Export kFunctions = {
@@ -128,7 +124,7 @@ const Export kFunctions = {
     Method<max_pool_with_indices<3>>("max_pool3d_with_indices"),
     Method<max_pool_nd_backward<2>>("max_pool2d_backward"),
     Method<max_pool_nd_backward<3>>("max_pool3d_backward"),
-    TXS_CHECK(max_pool2d_backward),
+    TXS_METHOD(xla_max_pool2d_backward),
 };
 
 }  // namespace

@@ -1,3 +1,6 @@
+#include <ATen/ops/view_copy.h>
+#include <c10/util/accumulate.h>
+
 #include "base/functions.h"
 #include "base/tensors.h"
 #include "tensor_methods/lower.h"
@@ -26,6 +29,21 @@ Status max_unpool1d(const at::Tensor& input, const at::Tensor& indices,
                  .status());
 }
 
+// An accelerator's scatter has no order, so values that CPU overwrites become zeros, and all are
+// added. Stock's scatter then picks the form that suits the device, as in its own unpooling.
+StatusOr<at::Tensor> UnpoolByAdding(const Call& call, const PoolGeometry& geometry,
+                                    const at::Tensor& input, const at::Tensor& indices) {
+  TXS_ASSIGN_OR_RETURN(const TensorPair writes,
+                       Lower<TensorPair>(call, "last_writes", geometry, {input, indices}));
+  TXS_RETURN(Catching([&] {
+    const auto& [values, positions] = writes;
+    at::DimVector planes(values.sizes());
+    planes.back() = c10::multiply_integers(geometry.output_size());
+    const at::Tensor sums = values.new_zeros(planes).scatter_add(-1, positions, values);
+    return at::view_copy(sums, geometry.output_shape);
+  }));
+}
+
 StatusOr<at::Tensor> max_unpool_nd(const Call& call, int64_t spatial_rank, const at::Tensor& input,
                                    const at::Tensor& indices, at::IntArrayRef output_size) {
   auto checked = CheckUnpool(spatial_rank, input, indices, output_size);
@@ -34,8 +52,10 @@ StatusOr<at::Tensor> max_unpool_nd(const Call& call, int64_t spatial_rank, const
   }
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry, std::move(checked));
   const bool stock_accepts = input.dim() == spatial_rank + 2 && !geometry.empty();
-  if (OnlyStockCanLower(call, input) || (!IsCpu(call.target()) && stock_accepts))
+  if (OnlyStockCanLower(call, input) || (IsExport(call.target()) && stock_accepts))
     TXS_RETURN(call.Stock());
+  if (IsAccelerator(call.target()) && !geometry.empty() && input.numel() > 0)
+    TXS_RETURN(UnpoolByAdding(call, geometry, input, indices));
   TXS_RETURN(Lower(call, "max_unpool", geometry, {input, indices}));
 }
 

@@ -36,7 +36,7 @@ record(aten.max_pool2d_with_indices_backward.default, method=methods.max_pool2d_
 record(aten.max_pool3d_with_indices.default, method=methods.max_pool3d_with_indices)
 record(aten.max_pool3d_with_indices_backward.default, method=methods.max_pool3d_backward)
 record(xla.max_pool2d_forward.default, method=methods.max_pool2d)
-record(xla.max_pool2d_backward.default, checks=[checks.max_pool2d_backward], guard=Guard.OFF)
+record(xla.max_pool2d_backward.default, method=methods.xla_max_pool2d_backward)
 record(
     aten.max_unpool2d.default,
     method=methods.max_unpool2d,

@@ -4,7 +4,7 @@ from ..._C import PoolGeometry
 from ..._xla.emit import Builder
 from ..._xla.targets import Compiler
 from ..builder.hlo import Op, full
-from . import adaptive_avg, avg, max_pool, scatter, tiled
+from . import adaptive_avg, avg, max_backward, max_pool, scatter
 
 _BUILDERS: dict[str, Builder] = {
     "avg_pool": avg.forward,
@@ -14,9 +14,12 @@ _BUILDERS: dict[str, Builder] = {
     "max_pool": max_pool.values,
     "max_pool_with_indices": max_pool.with_indices,
     "adaptive_max_pool": max_pool.adaptive,
-    "max_pool_backward": scatter.max_pool_backward,
-    "tiled_max_pool_backward": tiled.max_pool_backward,
+    "max_pool_backward": max_backward.by_indices,
+    "adaptive_max_pool_backward": max_backward.adaptive,
+    "searching_max_pool_backward": max_backward.by_searching,
+    "scattering_max_pool_backward": scatter.max_pool_backward,
     "max_unpool": scatter.max_unpool,
+    "last_writes": scatter.last_writes,
 }
 _WITH_INDICES = {"max_pool_with_indices", "adaptive_max_pool"}
 

@@ -9,21 +9,22 @@ from ..._C import PoolGeometry
 from ..._xla.targets import Compiler
 from ..builder.barrier import stored
 from ..builder.hlo import Op, dtype_of
-from .avg import divide_by_counts, spread, sum_windows, widen
+from ..builder.indexed import to_be_taken
+from .avg import divide_by_counts, spread, sum_windows
 from .axes import AdaptiveWindows, Axis, adaptive_axes
-from .uneven import sum_uneven
+from .uneven import sum_uneven, widen
 
 
 def forward(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
     axes = adaptive_axes(geometry)
-    total = widen(input)
-    for axis in axes:
+    total = input
+    for axis in _resized(axes):
         if axis.size % axis.windows == 0:
-            total = sum_windows(total, axis)
+            total = sum_windows(widen(total), axis)
         else:
-            total = total if axis is axes[0] else stored(compiler, total)
+            total = total if total is input else stored(compiler, total)
             total = sum_uneven(compiler, total, axis.dim, AdaptiveWindows(axis.size, axis.windows))
-    return stored(compiler, _divide(total, axes).cast(dtype_of(input)))
+    return stored(compiler, _divide(widen(total), axes).cast(dtype_of(input)))
 
 
 def backward(compiler: Compiler, geometry: PoolGeometry, grad_output: Op) -> Op:
@@ -33,10 +34,16 @@ def backward(compiler: Compiler, geometry: PoolGeometry, grad_output: Op) -> Op:
         if axis.size % axis.windows:
             # The windows that hold each element follow the same formula, with the sizes swapped.
             holders = AdaptiveWindows(axis.windows, axis.size)
-            share = sum_uneven(compiler, stored(compiler, share), axis.dim, holders)
-    even = [axis for axis in axes if axis.size % axis.windows == 0]
-    share = share if len(even) == len(axes) else stored(compiler, share)
-    return spread(compiler, share, even).cast(dtype_of(grad_output))
+            share = to_be_taken(compiler, stored(compiler, share), dtype_of(grad_output))
+            share = sum_uneven(compiler, share, axis.dim, holders)
+    even = [axis for axis in _resized(axes) if axis.size % axis.windows == 0]
+    is_uneven = any(axis.size % axis.windows for axis in axes)
+    share = stored(compiler, share) if is_uneven else share
+    return (spread(compiler, share, even) if even else share).cast(dtype_of(grad_output))
+
+
+def _resized(axes: Sequence[Axis]) -> list[Axis]:
+    return [axis for axis in axes if axis.windows != axis.size]
 
 
 def _divide(op: Op, axes: Sequence[Axis]) -> Op:

@@ -8,10 +8,10 @@ from typing import Any
 from ..._C import PoolGeometry
 from ..._xla.targets import Compiler
 from ..builder.barrier import stored
-from ..builder.hlo import Op, constant, dtype_of, is_integral, pad, reduce_window, shape_of
+from ..builder.hlo import Op, constant, dtype_of, pad, reduce_window, shape_of
 from ..builder.tables import Formula, along, clamp
 from .axes import Axis, Holders, spatial_dims, window_axes
-from .uneven import sum_uneven
+from .uneven import sum_uneven, widen
 
 _ONE_PASS_TAPS = 16
 
@@ -26,14 +26,6 @@ def forward(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
 def backward(compiler: Compiler, geometry: PoolGeometry, grad_output: Op) -> Op:
     share = _divide(widen(grad_output), geometry)
     return spread(compiler, share, window_axes(geometry)).cast(dtype_of(grad_output))
-
-
-def widen(op: Op) -> Op:
-    """Converts to the type that CPU accumulates in."""
-    dtype = dtype_of(op)
-    if dtype in ("f64", "c64", "c128", "u64"):
-        return op
-    return op.cast("s64" if is_integral(dtype) else "f32")
 
 
 def sum_windows(op: Op, axis: Axis) -> Op:

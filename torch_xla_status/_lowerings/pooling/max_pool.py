@@ -8,7 +8,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch_xla.core import xla_builder as xb
 
@@ -18,7 +18,7 @@ from ..builder import hlo
 from ..builder.barrier import stored
 from ..builder.hlo import Op, absolute, constant, dtype_of, full, iota, lowest, shape_of, where
 from ..builder.indexed import take
-from ..builder.tables import along
+from ..builder.tables import along, clamp, table
 from ..extrema import extreme
 from .axes import AdaptiveWindows, Axis, adaptive_axes, ceil_div, plane_stride, window_axes
 
@@ -44,23 +44,37 @@ class _Best(NamedTuple):
 
 def values(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
     axes = window_axes(geometry)
-    best = _comparable(input)
     is_large = math.prod(shape_of(input)) >= _LARGE_INPUT
     if any(axis.dilation > 1 for axis in axes) or (is_large and _is_one_pass(axes)):
-        return stored(compiler, _search(compiler, geometry, best, axes).value).cast(dtype_of(input))
+        best = _search(compiler, geometry, _comparable(input), axes)
+        return stored(compiler, best.value).cast(dtype_of(input))
+    return _by_windows(input, axes).cast(dtype_of(input))
+
+
+def _by_windows(input: Op, axes: Sequence[Axis]) -> Op:
+    best = _comparable(input)
     # Overlapping windows share the work of the earlier dimensions.
     is_shared = any(axis.overlaps for axis in axes) and not _is_one_pass(axes)
-    passes = [[axis] for axis in axes] if is_shared else [axes]
     floor = lowest(dtype_of(best))
-    for group in passes:
+    for group in [[axis] for axis in axes] if is_shared else [axes]:
         windows = {axis.dim: (axis.taps, axis.stride) for axis in group}
         best = hlo.reduce_window(_pad(best, group), _larger, floor, windows)
-    return best.cast(dtype_of(input))
+    return best
+
+
+def _maxima_and_offsets(
+    compiler: Compiler, geometry: PoolGeometry, input: Op, axes: Sequence[Axis]
+) -> _Best:
+    """An accelerator's backward needs no indices, so a training step there drops the search."""
+    best = _search(compiler, geometry, _comparable(input), axes).stored(compiler)
+    if compiler.is_accelerator and all(axis.dilation == 1 for axis in axes):
+        return best._replace(value=_by_windows(input, axes))
+    return best
 
 
 def with_indices(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
     axes = window_axes(geometry)
-    value, offset = _search(compiler, geometry, _comparable(input), axes).stored(compiler)
+    value, offset = _maxima_and_offsets(compiler, geometry, input, axes)
     start = first_inside = full(offset, 0, shape_of(offset))
     for axis, padding, spacing in zip(axes, geometry.padding, geometry.dilation, strict=True):
         step = constant(offset, plane_stride(geometry, axis.dim))
@@ -81,10 +95,10 @@ def with_indices(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
 def adaptive(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
     axes = adaptive_axes(geometry)
     if all(axis.size % axis.windows == 0 for axis in axes):
-        best = _search(compiler, geometry, _comparable(input), axes).stored(compiler)
+        best = _maxima_and_offsets(compiler, geometry, input, axes)
     else:
         best = _start(geometry, _comparable(input), axes)
-        for axis in axes:
+        for axis in (axis for axis in axes if axis.windows != axis.size):
             step = plane_stride(geometry, axis.dim)
             best = _search_uneven(compiler, best, axis, step).stored(compiler)
     indices = best.offset
@@ -152,7 +166,7 @@ def _candidate(best: _Best, read: Callable[..., Op], where: Sequence[object], sh
 
 def _search(compiler: Compiler, geometry: PoolGeometry, input: Op, axes: Sequence[Axis]) -> _Best:
     padded = [axis for axis in axes if axis.before > 0 or axis.after > 0]
-    if not padded or math.prod(shape_of(input)) < _LARGE_INPUT:
+    if compiler.is_accelerator or not padded or math.prod(shape_of(input)) < _LARGE_INPUT:
         return _search_padded(compiler, geometry, input, axes)
     # XLA copies whatever it pads, so only the thin borders are padded.
     axis = padded[0]
@@ -219,7 +233,7 @@ def _search_tiles(
     if hlo.is_integral(dtype_of(value)):
         largest = hlo.reduce(value, xb.Op.max, lowest(dtype_of(value)), dims)
     else:
-        largest = extreme(compiler._replace(drops_nan=True), value, dims, largest=True)
+        largest = extreme(compiler, value, dims, largest=True)
     ranks = _ranks([_Best(value, offset)], hlo.restore_dims(largest, value, dims))
     rank = hlo.reduce(ranks, xb.Op.max, 0, dims)
     return _Best(largest, absolute(rank - _middle(rank)))
@@ -260,21 +274,13 @@ def _search_uneven(compiler: Compiler, best: _Best, axis: Axis, step: int) -> _B
         sliding = Axis(axis.dim, axis.size, axis.size - run + 1, run, stride=1, before=0)
         best = _search_axis(compiler, best, sliding, step).stored(compiler)
 
-    taps, dtype = ceil_div(windows.longest, run), dtype_of(best.offset)
-    grid = full(best.offset, 0, [taps, axis.windows])
-    last = along(grid, 1, lambda window: windows.length(window) - run)
-    insets = (iota(grid, 0, dtype) * constant(grid, run)).min(last)
-    value, offset = (
-        take(compiler, op, axis.dim, along(grid, 1, windows.start) + insets) for op in best
-    )
-    value, shifts = stored(compiler, value), insets * constant(grid, step)
-    shape = [size for dim, size in enumerate(shape_of(value)) if dim != axis.dim]
-
     def candidate(tap: int) -> _Best:
-        found = _Best(
-            *(op.slice_in_dim(tap, tap + 1, axis.dim).reshape(shape) for op in (value, offset))
-        )
-        shift = shifts.slice_in_dim(tap, tap + 1, 0).reshape([axis.windows])
-        return _Best(found.value, found.offset + shift.broadcast_in_dim(shape, [axis.dim]))
+        def inset(window: Any) -> Any:
+            return clamp(windows.length(window) - run, 0, tap * run)
 
-    return _choose(list(map(candidate, range(taps))))
+        dtype = dtype_of(best.offset)
+        starts = table(best.offset, axis.windows, lambda w: windows.start(w) + inset(w), dtype)
+        value, offset = (take(compiler, op, axis.dim, starts) for op in best)
+        return _Best(value, offset + along(offset, axis.dim, inset) * constant(offset, step))
+
+    return _choose(list(map(candidate, range(ceil_div(windows.longest, run)))))

@@ -15,6 +15,25 @@ from ..builder.barrier import stored
 from ..builder.hlo import Op, full, iota, pad
 from .axes import ceil_div, spatial_dims
 
+_LARGEST_PLANE = 1 << 24  # That f32 can number.
+_MOST_WINDOWS = 9
+
+
+def applies(compiler: Compiler, geometry: PoolGeometry) -> bool:
+    """Whether the strides divide the input, and few windows reach each tile."""
+    sizes = geometry.input_shape[-geometry.spatial_rank :]
+    windows = math.prod(
+        ceil_div(padding, stride) + (kernel - 1 - padding) // stride + 1
+        for kernel, stride, padding in zip(
+            geometry.kernel, geometry.stride, geometry.padding, strict=True
+        )
+    )
+    # On the CPU device, a scatter is faster once strided windows overlap.
+    most = 1 if max(geometry.stride) > 1 and compiler.is_exact else _MOST_WINDOWS
+    divides = not any(map(operator.mod, sizes, geometry.stride))
+    is_dense = max(geometry.dilation) == 1
+    return windows <= most and divides and is_dense and math.prod(sizes) <= _LARGEST_PLANE
+
 
 def max_pool_backward(
     compiler: Compiler, geometry: PoolGeometry, grad_output: Op, indices: Op

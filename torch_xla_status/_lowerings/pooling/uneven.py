@@ -4,7 +4,8 @@ import operator
 from typing import Any
 
 from ..._xla.targets import Compiler
-from ..builder.hlo import Op, constant, full, index_dtype, iota, reduce, shape_of, total, where
+from ..builder import hlo
+from ..builder.hlo import Op, constant, dtype_of, full, iota, reduce, shape_of, total, where
 from ..builder.indexed import take
 from ..builder.tables import along, clamp, table
 from .axes import UnevenWindows
@@ -13,15 +14,23 @@ from .axes import UnevenWindows
 _MOST_UNROLLED_TAPS = 16
 
 
+def widen(op: Op) -> Op:
+    """Converts to the type that CPU accumulates in."""
+    dtype = dtype_of(op)
+    if dtype in ("f64", "c64", "c128", "u64"):
+        return op
+    return op.cast("s64" if hlo.is_integral(dtype) else "f32")
+
+
 def sum_uneven(compiler: Compiler, op: Op, dim: int, windows: UnevenWindows) -> Op:
     """Reads as many taps as the longest window has, and drops those beyond a window's end."""
-    dtype, taps = index_dtype(windows.size), windows.longest
+    dtype, taps = hlo.index_dtype(windows.size), windows.longest
 
     def read(tap: int) -> Op:
         def position(window: Any) -> Any:
             return clamp(windows.start(window) + tap, 0, windows.size - 1)
 
-        values = take(compiler, op, dim, table(op, windows.count, position, dtype))
+        values = widen(take(compiler, op, dim, table(op, windows.count, position, dtype)))
         inside = along(
             values, dim, lambda window: clamp(windows.length(window) - tap, 0, 1), "pred"
         )
@@ -32,6 +41,6 @@ def sum_uneven(compiler: Compiler, op: Op, dim: int, windows: UnevenWindows) -> 
     grid = full(op, 0, [windows.count, taps], dtype)
     positions = along(grid, 0, windows.start) + iota(grid, 1, dtype)
     stops = along(grid, 0, windows.stop)
-    values = take(compiler, op, dim, positions.min(stops - constant(grid, 1)))
+    values = widen(take(compiler, op, dim, positions.min(stops - constant(grid, 1))))
     keep = (positions < stops).broadcast_in_dim(shape_of(values), [dim, dim + 1])
     return reduce(where(keep, values, 0), operator.add, 0, [dim + 1])
