@@ -8,14 +8,14 @@
 namespace txs {
 namespace {
 
-// Whether stock's backward belongs with the forward: only one CPU device has our relu.
+// Whether stock's backward belongs with the forward: only CPUs have our relu.
 bool KeepsStock(Target target) {
+  if (IsCpu(target)) return false;
   const auto node = torch::autograd::get_current_node();
-  if (node == nullptr || node->num_outputs() != 1) return !IsCpu(target);
+  if (node == nullptr || node->num_outputs() != 1) return true;
   // lp pooling is written in Python, as avg pooling followed by relu(abs(...)) and a power.
   const auto& producer = node->next_edge(0).function;
-  if (producer != nullptr && producer->name() == "AbsBackward0") return false;
-  return !IsCpu(target) || (target == Target::kSpmdCpus && node->name() == "ReluBackward0");
+  return producer == nullptr || producer->name() != "AbsBackward0";
 }
 
 StatusOr<torch::jit::Stack> threshold_backward(const Call& call, const at::Tensor& grad_output,

@@ -56,17 +56,16 @@ def test_computations_for_one_cpu_are_not_reused_under_spmd():
     assert output == "True True CPU\nFalse False SPMD_CPUS\n"
 
 
-def test_under_spmd_a_backward_is_corrected_with_its_forward():
+def test_spmd_on_cpus_keeps_nan():
     run_script(
         """
         import torch_xla, torch_xla_status
-        from support import assert_matches_cpu, evaluate
+        from ops import stock_faults
+        from support import assert_matches_cpu
         torch_xla.runtime.use_spmd()
-        def graph():
-            return torch_xla._XLAC._get_graph_hash(evaluate("both(torch.relu, T(4))", "xla"))
-        ours = graph()
-        with torch_xla_status.disabled():
-            assert graph() == ours
+        for expression in stock_faults.ON_THE_CPU_DEVICE + stock_faults.NON_FINITE:
+            assert_matches_cpu(expression)
+        assert_matches_cpu("(x := V([[-3, -1], [-nan, 2]], torch.double)).amax(1), x.amin(1)")
         assert_matches_cpu("both(lambda x: F.threshold(x, 0.5, 2), V([nan, 0, 1]))")
         assert_matches_cpu("both(lambda x: F.lp_pool1d(x, 2, 2), V([[1., -2, 3, 4]]))")
         """,

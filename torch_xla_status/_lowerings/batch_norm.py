@@ -44,3 +44,23 @@ def batch_norm(
     ]
     saved = dtype_of(given[0] if given else input)
     return output.cast(dtype_of(input)), mean.cast(saved), inverse.cast(saved), *running
+
+
+def batch_norm_backward(
+    grad: Op, input: Op, mean: Op, inverse: Op, weight: Op | None = None
+) -> tuple[Op, Op, Op]:
+    """Returns the gradients of the input, the weight and the bias."""
+    shape, wide = shape_of(input), widened(dtype_of(input))
+    dims = [0, *range(2, len(shape))]
+    count = math.prod(shape[dim] for dim in dims)
+
+    def spread(op: Op) -> Op:
+        return restore_dims(op.cast(wide).reshape([shape[1]]), input, dims)
+
+    grad, normal = grad.cast(wide), (input.cast(wide) - spread(mean)) * spread(inverse)
+    by_bias, by_weight = (reduce(op, operator.add, 0, dims) for op in (grad, grad * normal))
+    shift, slope = (spread(op / constant(op, count)) for op in (by_bias, by_weight))
+    scale = spread(inverse) if weight is None else spread(inverse) * spread(weight)
+    by_input = (grad - shift - normal * slope) * scale
+    kept = dtype_of(input if weight is None else weight)
+    return by_input.cast(dtype_of(input)), by_weight.cast(kept), by_bias.cast(kept)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._lowerings import extrema
 from .._xla.emit import Builder
-from ._core import ONE_CPU, Op, aten, checks, on, record
+from ._core import CPUS, Op, aten, checks, on, record
 from ._core.precision import common_dtype
 
 Bound = Tensor | float | None
@@ -69,14 +69,13 @@ def tensor_bounds(op: Op, input: Tensor) -> Tensor | None:
     return op.mapped(lambda tensor: tensor.to(input.device, dtype).expand(shape))
 
 
-# SPMD on CPUs is a rehearsal for accelerators, and its users read the graph, so that stays stock's.
-record(aten.relu.default, checks=[checks.real], corrections=[on(ONE_CPU, relu)])
+record(aten.relu.default, checks=[checks.real], corrections=[on(CPUS, relu)])
 record(
-    aten.hardtanh.default, checks=[checks.real, checks.numeric], corrections=[on(ONE_CPU, hardtanh)]
+    aten.hardtanh.default, checks=[checks.real, checks.numeric], corrections=[on(CPUS, hardtanh)]
 )
-record(aten.maximum.default, checks=[checks.real], corrections=[on(ONE_CPU, maximum), common_dtype])
-record(aten.minimum.default, checks=[checks.real], corrections=[on(ONE_CPU, minimum), common_dtype])
-BY_NUMBERS, BY_TENSORS = [on(ONE_CPU, clamp), on_one_side], [on(ONE_CPU, clamp), tensor_bounds]
+record(aten.maximum.default, checks=[checks.real], corrections=[on(CPUS, maximum), common_dtype])
+record(aten.minimum.default, checks=[checks.real], corrections=[on(CPUS, minimum), common_dtype])
+BY_NUMBERS, BY_TENSORS = [on(CPUS, clamp), on_one_side], [on(CPUS, clamp), tensor_bounds]
 record(aten.clamp.default, checks=[checks.clamp], corrections=BY_NUMBERS)
 record(aten.clamp_min.default, aten.clamp_max.default, checks=[checks.real], corrections=BY_NUMBERS)
 record(aten.clamp.Tensor, checks=[checks.clamp], corrections=BY_TENSORS)

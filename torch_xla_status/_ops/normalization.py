@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .._lowerings.batch_norm import batch_norm
+from .._lowerings.batch_norm import batch_norm, batch_norm_backward
 from ._core import DEVICES, EXPORT, Guard, Layer, Op, Result, aten, checks, methods, on, record
 from ._core.op import overwrite
 from ._core.precision import NARROW
@@ -53,6 +53,26 @@ def mixed_in_eval(op: Op, input: Tensor, training: bool) -> Result:
     return output.to(input.dtype), *saved
 
 
+def backward_in_training(
+    op: Op,
+    grad_out: Tensor,
+    input: Tensor,
+    weight: Tensor | None,
+    save_mean: Tensor | None,
+    save_invstd: Tensor | None,
+    train: bool,
+    output_mask: list[bool],
+) -> Result:
+    """Leaves a sharded batch where it is, as the forward does."""
+    if not train or input.numel() == 0 or save_mean is None or save_invstd is None:
+        return None
+    operands = [grad_out, input, save_mean, save_invstd, *([] if weight is None else [weight])]
+    dtypes = [input.dtype, *[(input if weight is None else weight).dtype] * 2]
+    results = op.emit_all(batch_norm_backward, [t.to(input.device) for t in operands], dtypes)
+    pairs = zip(results, output_mask, strict=True)
+    return tuple(result if is_wanted else None for result, is_wanted in pairs)
+
+
 def narrow_backward(op: Op, input: Tensor, weight: Tensor | None) -> Result:
     """Computes bf16 and f16 in f32."""
     if input.dtype not in NARROW:
@@ -91,6 +111,6 @@ record(
 record(aten._native_batch_norm_legit.out, layer=Layer.FUNCTIONAL, method=methods.out_overload)
 record(
     aten.native_batch_norm_backward.default,
-    corrections=[narrow_backward, backward_in_eval],
+    corrections=[on(DEVICES, backward_in_training), narrow_backward, backward_in_eval],
     specified=wanted_gradients,
 )

@@ -16,7 +16,7 @@ from torch import Tensor
 from ..._C import current_target
 from ..._errors import StatusCode, StatusError, python_error
 from ..._lowerings.builder import hlo
-from ..._lowerings.builder.hlo import Op, constant, dtype_of, full, reduce, shape_of
+from ..._lowerings.builder.hlo import Op, constant, dtype_of, full, reduce, shape_of, where
 from ..._ops._core.values import Check, Test
 from ..._xla import xlac
 from ..._xla.emit import emit, xla_type
@@ -91,20 +91,31 @@ def check_values(
     state, reported, *tested = (*blank, *operands) if is_first else operands
     bad, values = test(*parameters, *tested)
     is_float = not (hlo.is_integral(dtype_of(values)) or dtype_of(values) == "pred")
-    size = math.prod(shape_of(values))
-    bad = bad.reshape([size])
-    values = (values.cast("f32").bitcast("s32") if is_float else values).cast(long).reshape([size])
+    values = values.cast("f32").bitcast("s32") if is_float else values
+    is_bad, value = _first(bad, values)
 
     has_failed, minus_one = state >= constant(state, 0), constant(state, -1)
-    next_state = reduce(bad, operator.or_, 0, [0]).select(minus_one - state, minus_one + state)
-    return has_failed.select(state, next_state), has_failed.select(reported, _first(bad, values))
+    next_state = is_bad.select(minus_one - state, minus_one + state)
+    return has_failed.select(state, next_state), has_failed.select(reported, value.cast(long))
 
 
-def _first(bad: Op, values: Op) -> Op:
-    """Returns the first of `values` that is bad."""
-    (size,) = shape_of(values)
-    positions = hlo.iota(values, 0, dtype_of(values))
-    candidates = bad.select(positions, full(values, size, [size]))
-    first = reduce(candidates, lambda a, b: a.min(b), size, [0])
-    chosen = (positions == first).select(values, full(values, 0, [size]))
-    return reduce(chosen, operator.add, 0, [0])
+def _first(bad: Op, values: Op) -> tuple[Op, Op]:
+    """Returns whether any of `values` is bad, and the first that is.
+
+    Sharded values stay where they are, and the devices exchange only 32-bit integers.
+    """
+    shape = shape_of(values)
+    size, dims = math.prod(shape), range(len(shape))
+    positions = full(values, 0, shape, hlo.index_dtype(size))
+    for dim, length in enumerate(shape):
+        along = hlo.iota(values, dim, dtype_of(positions))
+        positions = positions * constant(positions, length) + along
+    first = reduce(where(bad.reshape(shape), positions, size), lambda a, b: a.min(b), size, dims)
+
+    def chosen(half: Op) -> Op:
+        return reduce(where(positions == first, half.cast("s32"), 0), operator.add, 0, dims)
+
+    wide, shift = values.cast("s64"), constant(values, 32, "s64")
+    low = chosen(wide).bitcast("u32").cast("s64")
+    high = chosen(hlo.shifted_right(wide, shift)).cast("s64")
+    return first < constant(first, size), (high << shift) | low

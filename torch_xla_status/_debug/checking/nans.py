@@ -1,17 +1,18 @@
 """Tests what a step keeps or reads for NaN and infinities, at one small kernel a tensor."""
 
 import math
+import operator
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch_xla.core import xla_builder as xb
 
 from ..._C import current_target
-from ..._lowerings.builder.hlo import Op, shape_of
+from ..._lowerings.builder.hlo import Op, reduce, shape_of, stack
 from ..._xla import xlac
 from ..._xla.emit import emit
 from ..._xla.recent import Recent
+from ..._xla.targets import Compiler
 from ..record.trail import Leaf, Result, Trail, ancestors, parents
 from . import origins
 from .ledger import Failure
@@ -25,10 +26,17 @@ def _excuses(result: Result) -> set[str]:
     return _excused[node.op, node.place.line, node.place.module, index]
 
 
-def sums_of_squares(*tensors: Op) -> Op:
-    """NaN only if a value is. A dot is one kernel, and a reduction is several."""
-    flat = (tensor.reshape([math.prod(shape_of(tensor))]).cast("f32") for tensor in tensors)
-    return xb.Op.concat_in_dim([(values @ values).reshape([1]) for values in flat], 0)
+def sums_of_squares(compiler: Compiler, *tensors: Op) -> Op:
+    """NaN only if a value is."""
+
+    def total(values: Op) -> Op:
+        shape = shape_of(values)
+        if not compiler.is_one_cpu:  # Flattening would gather a sharded tensor.
+            return reduce(values * values, operator.add, 0, range(len(shape)))
+        flat = values.reshape([math.prod(shape)])
+        return flat @ flat  # One kernel, where a reduction is several.
+
+    return stack([total(tensor.cast("f32")) for tensor in tensors], 0)
 
 
 def _can_be_tested(tensor: Tensor) -> bool:
