@@ -1,9 +1,11 @@
 import re
 
 import pytest
+import torch
 from support import python, run_script
 
-from torch_xla_status._cli.trials import TRIALS
+from torch_xla_status._cli import trials
+from torch_xla_status._cli.families import TRIALS, WORKLOADS
 
 LAUNCH = """
 import sys, torch, torch_xla
@@ -106,9 +108,39 @@ def test_the_switch_for_notebooks():
 def test_doctor_tries_the_ops():
     result = python("-m", "torch_xla_status", "doctor", "--ops")
     assert result.returncode == 0, result.stdout
-    assert result.stdout.endswith("".join(f"{name}: matches CPU\n" for name in TRIALS))
+    rows = re.findall(r"^\| (.+) \| matches( \| [\d.]+){3} \|$", result.stdout, re.MULTILINE)
+    assert [name for name, _ in rows] == list(TRIALS) == list(WORKLOADS)
     assert f"torch_xla_status: trying roll, 1 of {len(TRIALS)}\n" in result.stderr
     assert "UserWarning" not in result.stderr
+
+
+def test_doctor_goes_on_after_a_failure_and_says_what_to_skip(monkeypatch, capsys):
+    def broken(x):
+        raise KeyError("a | b")
+
+    def seconds(workload, on_stock):
+        is_slower = workload is WORKLOADS["unpooling"].run and not on_stock
+        return 0.004 if is_slower else 0.002
+
+    chosen = {"roll": broken, "unpooling": torch.neg, "ranges": torch.neg}
+    monkeypatch.setattr(trials, "TRIALS", chosen)
+    monkeypatch.setattr(trials, "_seconds", seconds)
+    assert not trials.try_ops()
+    assert capsys.readouterr().out.splitlines()[3:] == [
+        r"| roll | FAILED: KeyError: 'a \| b' | 2.00 | 2.00 | 1.00 |",
+        "| unpooling | matches | 4.00 | 2.00 | 2.00 |",
+        "| ranges | matches | 2.00 | 2.00 | 1.00 |",
+        "",
+        "Wrong, or over 1.25 times stock's time: roll, unpooling.",
+        "This leaves them to stock, whose own faults docs/ops.md lists:",
+        "TORCH_XLA_STATUS_SKIP=max_unpool2d,max_unpool3d,roll",
+    ]
+
+
+def test_every_op_that_doctor_advises_can_be_skipped():
+    ops = " ".join(workload.ops for workload in WORKLOADS.values())
+    result = python("-c", "import torch_xla_status", TORCH_XLA_STATUS_SKIP=ops)
+    assert result.returncode == 0, result.stderr
 
 
 def test_a_missing_script():
