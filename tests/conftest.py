@@ -16,6 +16,8 @@ elif os.environ.get("TEST_DEVICE") == "accelerator":
     from support.accelerator import use_stand_in_accelerator
 
     use_stand_in_accelerator()
+elif os.environ.get("TEST_DEVICE") == "mesh":
+    torch_xla.runtime.use_spmd()
 
 # Autograd counts the devices once, so xla must exist before the first backward() on CPU.
 torch.zeros(1).to("xla")

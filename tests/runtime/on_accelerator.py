@@ -1,6 +1,7 @@
 """Tests for the stand-in accelerator. test_modes.py runs them in a process of their own."""
 
 import random
+from math import inf, nan
 
 import pytest
 import torch
@@ -20,7 +21,7 @@ from torch_xla.debug import metrics
 from torch_xla.experimental.stablehlo_custom_call import stablehlo_custom_call
 
 import torch_xla_status
-from runtime import test_modes
+from runtime import accelerator_values, test_modes
 from torch_xla_status._debug.comparing import tolerance
 
 
@@ -44,13 +45,67 @@ def test_a_network():
     test_modes.check()
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(60))
 def test_pooling_is_right(seed):
     function, x = test_pool_values.draw_case(random.Random(seed))
     metrics.clear_counters()
     x, derivatives = x.float(), test_pool_values.derivatives
-    assert_same(derivatives(function, x.to("xla"), 1), derivatives(function, x, 1))
+    assert_same(derivatives(function, x.to("xla"), 2), derivatives(function, x, 2))
     assert metrics.executed_fallback_ops() == []
+
+
+@pytest.mark.parametrize("expression", accelerator_values.POOLING)
+@pytest.mark.parametrize("values", [[0, 1], [-inf] * 5 + [1], [0, 1, 2, 3, inf, nan]], ids=str)
+def test_gradients_go_to_the_first_maximum_or_the_last_nan(expression, values):
+    x = torch.tensor(random.Random(0).choices(values, k=2 * 3 * 8 * 9)).float().view(2, 3, 8, 9)
+    case = f"both(lambda x: {expression}, x.to(device))"
+    assert_same(evaluate(case, "xla", x=x), evaluate(case, "cpu", x=x))
+
+
+def test_a_compiled_backward_does_too():
+    def pools(x):
+        return F.max_pool2d(x, 3, 2, 1).sum() + F.max_pool3d(x, 2).sum()
+
+    x = evaluate("(T(1, 2, 6, 6) + 3).log().floor()", "cpu")
+    leaves = [x.to(device).requires_grad_() for device in ("xla", "cpu")]
+    torch.compile(pools, backend="openxla")(leaves[0]).backward()
+    pools(leaves[1]).backward()
+    assert_same(leaves[0].grad, leaves[1].grad)
+
+
+@pytest.mark.parametrize("expression", accelerator_values.OTHERS + test_pool_values.KNOWN_FAULTS)
+def test_an_accelerators_own_forms_are_right(expression):
+    assert_matches_cpu(expression)
+
+
+def test_long_division_is_exact():
+    magnitudes = torch.randint(2**63 - 1, (2, 20000)) >> torch.randint(63, (2, 20000))
+    a, b = magnitudes * (torch.randint(2, (2, 20000)) * 2 - 1)
+    b = b.masked_fill(b == 0, -(2**63))
+    multiples = a.div(b, rounding_mode="trunc") * b
+    a = torch.stack([a, multiples, multiples - 1, torch.full_like(a, -(2**63) + 1)])
+    for mode in "floor", "trunc":
+        expected = a.div(b, rounding_mode=mode)
+        assert_same(a.to("xla").div(b.to("xla"), rounding_mode=mode), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("rate", [0.001, 0.01, 0.1, 0.3, 0.5, 0.9])
+def test_narrow_dropout_has_its_rate(rate, dtype):
+    count = 1 << 22
+    torch_xla.manual_seed(0)
+    dropped = F.dropout(torch.ones(count, dtype=dtype, device="xla"), rate) == 0
+    deviation = (rate * (1 - rate) / count) ** 0.5
+    assert abs(dropped.cpu().sum().item() / count - rate) < 4 * deviation + 2e-3 * rate
+
+
+def test_an_infinity_stays_in_its_own_expert():
+    left, right = torch.ones(8, 32).bfloat16(), torch.ones(32, 8).bfloat16()
+    left[0, 20] = inf
+    ends = torch.tensor([9, 9, 30, 32], dtype=torch.int32)
+    spans = zip([0, *ends], ends, strict=False)
+    expected = torch.stack([left[:, start:end] @ right[start:end] for start, end in spans])
+    assert_same(torch._grouped_mm(*(t.to("xla") for t in (left, right, ends))), expected)
 
 
 @pytest.mark.parametrize("expression", stock_faults.ON_EVERY_DEVICE)
@@ -71,9 +126,10 @@ def test_errors_are_the_same(expression, message):
 @pytest.mark.parametrize(
     ("expression", "keeps_stock"),
     [
-        ("grad(lambda x: F.max_pool2d(x, 3, 2, 1), T(1, 2, 8, 8))[0]", True),
+        ("F.max_pool2d(T(1, 2, 8, 8), 3, 2, 1)", True),
         ("grad(lambda x: F.avg_pool2d(x, 5), T(1, 2, 10, 10))[0]", True),
-        ("F.max_unpool2d(T(1, 1, 1, 1), L(1, 1, 1, 1), 2)", True),
+        ("T(2, 4).masked_scatter(T(2, 4) > 0, T(5)).roll(1, 1)", True),
+        ("L(9).cumsum(0) % 3", True),
         ("grad(lambda x: F.relu6(x).detach().maximum(x.relu()).clamp(-1, 1), T(4))[0]", True),
         ("F.interpolate(T(1, 1, 9, 9), 33, mode='bilinear')", True),
         ("grad(lambda x: F.interpolate(x, scale_factor=2.0), T(1, 1, 4, 4))[0]", True),

@@ -51,9 +51,17 @@ def test_autocast():
         assert str(error_of(F.max_pool1d, x[0].to("xla"), 2, 0)) == BAD_STRIDE
 
 
-def test_on_the_stand_in_accelerator():
-    tests = Path(__file__).with_name("on_accelerator.py")
+@pytest.mark.parametrize("folder", ["runtime", "graphs"])
+def test_on_the_stand_in_accelerator(folder):
+    tests = Path(__file__).parents[1] / folder / "on_accelerator.py"
     result = python("-m", "pytest", "-q", tests, TEST_DEVICE="accelerator")
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_on_a_mesh(tmp_path):
+    tests = Path(__file__).parents[1] / "graphs" / "on_a_mesh.py"
+    devices = {"TEST_DEVICE": "mesh", "CPU_NUM_DEVICES": "4"}
+    result = python("-m", "pytest", "-q", tests, **devices, XLA_FLAGS=f"--xla_dump_to={tmp_path}")
     assert result.returncode == 0, result.stdout + result.stderr
 
 

@@ -28,7 +28,7 @@ def data(*shape, dtype=torch.float32):
     return ((order - count // 2) / scale).reshape(shape).to(dtype)
 
 
-def evaluate(expression, device):
+def evaluate(expression, device, **others):
     """Evaluates a case in which T(*shape), L(*shape) and V(values) make tensors on `device`."""
     names = {
         "torch": torch,
@@ -43,7 +43,7 @@ def evaluate(expression, device):
         "grad": gradient,
         "both": value_and_gradient,
     }
-    return eval(expression, names)
+    return eval(expression, names | others)
 
 
 def gradient(function, x, **options):
