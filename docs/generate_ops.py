@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import re
 import textwrap
+import typing
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -28,16 +29,20 @@ Most functions that are missing here, such as `linear`, are built from listed op
 - **Targets**: where that holds. They are one CPU device, SPMD on CPUs, a TPU, Neuron, other
   accelerators, and an export to StableHLO; "devices" are all but the last. An op has a row for each
   set of targets. Its checks hold on all.
+- **On a TPU**: whose graph a TPU gets. *Both* is ours for the calls that the row describes, and
+  stock's for the others. It is read from the records:
+  [nothing ran on one](limits.md#accelerators).
 
 `python docs/generate_ops.py` writes this page from the [ops' records](architecture.md#records).
 
-| Op | Checks | Corrects | Lowers | Targets |
-|---|---|---|---|---|
+| Op | Checks | Corrects | Lowers | Targets | On a TPU |
+|---|---|---|---|---|---|
 """
 FOOTER = """
 ## Ops that are only checked
 
-Their arguments are checked. They have no correction or lowering of their own:
+Their arguments are checked. They have no correction or lowering of their own, so every device
+gets stock's graph:
 
 {checked}
 
@@ -82,7 +87,7 @@ METHODS = {
     "ravel": "Copies where CPU does.",
     "reshape": "Copies where CPU does.",
     "roll": "Copies an empty tensor, where stock divides by its size.",
-    "threshold_backward": "Lets the gradient through at a NaN, on one CPU and in lp pooling.",
+    "threshold_backward": "Lets the gradient through at a NaN, on CPUs and in lp pooling.",
     "to_copy": f"{READING} Converts int64 where the device holds it in 32 bits. "
     "Wraps floats into uint8.",
     "to_cpu": READING,
@@ -111,6 +116,8 @@ TARGET_NAMES = {
 }
 
 has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+with disabled():
+    STOCKS_KERNELS = {op for op in torch._C._dispatch_get_all_op_names() if has_kernel(op, "XLA")}
 
 
 @dataclasses.dataclass
@@ -119,8 +126,16 @@ class Row:
     # Each note is a column, a sentence and its targets.
     notes: set[tuple[str, str, frozenset[Target]]] = dataclasses.field(default_factory=set)
 
+    # For each overload, whether it may change a TPU's graph, and whether it does for every call.
+    on_a_tpu: set[tuple[bool, bool]] = dataclasses.field(default_factory=set, compare=False)
+
     def corrects(self, sentence: str) -> None:
         self.notes.add(("corrects", sentence, targets.EVERY_TARGET))
+
+    def graph_on_a_tpu(self) -> str:
+        if not any(may for may, _ in self.on_a_tpu):
+            return "stock's"
+        return "ours" if all(must for may, must in self.on_a_tpu if may) else "both"
 
     def add(self, record: Record) -> None:
         method = record.method.name if record.method else ""
@@ -133,6 +148,7 @@ class Row:
             self.notes.add(("corrects", summary(each.function), each.targets))
         if note := method and (POOLING if "pool" in method else METHODS[method]):
             self.corrects(note)
+        self.on_a_tpu.add(changes_on_a_tpu(record))
         if record.autocasts:
             self.corrects("Runs in autocast's lower precision.")
         if record.lowering:
@@ -148,7 +164,20 @@ class Row:
                 for column in ("corrects", "lowers")
             )
             cells = [f"`{op}`", ", ".join(sorted(self.checks)), *sentences, in_words(where)]
+            cells.append(self.graph_on_a_tpu() if Target.TPU in where else "stock's")
             yield f"| {' | '.join(cells)} |\n"
+
+
+def changes_on_a_tpu(record: Record) -> tuple[bool, bool]:
+    """A lowering replaces a fallback, and a correction that cannot return None replaces all."""
+    if record.method and record.method.name == "out_overload":
+        return False, False
+    is_lowered = record.lowering is not None and Target.TPU in record.lowering.targets
+    is_lowered = is_lowered and record.op.name() not in STOCKS_KERNELS
+    corrections = [each for each in record.corrections if Target.TPU in each.targets]
+    results = (each.function.__annotations__["return"] for each in corrections)
+    replaces_all = any(type(None) not in typing.get_args(result) for result in results)
+    return record.changes_graphs_for(Target.TPU), is_lowered or replaces_all
 
 
 def in_words(chosen: frozenset[Target]) -> str:
@@ -195,6 +224,7 @@ def render() -> str:
         by_name[name_of(record.op.name())].add(record)
     for op, inner in BUILT_FROM.items():
         by_name[op].checks |= by_name[inner].checks
+        by_name[op].on_a_tpu |= by_name[inner].on_a_tpu
         by_name[op].corrects(f"Runs as `{inner}`, with its corrections.")
 
     lines, checked = [], []
