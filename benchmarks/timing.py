@@ -4,6 +4,7 @@ import contextlib
 import os
 import random
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -16,6 +17,13 @@ import torch_xla
 import torch_xla_status
 
 Timed = Callable[[], float]
+
+
+def restart_with_huge_pages() -> None:
+    """glibc maps each large block afresh, so a benchmark would time page faults, for everyone."""
+    if "GLIBC_TUNABLES" not in os.environ:
+        environment = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+        os.execve(sys.executable, sys.orig_argv, environment)
 
 
 def finish(kept_alive: Iterable[torch.Tensor]) -> None:
