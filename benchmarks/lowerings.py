@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from timing import finish, medians, print_header, print_row, restart_with_huge_pages, timed
+from timing import finish, medians, print_header, print_row, restart_without_page_faults, timed
 from torch import Tensor
 
 FEATURES, MATRIX = [8, 64, 32, 32], [1024, 1024]
@@ -106,7 +106,7 @@ def measure(function: Callable[..., Tensor], shapes: list[list[int]], train: boo
 
 
 if __name__ == "__main__":
-    restart_with_huge_pages()
+    restart_without_page_faults()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="regular expression for the cases' names")
     only = re.compile(parser.parse_args().only)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import torch
 from matplotlib import pyplot
-from timing import finish, medians, print_header, print_row, restart_with_huge_pages, timed
+from timing import finish, medians, print_header, print_row, restart_without_page_faults, timed
 from workloads import IN_A_NETWORK, MAIN, OTHER_WINDOWS, Workload
 
 PEERS = ["stock", "CPU kernels", "JAX"]
@@ -80,7 +80,7 @@ def draw(rows: list[dict[str, float]], path: str) -> None:
 
 
 if __name__ == "__main__":
-    restart_with_huge_pages()
+    restart_without_page_faults()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--chart", help="PNG file to draw the main table in")

@@ -19,10 +19,13 @@ import torch_xla_status
 Timed = Callable[[], float]
 
 
-def restart_with_huge_pages() -> None:
+def restart_without_page_faults() -> None:
     """glibc maps each large block afresh, so a benchmark would time page faults, for everyone."""
     if "GLIBC_TUNABLES" not in os.environ:
-        environment = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+        settings = ["hugetlb=1", "mmap_max=0", f"trim_threshold={1 << 34}", "arena_max=1"]
+        environment = os.environ | {
+            "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{s}" for s in settings)
+        }
         os.execve(sys.executable, sys.orig_argv, environment)
 
 
