@@ -25,6 +25,9 @@ Status Read(at::TensorList tensors, const std::function<void()>& copy);
 // Whether torch_xla's scan is tracing its body. Its tensors have no memory, and its bools are s64.
 bool IsInScan();
 
+// Whether the CPU device will compute a pending tensor with its channels last.
+StatusOr<bool> HasChannelsLast(const at::Tensor& tensor);
+
 // Whether torch.compile's bridge is tracing a graph of Dynamo's.
 bool IsCompiling();
 

@@ -36,6 +36,10 @@ StatusOr<bool> host::MayCut(const std::vector<at::Tensor>& operands) {
 
 bool host::IsInScan() { return Ask<bool>("is_in_scan"); }
 
+StatusOr<bool> host::HasChannelsLast(const at::Tensor& tensor) {
+  return Catching([&] { return Ask<bool>("has_channels_last", tensor); });
+}
+
 bool host::IsCompiling() { return Ask<bool>("is_compiling"); }
 
 StatusOr<std::weak_ptr<void>> host::WatchPending(const std::vector<at::Tensor>& results) {

@@ -69,6 +69,7 @@ StatusOr<std::vector<at::Tensor>> host::EagerOperands(std::vector<at::Tensor> op
 bool host::ChecksValues() { return Ask<bool>("are_checked"); }
 
 void BindGraphs(py::module_& module) {
+  module.def("follows", Follows);
   py::class_<Graph>(module, "Graph")
       .def(py::init<const torch::lazy::Value&>())
       .def_property_readonly("key", [](const Graph& self) { return AsBytes(self.key()); })

@@ -31,6 +31,21 @@ void Prefetch(const std::vector<const Graph::Node*>& queue, size_t next) {
 
 }  // namespace
 
+bool Follows(const torch::lazy::Value& token, const std::vector<std::string>& prefixes,
+             const std::string& barrier) {
+  constexpr size_t kMostNodes = 48;
+  std::vector<const Graph::Node*> nodes = {token.node.get()};
+  for (size_t i = 0; i < std::min(nodes.size(), kMostNodes); ++i) {
+    const std::string op = nodes[i]->op().ToString();
+    for (const std::string& prefix : prefixes) {
+      if (op.rfind(prefix, 0) == 0) return true;
+    }
+    if (op == barrier) continue;
+    for (const Output& operand : nodes[i]->operands()) nodes.push_back(operand.node);
+  }
+  return false;
+}
+
 Graph::Graph(torch::lazy::Value token) : token_(std::move(token)) {
   static const OpKind skipped = OpKind::Get("xla::not_supported");  // By a run, as a root.
   static const OpKind mark = OpKind::Get("xla::wiring"), input = OpKind::Get("xla::device_data");

@@ -9,6 +9,11 @@
 
 namespace txs {
 
+// Whether a node with one of these prefixes lies a few ops before the root of a token like Graph's,
+// with no `barrier` between them.
+bool Follows(const torch::lazy::Value& token, const std::vector<std::string>& prefixes,
+             const std::string& barrier);
+
 class Graph {
  public:
   using Node = torch::lazy::Node;

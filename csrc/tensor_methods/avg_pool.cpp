@@ -46,7 +46,9 @@ StatusOr<at::Tensor> avg_pool_nd(const Call& call, int64_t spatial_rank, const a
                        FillAndCheckPoolNdInputs(Pool::kAvg, spatial_rank, input, args));
   if (OnlyStockCanLower(call, input))
     TXS_RETURN(ScaledStockAverage(call, geometry, args.ceil_mode));
-  if (StockIsRight(geometry) && PrefersStock(call, input.scalar_type(), HasSmallWindow(geometry))) {
+  TXS_ASSIGN_OR_RETURN(const bool channels_last, PoolsChannelsLast(call, geometry));
+  const bool is_fastest = HasSmallWindow(geometry) && !channels_last;
+  if (StockIsRight(geometry) && PrefersStock(call, input.scalar_type(), is_fastest)) {
     TXS_RETURN(StockAverage(call, call.args().vec()));
   }
   TXS_RETURN(Lower(call, "avg_pool", geometry, input));

@@ -1,6 +1,7 @@
 // Produces a method's result with one of our lowerings.
 #pragma once
 
+#include <c10/util/accumulate.h>
 #include <torch/csrc/autograd/function.h>
 
 #include "base/arguments.h"
@@ -11,6 +12,18 @@
 
 namespace txs {
 
+// Whether to pool with the channels last, which spares two transposes beside a convolution.
+inline StatusOr<bool> PoolsChannelsLast(const Call& call, const PoolGeometry& geometry) {
+  constexpr int64_t kFewestChannels = 8, kFewestElements = 1 << 16;
+  const at::Tensor& input = call.args()[call.traits().is_backward ? 1 : 0].toTensor();
+  const bool may_gain = call.target() == Target::kCpu && input.is_xla() &&
+                        input.dim() == geometry.spatial_rank + 2 &&
+                        geometry.input_shape[1] >= kFewestChannels &&
+                        c10::multiply_integers(geometry.input_shape) >= kFewestElements;
+  if (!may_gain) return false;
+  TXS_RETURN(host::HasChannelsLast(input));
+}
+
 // The values have the dtype of the first operand; a second result is the indices.
 template <typename Result = at::Tensor>
 StatusOr<Result> Lower(const Call& call, std::string_view lowering, const PoolGeometry& geometry,
@@ -18,8 +31,9 @@ StatusOr<Result> Lower(const Call& call, std::string_view lowering, const PoolGe
   constexpr bool kHasIndices = std::is_same_v<Result, TensorPair>;
   c10::SmallVector<at::ScalarType, 2> dtypes = {operands[0].scalar_type()};
   if (kHasIndices) dtypes.push_back(at::kLong);
-  TXS_ASSIGN_OR_RETURN(auto results,
-                       host::Emit(call.target(), lowering, operands, dtypes, &geometry));
+  TXS_ASSIGN_OR_RETURN(const bool channels_last, PoolsChannelsLast(call, geometry));
+  const std::string name = std::string(channels_last ? "channels_last_" : "").append(lowering);
+  TXS_ASSIGN_OR_RETURN(auto results, host::Emit(call.target(), name, operands, dtypes, &geometry));
   call.Count();
   if constexpr (kHasIndices) {
     return TensorPair(std::move(results[0]), std::move(results[1]));

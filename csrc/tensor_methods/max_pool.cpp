@@ -111,7 +111,7 @@ StatusOr<at::Tensor> xla_max_pool2d_backward(const Call& call, const at::Tensor&
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry,
                        FillAndCheckPoolNdInputs(Pool::kMax, 2, input, WindowArgs(call)));
   TXS_RETURN_IF_ERROR(CheckGradOutput(grad_output, input, geometry));
-  if (OnlyStockCanLower(call, input) || IsExport(call.target())) TXS_RETURN(call.Stock());
+  if (OnlyStockCanLower(call, input) || !IsAccelerator(call.target())) TXS_RETURN(call.Stock());
   TXS_RETURN(Lower(call, "searching_max_pool_backward", geometry, {grad_output, input}));
 }
 

@@ -1,3 +1,4 @@
+import functools
 import math
 import random
 
@@ -54,11 +55,13 @@ def test_dtypes_that_only_cpu_lacks_stay_allowed(dtype):
         assert_same(pool(x.to(dtype).to("xla"), 2), pool(x, 2).to(dtype))
 
 
-def draw_case(rng):
+def draw_case(rng, is_large=False):
     """Returns a pooling function and an input that it accepts."""
     rank = rng.choice([1, 2, 2, 3])
     size = [rng.randint(1, [90, 22, 7][rank - 1]) for _ in range(rank)]
-    x = data(*[2, 2][: rng.randint(1, 2)], *size, dtype=torch.float64)
+    leading = [2, 2][: rng.randint(1, 2)]
+    leading = [(1 << 13) // math.prod(size) + 1, 9] if is_large else leading
+    x = data(*leading, *size, dtype=torch.float64)
     kernel = [rng.randint(1, rng.choice([min(3, n), n])) for n in size]
     stride = [rng.choice([1, 2, 3, k]) for k in kernel]
     window = (kernel, stride, [rng.randint(0, k // 2) for k in kernel])
@@ -136,6 +139,40 @@ def test_ties_and_nan_in_a_large_input(pool):
     x = (torch.randint(40, (2, 1024, 1040)) - 1).float().log().floor()
     x[:, 9::2] = x[:, 9::2].nan_to_num(0, neginf=-math.inf)
     assert_same(*(eval(pool, {"F": F, "x": t}) for t in (x.to("xla"), x)))
+
+
+def after_a_convolution(function, x):
+    """The convolution only rotates the channels, so it is exact."""
+    channels, rank = x.shape[1], x.dim() - 2
+    weight = torch.eye(channels).roll(1, 0).view(channels, channels, *[1] * rank)
+    return function(getattr(F, f"conv{rank}d")(x, weight.to(x)).relu())
+
+
+@pytest.mark.parametrize("seed", range(200, 250))
+def test_a_large_input_that_follows_a_convolution(seed):
+    function, x = draw_case(random.Random(seed), is_large=True)
+    network = functools.partial(after_a_convolution, function)
+    assert_same(derivatives(network, x.to("xla"), 1), derivatives(network, x, 1))
+
+
+@pytest.mark.parametrize(
+    "pool",
+    lines("""
+    F.max_pool2d(x, 3, 2, 1, return_indices=True)
+    F.max_pool2d(x, (70, 2), return_indices=True)
+    F.max_pool2d(x.bfloat16(), 3, 2, ceil_mode=True)
+    F.adaptive_max_pool2d(x, (2, 7), return_indices=True)
+    F.avg_pool2d(x, 3, 2, 1)
+    """),
+)
+def test_channels_stay_last_after_a_convolution(pool):
+    def network(x):
+        return after_a_convolution(lambda x: eval(pool, {"F": F, "x": x}), x)
+
+    x = torch.randint(9, (2, 16, 281, 240)).float()
+    actual = derivatives(network, x.to("xla"), 1)
+    assert "xla::channels_last_" in torch_xla._XLAC._get_xla_tensors_text(actual[1:])
+    assert_same(actual, derivatives(network, x, 1))
 
 
 def test_the_graph_stays_small_for_a_huge_kernel():

@@ -15,6 +15,7 @@ from .._ops._core.values import are_checked
 from .._xla import emit
 from .._xla.cuts import is_compiling, is_in_scan, may_cut, watch_pending
 from .._xla.eager import eager_operands
+from .._xla.graphs import has_channels_last
 from .._xla.runs import read
 from .._xla.targets import hardware
 from .._xla.xlac import user_computation, xla_shape

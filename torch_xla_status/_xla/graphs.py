@@ -93,6 +93,15 @@ def communicates(tensors: Sequence[Tensor]) -> bool:
     return bool(pending) and graph_of(pending).communicates()
 
 
+def has_channels_last(tensor: Tensor) -> bool:
+    """Whether the CPU device computes it so: it does a convolution, and what is fused with one."""
+    if not xlac.pending([tensor]):
+        return False
+    sources = ["aten::convolution", "xla::channels_last"]
+    with undisturbed(tensor.device):
+        return _C.follows(xlac.token_over([tensor]), sources, "aten::permute")
+
+
 def watch(tensor: Tensor) -> _C.Pending:
     """Returns a watch on the op that computes a pending tensor."""
     return _C.Pending(graph_of([tensor]).nodes)

@@ -134,6 +134,12 @@ def _scatter(target: Op, coordinates: Op, values: Op, function: Combine) -> Op:
     )
 
 
+def scatter_flat(target: Op, positions: Op, values: Op, function: Combine) -> Op:
+    """Combines each of `values` into an element of `target`. A position outside is dropped."""
+    count = math.prod(shape_of(positions))
+    return _scatter(target, positions.reshape([count, 1]), values.reshape([count]), function)
+
+
 def scatter_by_row(
     compiler: Compiler, target: Op, index: Op, values: Op, function: Combine = operator.add
 ) -> Op:

@@ -3,8 +3,10 @@
 from ..._C import PoolGeometry
 from ..._xla.emit import Builder
 from ..._xla.targets import Compiler
-from ..builder.hlo import Op, full
+from ..builder.barrier import stored
+from ..builder.hlo import Op, full, move_dim
 from . import adaptive_avg, avg, max_backward, max_pool, scatter
+from .geometry import Geometry
 
 _BUILDERS: dict[str, Builder] = {
     "avg_pool": avg.forward,
@@ -21,15 +23,32 @@ _BUILDERS: dict[str, Builder] = {
     "max_unpool": scatter.max_unpool,
     "last_writes": scatter.last_writes,
 }
+_CHANNELS_LAST = "channels_last_"
 _WITH_INDICES = {"max_pool_with_indices", "adaptive_max_pool"}
 
 
-def builder(name: str, geometry: PoolGeometry) -> Builder:
+def builder(name: str, call: PoolGeometry) -> Builder:
+    channels_last, name = name.startswith(_CHANNELS_LAST), name.removeprefix(_CHANNELS_LAST)
+    geometry = Geometry.of(call, channels_last)
+
+    def with_channels_last(compiler: Compiler, *operands: Op) -> Op | tuple[Op, Op]:
+        """The transposes cancel those of the convolutions on either side."""
+        last = len(call.input_shape) - 1
+        first, *rest = (move_dim(op, 1, last) for op in operands)
+        if name in _WITH_INDICES:  # They read each element many times.
+            first = stored(compiler, first)
+        results = _BUILDERS[name](compiler, geometry, first, *rest)
+        if isinstance(results, tuple):
+            return move_dim(results[0], last, 1), move_dim(results[1], last, 1)
+        return move_dim(results, last, 1)
+
     def build(compiler: Compiler, first: Op, *rest: Op) -> Op | tuple[Op, Op]:
-        if 0 not in geometry.output_shape:
-            return _BUILDERS[name](compiler, geometry, first, *rest)
-        shape = geometry.input_shape if name.endswith("backward") else geometry.output_shape
-        empty = full(first, 0, shape)
-        return (empty, empty.cast("s64")) if name in _WITH_INDICES else empty
+        if 0 in call.output_shape:
+            shape = call.input_shape if name.endswith("backward") else call.output_shape
+            empty = full(first, 0, shape)
+            return (empty, empty.cast("s64")) if name in _WITH_INDICES else empty
+        if channels_last:
+            return with_channels_last(compiler, first, *rest)
+        return _BUILDERS[name](compiler, geometry, first, *rest)
 
     return build

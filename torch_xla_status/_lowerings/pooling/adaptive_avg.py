@@ -5,17 +5,17 @@ A matrix product would be shorter, but its zero weights would spread a NaN over 
 
 from collections.abc import Sequence
 
-from ..._C import PoolGeometry
 from ..._xla.targets import Compiler
 from ..builder.barrier import stored
 from ..builder.hlo import Op, dtype_of
 from ..builder.indexed import to_be_taken
 from .avg import divide_by_counts, spread, sum_windows
 from .axes import AdaptiveWindows, Axis, adaptive_axes
+from .geometry import Geometry
 from .uneven import sum_uneven, widen
 
 
-def forward(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
+def forward(compiler: Compiler, geometry: Geometry, input: Op) -> Op:
     axes = adaptive_axes(geometry)
     total = input
     for axis in _resized(axes):
@@ -27,7 +27,7 @@ def forward(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
     return stored(compiler, _divide(widen(total), axes).cast(dtype_of(input)))
 
 
-def backward(compiler: Compiler, geometry: PoolGeometry, grad_output: Op) -> Op:
+def backward(compiler: Compiler, geometry: Geometry, grad_output: Op) -> Op:
     axes = adaptive_axes(geometry)
     share = _divide(widen(grad_output), axes)
     for axis in reversed(axes):

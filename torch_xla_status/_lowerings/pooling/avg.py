@@ -5,25 +5,25 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..._C import PoolGeometry
 from ..._xla.targets import Compiler
 from ..builder.barrier import stored
 from ..builder.hlo import Op, constant, dtype_of, pad, reduce_window, shape_of
 from ..builder.tables import Formula, along, clamp
-from .axes import Axis, Holders, spatial_dims, window_axes
+from .axes import Axis, Holders, window_axes
+from .geometry import Geometry
 from .uneven import sum_uneven, widen
 
 _ONE_PASS_TAPS = 16
 
 
-def forward(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
+def forward(compiler: Compiler, geometry: Geometry, input: Op) -> Op:
     total = widen(input)
     for axis in window_axes(geometry):
         total = sum_windows(total, axis)
     return _divide(total, geometry).cast(dtype_of(input))
 
 
-def backward(compiler: Compiler, geometry: PoolGeometry, grad_output: Op) -> Op:
+def backward(compiler: Compiler, geometry: Geometry, grad_output: Op) -> Op:
     share = _divide(widen(grad_output), geometry)
     return spread(compiler, share, window_axes(geometry)).cast(dtype_of(grad_output))
 
@@ -91,7 +91,7 @@ def divide_by_counts(op: Op, counts: Iterable[tuple[int, Formula]]) -> Op:
     return op / math.prod(rest, start=first)
 
 
-def _divide(op: Op, geometry: PoolGeometry) -> Op:
+def _divide(op: Op, geometry: Geometry) -> Op:
     if geometry.divisor_override:
         return op / constant(op, geometry.divisor_override)
 
@@ -105,5 +105,5 @@ def _divide(op: Op, geometry: PoolGeometry) -> Op:
 
         return count
 
-    dims = enumerate(spatial_dims(geometry))
+    dims = enumerate(geometry.dims)
     return divide_by_counts(op, [(d, count_along(i, geometry.input_shape[d])) for i, d in dims])

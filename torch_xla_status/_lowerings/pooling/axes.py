@@ -5,8 +5,8 @@ import dataclasses
 import math
 from typing import Any
 
-from ..._C import PoolGeometry
 from ..builder.tables import clamp
+from .geometry import Geometry
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,15 +45,10 @@ class Axis:
         return self.taps > self.stride
 
 
-def spatial_dims(geometry: PoolGeometry) -> range:
-    rank = len(geometry.input_shape)
-    return range(rank - geometry.spatial_rank, rank)
-
-
-def window_axes(geometry: PoolGeometry) -> list[Axis]:
+def window_axes(geometry: Geometry) -> list[Axis]:
     """Drops the taps that read only padding, so that a huge kernel costs no more than its input."""
     axes = []
-    for i, dim in enumerate(spatial_dims(geometry)):
+    for i, dim in enumerate(geometry.dims):
         size, windows = geometry.input_shape[dim], geometry.output_shape[dim]
         stride, padding, dilation = geometry.stride[i], geometry.padding[i], geometry.dilation[i]
         last = min(geometry.kernel[i] - 1, (size - 1 + padding) // dilation)
@@ -67,10 +62,10 @@ def window_axes(geometry: PoolGeometry) -> list[Axis]:
     return axes
 
 
-def adaptive_axes(geometry: PoolGeometry) -> list[Axis]:
+def adaptive_axes(geometry: Geometry) -> list[Axis]:
     """Returns each dimension's shortest window; they are the real ones where the sizes divide."""
     axes = []
-    for dim in spatial_dims(geometry):
+    for dim in geometry.dims:
         size, windows = geometry.input_shape[dim], geometry.output_shape[dim]
         axes.append(Axis(dim, size, windows, ceil_div(size, windows), ceil_div(size, windows), 0))
     return axes
@@ -127,11 +122,6 @@ class AdaptiveWindows(UnevenWindows):
     def longest(self) -> int:
         straddles = self.size % self.count > math.gcd(self.size, self.count)
         return ceil_div(self.size, self.count) + straddles
-
-
-def plane_stride(geometry: PoolGeometry, dim: int) -> int:
-    """Returns how far a step along `dim` moves a pooling index."""
-    return math.prod(geometry.input_shape[dim + 1 :])
 
 
 def ceil_div(numerator: int, denominator: int) -> int:

@@ -5,24 +5,24 @@ import math
 import operator
 from typing import Any
 
-from ..._C import PoolGeometry
 from ..._xla.targets import Compiler
 from ..builder import hlo
 from ..builder.hlo import Op, constant, dtype_of, full, iota, shape_of, where
 from ..builder.indexed import scatter_by_row, take
 from ..builder.tables import along, clamp, table
 from . import scatter, tiled
-from .axes import AdaptiveWindows, adaptive_axes, plane_stride, spatial_dims, window_axes
+from .axes import AdaptiveWindows, adaptive_axes, window_axes
+from .geometry import Geometry
 
 # More terms than this are left to a scatter, which keeps the graph's size bounded.
 _MOST_TERMS = 128
 
 
-def by_searching(compiler: Compiler, geometry: PoolGeometry, grad_output: Op, input: Op) -> Op:
+def by_searching(compiler: Compiler, geometry: Geometry, grad_output: Op, input: Op) -> Op:
     """Finds the maxima again, as stock does, but stops at the last NaN."""
     axes = window_axes(geometry) if geometry.kernel else adaptive_axes(geometry)
     # A TPU wants two dimensions without a window.
-    batch = [1] * (geometry.spatial_rank + 2 - len(geometry.input_shape))
+    batch = [1] * (len(geometry.dims) + 2 - len(geometry.input_shape))
     grad_output, input = (op.broadcast(batch) for op in (grad_output, input))
     result = input.select_and_scatter_with_general_padding(
         grad_output,
@@ -36,7 +36,7 @@ def by_searching(compiler: Compiler, geometry: PoolGeometry, grad_output: Op, in
     return result.reshape(geometry.input_shape)
 
 
-def by_indices(compiler: Compiler, geometry: PoolGeometry, grad_output: Op, indices: Op) -> Op:
+def by_indices(compiler: Compiler, geometry: Geometry, grad_output: Op, indices: Op) -> Op:
     if tiled.applies(compiler, geometry):
         return tiled.max_pool_backward(compiler, geometry, grad_output, indices)
     if compiler.is_accelerator and math.prod(a.taps for a in window_axes(geometry)) <= _MOST_TERMS:
@@ -44,7 +44,7 @@ def by_indices(compiler: Compiler, geometry: PoolGeometry, grad_output: Op, indi
     return scatter.max_pool_backward(compiler, geometry, grad_output, indices)
 
 
-def _tap_by_tap(geometry: PoolGeometry, grad_output: Op, indices: Op) -> Op:
+def _tap_by_tap(geometry: Geometry, grad_output: Op, indices: Op) -> Op:
     """Adds, for each tap, the gradients of the windows in which it won."""
     axes = window_axes(geometry)
     indices = indices.cast(hlo.index_dtype(math.prod(a.before + a.size + a.after for a in axes)))
@@ -64,9 +64,9 @@ def _tap_by_tap(geometry: PoolGeometry, grad_output: Op, indices: Op) -> Op:
     return hlo.total(terms).cast(dtype_of(grad_output))
 
 
-def adaptive(compiler: Compiler, geometry: PoolGeometry, grad_output: Op, indices: Op) -> Op:
+def adaptive(compiler: Compiler, geometry: Geometry, grad_output: Op, indices: Op) -> Op:
     """An accelerator compares each row with the indices of the few rows of windows that hold it."""
-    *outer, last = spatial_dims(geometry)
+    *outer, last = geometry.dims
     shape = geometry.input_shape
     # The windows that hold each element follow the same formula, with the sizes swapped.
     holders = {dim: AdaptiveWindows(geometry.output_shape[dim], shape[dim]) for dim in outer}
@@ -80,7 +80,7 @@ def adaptive(compiler: Compiler, geometry: PoolGeometry, grad_output: Op, indice
         grad, index = grad_output, indices
         for (dim, windows), tap in zip(holders.items(), taps, strict=True):
             grad, index = _of_holder(compiler, grad, index, dim, windows, tap)
-            step = constant(index, plane_stride(geometry, dim))
+            step = constant(index, geometry.plane_stride(dim))
             index -= iota(index, dim, dtype_of(index)) * step
         flat = [rows, shape_of(grad)[last]]
         grad = grad.cast(dtype_of(result))

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 from torch_xla.core import xla_builder as xb
 
-from ..._C import PoolGeometry
 from ..._xla.targets import Compiler
 from ..builder import hlo
 from ..builder.barrier import stored
@@ -20,7 +19,8 @@ from ..builder.hlo import Op, absolute, constant, dtype_of, full, iota, lowest, 
 from ..builder.indexed import take
 from ..builder.tables import along, clamp, table
 from ..extrema import extreme
-from .axes import AdaptiveWindows, Axis, adaptive_axes, ceil_div, plane_stride, window_axes
+from .axes import AdaptiveWindows, Axis, adaptive_axes, ceil_div, window_axes
+from .geometry import Geometry
 
 # A window up to this size is one pass over its taps. A larger one is a pass for each dimension,
 # in rounds of at most _ROUND_TAPS, so the graph grows with the logarithm of the kernel.
@@ -42,7 +42,7 @@ class _Best(NamedTuple):
         return _Best(stored(compiler, self.value), stored(compiler, self.offset))
 
 
-def values(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
+def values(compiler: Compiler, geometry: Geometry, input: Op) -> Op:
     axes = window_axes(geometry)
     is_large = math.prod(shape_of(input)) >= _LARGE_INPUT
     if any(axis.dilation > 1 for axis in axes) or (is_large and _is_one_pass(axes)):
@@ -63,7 +63,7 @@ def _by_windows(input: Op, axes: Sequence[Axis]) -> Op:
 
 
 def _maxima_and_offsets(
-    compiler: Compiler, geometry: PoolGeometry, input: Op, axes: Sequence[Axis]
+    compiler: Compiler, geometry: Geometry, input: Op, axes: Sequence[Axis]
 ) -> _Best:
     """An accelerator's backward needs no indices, so a training step there drops the search."""
     best = _search(compiler, geometry, _comparable(input), axes).stored(compiler)
@@ -72,12 +72,12 @@ def _maxima_and_offsets(
     return best
 
 
-def with_indices(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
+def with_indices(compiler: Compiler, geometry: Geometry, input: Op) -> Op:
     axes = window_axes(geometry)
     value, offset = _maxima_and_offsets(compiler, geometry, input, axes)
     start = first_inside = full(offset, 0, shape_of(offset))
     for axis, padding, spacing in zip(axes, geometry.padding, geometry.dilation, strict=True):
-        step = constant(offset, plane_stride(geometry, axis.dim))
+        step = constant(offset, geometry.plane_stride(axis.dim))
         position = iota(offset, axis.dim, dtype_of(offset)) * constant(offset, axis.stride)
         start += (position - constant(offset, axis.before)) * step
         # Where the window starts in the padding, this is its first tap past it.
@@ -92,19 +92,19 @@ def with_indices(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
     return _results(input, value, indices)
 
 
-def adaptive(compiler: Compiler, geometry: PoolGeometry, input: Op) -> Op:
+def adaptive(compiler: Compiler, geometry: Geometry, input: Op) -> Op:
     axes = adaptive_axes(geometry)
     if all(axis.size % axis.windows == 0 for axis in axes):
         best = _maxima_and_offsets(compiler, geometry, input, axes)
     else:
         best = _start(geometry, _comparable(input), axes)
         for axis in (axis for axis in axes if axis.windows != axis.size):
-            step = plane_stride(geometry, axis.dim)
+            step = geometry.plane_stride(axis.dim)
             best = _search_uneven(compiler, best, axis, step).stored(compiler)
     indices = best.offset
     for axis in axes:
         starts = along(indices, axis.dim, AdaptiveWindows(axis.size, axis.windows).start)
-        indices += starts * constant(indices, plane_stride(geometry, axis.dim))
+        indices += starts * constant(indices, geometry.plane_stride(axis.dim))
     return _results(input, best.value, indices)
 
 
@@ -132,9 +132,9 @@ def _pad(op: Op, axes: Iterable[Axis]) -> Op:
     return hlo.pad(op, lowest(dtype_of(op)), edges)
 
 
-def _start(geometry: PoolGeometry, value: Op, axes: Sequence[Axis]) -> _Best:
-    plane = math.prod(geometry.input_shape[-geometry.spatial_rank :])
-    reach = sum((a.taps - 1) * a.dilation * plane_stride(geometry, a.dim) for a in axes)
+def _start(geometry: Geometry, value: Op, axes: Sequence[Axis]) -> _Best:
+    plane = math.prod(geometry.sizes)
+    reach = sum((a.taps - 1) * a.dilation * geometry.plane_stride(a.dim) for a in axes)
     dtype = hlo.index_dtype(plane, reach, *geometry.padding, *geometry.dilation)
     return _Best(value, full(value, 0, shape_of(value), dtype))
 
@@ -164,7 +164,7 @@ def _candidate(best: _Best, read: Callable[..., Op], where: Sequence[object], sh
     return _Best(read(best.value, *where), offset + constant(offset, shift))
 
 
-def _search(compiler: Compiler, geometry: PoolGeometry, input: Op, axes: Sequence[Axis]) -> _Best:
+def _search(compiler: Compiler, geometry: Geometry, input: Op, axes: Sequence[Axis]) -> _Best:
     padded = [axis for axis in axes if axis.before > 0 or axis.after > 0]
     if compiler.is_accelerator or not padded or math.prod(shape_of(input)) < _LARGE_INPUT:
         return _search_padded(compiler, geometry, input, axes)
@@ -191,7 +191,7 @@ def _search(compiler: Compiler, geometry: PoolGeometry, input: Op, axes: Sequenc
 
 
 def _search_padded(
-    compiler: Compiler, geometry: PoolGeometry, input: Op, axes: Sequence[Axis]
+    compiler: Compiler, geometry: Geometry, input: Op, axes: Sequence[Axis]
 ) -> _Best:
     best = _start(geometry, _pad(input, axes), axes)
     if all(map(_is_tiled, axes)) and any(axis.taps > _LONG_WINDOW for axis in axes):
@@ -200,7 +200,7 @@ def _search_padded(
         # The innermost dimension is the slowest to stride along, so it goes last.
         for axis in axes:
             best = best if axis is axes[0] else best.stored(compiler)
-            best = _search_axis(compiler, best, axis, plane_stride(geometry, axis.dim))
+            best = _search_axis(compiler, best, axis, geometry.plane_stride(axis.dim))
         return best
 
     def read(op: Op, *taps: int) -> Op:
@@ -208,7 +208,7 @@ def _search_padded(
             op = _strided(op, axis.dim, tap, axis.windows, axis.stride)
         return op
 
-    steps = [plane_stride(geometry, axis.dim) for axis in axes]
+    steps = [geometry.plane_stride(axis.dim) for axis in axes]
     window = itertools.product(*(range(0, a.taps * a.dilation, a.dilation) for a in axes))
     shifts = {taps: sum(map(operator.mul, taps, steps)) for taps in window}
     return _choose([_candidate(best, read, taps, shift) for taps, shift in shifts.items()])
@@ -219,16 +219,17 @@ def _is_tiled(axis: Axis) -> bool:
 
 
 def _search_tiles(
-    compiler: Compiler, geometry: PoolGeometry, start: _Best, axes: Sequence[Axis]
+    compiler: Compiler, geometry: Geometry, start: _Best, axes: Sequence[Axis]
 ) -> _Best:
     """One reduction finds the maxima, and another their places, if the program uses those."""
     value, leading = start.value, shape_of(start.value)[: axes[0].dim]
     for axis in axes:
         value = value.slice_in_dim(0, axis.windows * axis.taps, axis.dim)
-    value = value.reshape([*leading, *(size for a in axes for size in (a.windows, a.taps))])
-    dims = range(len(leading) + 1, len(shape_of(value)), 2)
+    tiles = [size for axis in axes for size in (axis.windows, axis.taps)]
+    value = value.reshape([*leading, *tiles, *geometry.trailing])
+    dims = range(len(leading) + 1, len(leading) + len(tiles), 2)
     taps = [iota(value, dim, dtype_of(start.offset)) for dim in dims]
-    steps = [constant(start.offset, plane_stride(geometry, axis.dim)) for axis in axes]
+    steps = [constant(start.offset, geometry.plane_stride(axis.dim)) for axis in axes]
     offset = hlo.total(map(operator.mul, taps, steps))
     if hlo.is_integral(dtype_of(value)):
         largest = hlo.reduce(value, xb.Op.max, lowest(dtype_of(value)), dims)
