@@ -7,7 +7,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from torch_xla.core import xla_builder as xb
@@ -275,13 +275,26 @@ def _search_uneven(compiler: Compiler, best: _Best, axis: Axis, step: int) -> _B
         sliding = Axis(axis.dim, axis.size, axis.size - run + 1, run, stride=1, before=0)
         best = _search_axis(compiler, best, sliding, step).stored(compiler)
 
-    def candidate(tap: int) -> _Best:
-        def inset(window: Any) -> Any:
-            return clamp(windows.length(window) - run, 0, tap * run)
+    taps, dtype = ceil_div(windows.longest, run), dtype_of(best.offset)
 
-        dtype = dtype_of(best.offset)
-        starts = table(best.offset, axis.windows, lambda w: windows.start(w) + inset(w), dtype)
-        value, offset = (take(compiler, op, axis.dim, starts) for op in best)
-        return _Best(value, offset + along(offset, axis.dim, inset) * constant(offset, step))
+    def inset(window: Any, tap: Any) -> Any:
+        return clamp(windows.length(window) - run, 0, tap * run)
 
-    return _choose(list(map(candidate, range(ceil_div(windows.longest, run)))))
+    def candidates(first: int, count: int) -> Iterator[_Best]:
+        """Gathers `count` runs of each window at once."""
+
+        def position(number: Any) -> Any:
+            window = number // count
+            return windows.start(window) + inset(window, number - window * count + first)
+
+        starts = table(best.offset, axis.windows * count, position, dtype)
+        values, offsets = (take(compiler, op, axis.dim, starts) for op in best)
+        runs = stored(compiler, values), offsets
+        for tap in range(count):
+            value, offset = (_strided(op, axis.dim, tap, axis.windows, count) for op in runs)
+            shift = along(offset, axis.dim, functools.partial(inset, tap=first + tap))
+            yield _Best(value, offset + shift * constant(offset, step))
+
+    if compiler.is_one_cpu:  # It would store each gather, and read them all in one slow pass.
+        return _choose(list(candidates(0, taps)))
+    return _choose([each for tap in range(taps) for each in candidates(tap, 1)])

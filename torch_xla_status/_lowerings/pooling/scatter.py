@@ -59,6 +59,5 @@ def _scatter(
     for dim in (dim for dim in range(len(shape)) if dim not in dims):
         position += iota(index, dim, dtype_of(index)) * constant(index, math.prod(shape[dim + 1 :]))
     position = stored(compiler, hlo.where(index < constant(index, 0), -1, position))
-    # The extra dimension keeps XLA from sharing these zeros with a backward's, at two copies.
-    zeros = full(values, 0, [math.prod(shape), 1] if combine is _last else [math.prod(shape)])
+    zeros = full(values, 0, [math.prod(shape)])
     return scatter_flat(zeros, position, values, combine).reshape(shape)
