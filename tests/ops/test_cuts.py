@@ -97,7 +97,8 @@ def test_training_on_ever_new_shapes_is_not_cut():
 )
 def test_a_compiled_function_is_never_cut(wrap):
     def total(x):
-        return sum(resized(x[:, :, : 2 + turn % 3] * turn) for turn in range(20))
+        turns = 20 if x.shape[2] == 5 else 2  # A pile, and then new shapes.
+        return sum(resized(x[:, :, turn % 3 :] * turn) for turn in range(turns))
 
     torch._dynamo.reset()
     compiled = wrap(total)
