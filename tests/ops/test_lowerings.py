@@ -198,6 +198,21 @@ def test_multinomial_has_cpus_limit():
     )
 
 
+@pytest.mark.parametrize(
+    "expression",
+    lines("""
+    [torch.bucketize(T(70000) / 99, T(n).sort().values) for n in (1, 2, 7)]
+    [torch.bucketize(T(70000) / 2, T(n).sort().values, right=True) for n in (8, 300)]
+    torch.searchsorted(T(3, 45).log(), T(3, 30000).div(999).log(), out_int32=True)
+    torch.searchsorted(T(2, 1, 9).long().sort().values, T(2, 1, 40000).long() % 7 - 3, side="right")
+    torch.fft.rfft(T(5, 7, 8000).double().sin()), torch.fft.irfft2(T(17, 200, 90).double() * 1j)
+    T(256, 70).floor().cummin(1), T(2, 33, 256).floor().cummax(1)
+    """),
+)
+def test_the_forms_for_large_operands(expression):
+    assert_matches_cpu(expression)
+
+
 def spread_of_values(dtype):
     sizes = torch.cat([torch.logspace(-20, 20, 81), torch.linspace(0.01, 30, 997)])
     special = torch.tensor([0, 1, 2, 3, 8, 10, 0.5, math.inf, math.nan])

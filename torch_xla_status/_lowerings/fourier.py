@@ -3,17 +3,20 @@
 xla_builder has no such op, so its computation is written as an HloModuleProto.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 
 from torch_xla.core import xla_builder as xb
 
+from .._xla.targets import Compiler
 from .builder.hlo import Op, constant, dtype_of, shape_of
 
 FORWARD, INVERSE, FROM_REAL, TO_REAL = range(4)
 _COMPLEX = {"f32": "c64", "f64": "c128"}
 _REAL = {"c64": "f32", "c128": "f64"}
 _MOST_DIMS = 3  # That XLA transforms at once.
+_PARTS, _FEWEST_TO_SPLIT = 16, 1 << 18
 
 # PrimitiveType, and the numbers of the fields, from OpenXLA's xla_data.proto and hlo.proto.
 _ELEMENT_TYPES = {"f32": 11, "f64": 12, "c64": 15, "c128": 18}
@@ -67,13 +70,30 @@ def _transform(op: Op, kind: int, lengths: Sequence[int]) -> Op:
     return xb.Op.call(xb.computation_from_module_proto("fft", module), [op])
 
 
-def _along(op: Op, kind: int, dims: Sequence[int], lengths: Sequence[int]) -> Op:
+def _in_parts(compiler: Compiler, op: Op, kind: int, lengths: Sequence[int]) -> Op:
+    """The CPU device gives a transform one thread, and runs many separate ones side by side."""
+    shape = shape_of(op)
+    batch, signal = shape[: -len(lengths)], shape[-len(lengths) :]
+    count = math.prod(batch)
+    if not compiler.is_one_cpu or math.prod(shape) < _FEWEST_TO_SPLIT or count < _PARTS:
+        return _transform(op, kind, lengths)
+    signals = op.reshape([count, *signal])
+    edges = itertools.pairwise(count * part // _PARTS for part in range(_PARTS + 1))
+    parts = [_transform(signals.slice_in_dim(*ends, 0), kind, lengths) for ends in edges]
+    return xb.Op.concat_in_dim(parts, 0).reshape([*batch, *shape_of(parts[0])[1:]])
+
+
+def _along(
+    compiler: Compiler, op: Op, kind: int, dims: Sequence[int], lengths: Sequence[int]
+) -> Op:
     order = [*(dim for dim in range(len(shape_of(op))) if dim not in dims), *dims]
-    result = _transform(op.transpose(order), kind, lengths)
+    result = _in_parts(compiler, op.transpose(order), kind, lengths)
     return result.transpose([order.index(dim) for dim in range(len(order))])
 
 
-def fourier(input: Op, kind: int, dims: tuple[int, ...], last: int, normalization: int) -> Op:
+def fourier(
+    compiler: Compiler, input: Op, kind: int, dims: tuple[int, ...], last: int, normalization: int
+) -> Op:
     """`last` is the signal's length along the last of `dims`."""
     lengths = [*(shape_of(input)[dim] for dim in dims[:-1]), last]
     is_inverse = kind in (INVERSE, TO_REAL)
@@ -83,7 +103,7 @@ def fourier(input: Op, kind: int, dims: tuple[int, ...], last: int, normalizatio
     if kind == TO_REAL:
         input = input.slice_in_dim(0, last // 2 + 1, dims[-1])
     for step in reversed(steps) if is_inverse else steps:
-        input = _along(input, *step)
+        input = _along(compiler, input, *step)
     # PyTorch divides by nothing, by the root of the count, or by the count.
     scale = math.prod(lengths) ** (is_inverse - normalization / 2)
     return input if scale == 1 else input * constant(input, scale)

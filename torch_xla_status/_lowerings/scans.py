@@ -74,7 +74,10 @@ def _in_blocks(compiler: Compiler, input: Op, dim: int, largest: bool) -> tuple[
     size, *others = shape_of(values)
     length = math.isqrt(size - 1) + 1
     count, width = -(-size // length), math.prod(others)
-    rows = pad(values.reshape([size, width]), 0, {0: (0, -size % length, 0)})
+    # Rows whose distance is a power of two would evict each other from the cache in a transpose.
+    used, width = width, width + 16 * (width % 256 == 0 and dim > 0 and compiler.is_one_cpu)
+    edges = {0: (0, -size % length, 0), 1: (0, width - used, 0)}
+    rows = pad(values.reshape([size, used]), 0, edges)
     bests, indices = _scan(rows.reshape([count, length, width]).transpose([1, 0, 2]), largest)
     indices, block = indices.cast(index_dtype(size)), hlo.iota(indices, 1, index_dtype(size))
     indices += block * constant(block, length)
@@ -89,7 +92,7 @@ def _in_blocks(compiler: Compiler, input: Op, dim: int, largest: bool) -> tuple[
 
     def joined(own: Op, earlier: Op) -> Op:
         blocks = stored(compiler, where(stays, own, earlier).transpose([1, 0, 2]))
-        rows = blocks.reshape([count * length, width]).slice_in_dim(0, size, 0)
+        rows = blocks.reshape([count * length, width]).slice([0, 0], [size, used])
         return stored(compiler, move_dim(rows.reshape([size, *others]), 0, dim))
 
     return joined(bests, before[0]), joined(indices, before[1])

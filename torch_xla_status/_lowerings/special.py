@@ -101,21 +101,27 @@ def _lgamma_near_two(t: torch.Tensor) -> torch.Tensor:
     return torch.where(t == 0, 0.5 - np.euler_gamma / 2, (2 + t / 2).lgamma() / t)
 
 
+def _sinc_of_half(t: torch.Tensor) -> torch.Tensor:
+    return torch.sinc(t / 2)
+
+
 def lgamma(x: Op) -> Op:
+    """Has no sine and no log1p, which the CPU device would call for each element."""
     one, half = constant(x, 1), constant(x, 0.5)
     y = absolute(x)
     # Small arguments step to within 0.5 of 2, so that the zeros at 1 and 2 keep their digits.
     whole = (y + half).floor()
     rest = y - whole
     factors = [where(whole > constant(x, k), rest + constant(x, k), 1) for k in range(2, _FAR)]
-    steps = where(whole < one, y, math.prod(factors[1:], start=factors[0])).log()
-    steps = where(whole < one, -steps, steps) - where(whole > one, 0, rest.log1p())
-    near = (rest + rest) * _fitted(_lgamma_near_two, rest + rest) + steps
+    steps_up, steps_down = where(whole < one, y * (y + one), y), math.prod(factors, start=one)
+    steps = where(whole > one, steps_down, steps_up).log()
+    near = (rest + rest) * _fitted(_lgamma_near_two, rest + rest)
+    near += where(whole > one, steps, -steps)
     terms = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)]
     far = (y - half) * (y.log() - one) + constant(x, math.log(2 * math.pi) / 2 - 0.5)
     positive = where(y < constant(x, _FAR), near, far + _polynomial(one / (y * y), terms) / y)
-    sine = absolute(_angle_from_nearest_integer(y).sin())
-    reflected = constant(x, math.log(math.pi)) - sine.log() - y.log() - positive
+    sine_over_pi = absolute(rest) * _fitted(_sinc_of_half, rest + rest)
+    reflected = -sine_over_pi.log() - y.log() - positive
     result = where(x < constant(x, 0), where(y == y.floor(), _INF, reflected), positive)
     return where(_is(y, _INF), _INF, result)
 

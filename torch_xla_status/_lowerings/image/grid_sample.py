@@ -163,7 +163,7 @@ def grid_sample_backward(
 
     def weigh(corner: Op, by_weight: Op, grad: Op, indices: Op, pixels: Op) -> list[Op]:
         values = _read(compiler, pixels, row_at(indices, corner))
-        change = hlo.reduce(values * grad, operator.add, 0, [2])
+        change = stored(compiler, hlo.reduce(values * grad, operator.add, 0, [2]))
         return [hlo.with_row(by_weight, corner, change), grad, indices, pixels]
 
     # Two loops, since a program seldom needs both.
