@@ -11,6 +11,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Collection
+from types import FrameType
 from typing import Any, TypeVar
 
 import torch
@@ -24,8 +25,13 @@ Ours = TypeVar("Ours", bound=Function)
 
 
 def always(*args: Any, **kwargs: Any) -> bool:
-    """For a function that only ever works on the xla device."""
+    """For a function whose every call can concern the xla device."""
     return True
+
+
+def caller() -> FrameType:
+    """For a patch: returns the frame that has called its stand-in."""
+    return sys._getframe(3)
 
 
 @dataclasses.dataclass(eq=False)
@@ -37,6 +43,7 @@ class Patch:
     stays_for: Collection[Need] = ()
     is_on: bool = False
     _is_installed: bool = False
+    _is_inherited: bool = False
     _original: Any = None
     _stand_in: Any = None
 
@@ -44,7 +51,8 @@ class Patch:
         self.is_on = True
         if self._is_installed or (owner := self._loaded_owner()) is None:
             return
-        original = vars(owner)[self.name]
+        original = inspect.getattr_static(owner, self.name)
+        self._is_inherited = self.name not in vars(owner)
         if original is not self._original:
             self._original, self._stand_in = original, self.standing_in_for(original)
         setattr(owner, self.name, self._stand_in)
@@ -55,7 +63,10 @@ class Patch:
         self.is_on = False
         owner = self._loaded_owner()
         if self._is_installed and vars(owner).get(self.name) is self._stand_in:
-            setattr(owner, self.name, self._original)
+            if self._is_inherited:
+                delattr(owner, self.name)
+            else:
+                setattr(owner, self.name, self._original)
             self._is_installed = False
 
     def standing_in_for(self, original: Any) -> Any:
