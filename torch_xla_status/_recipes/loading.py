@@ -1,9 +1,10 @@
-"""torch.load(..., map_location="xla"), for a file that another device has written.
+"""torch.load onto xla: of a file that another device has written, and with its ties.
 
 An xla tensor cannot be built on a storage. So each storage stays on the CPU, with a note of its
 device, and the tensors on it move as they are built.
 """
 
+import warnings
 from typing import Any
 
 import torch
@@ -47,3 +48,25 @@ def _has_a_note(storage: Any = None, *rest: Any, **options: Any) -> bool:
 @patch(torch._utils, "_rebuild_tensor_v3", when=_has_a_note)
 def rebuild(stock: Function, storage: Any, /, *args: Any) -> Tensor:
     return getattr(storage._untyped_storage, _NOTE).move(stock(storage, *args))
+
+
+def _returns_to_xla(
+    data: Any = None, dtype: Any = None, device: Any = None, *rest: Any, **options: Any
+) -> bool:
+    is_on_host = isinstance(data, Tensor) and data.is_cpu and data.dtype == dtype
+    return is_on_host and str(torch._utils._get_restore_location(device)).startswith("xla")
+
+
+@patch(torch._utils, "_rebuild_device_tensor_from_cpu_tensor", when=_returns_to_xla)
+def rebuild_saved_on_xla(
+    stock: Function, data: Tensor, dtype: torch.dtype, device: str, requires_grad: bool
+) -> Tensor:
+    storage = data.untyped_storage()
+    if getattr(storage, "_torch_load_uninitialized", False):  # Stock would upload it unfilled.
+        warnings.warn(
+            "xla tensors in the format from before PyTorch 1.6 load on the CPU.", stacklevel=2
+        )
+        return data.requires_grad_(requires_grad)
+    location = str(torch._utils._get_restore_location(device))
+    destination = vars(storage).setdefault(_NOTE, _Destination(location))
+    return destination.move(data).requires_grad_(requires_grad)

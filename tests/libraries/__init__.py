@@ -1,0 +1,1 @@
+"""Other libraries, used as their own manuals say."""
