@@ -18,6 +18,9 @@ StatusOr<bool> MayCut(const std::vector<at::Tensor>& operands);
 // Returns a pointer that expires when the op behind these results is no longer pending.
 StatusOr<std::weak_ptr<void>> WatchPending(const std::vector<at::Tensor>& results);
 
+// Gives the device a seed that was chosen before the runtime started. Only the first op does so.
+void ApplyWaitingSeed();
+
 // Whether the program has switched eager mode on. A part of an op may be traced lazily even so.
 bool MayBeEager();
 // The operands to give an op instead of these, so that eager mode tells its graph from others.

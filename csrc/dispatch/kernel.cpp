@@ -277,6 +277,7 @@ void RunKernel(Site& site, c10::DispatchKeySet keys, Stack& stack) {
     return view.NoteResults(torch::jit::last(stack, site.schema.returns().size()));
   }
   if (site.key != DispatchKey::XLA) return Dispatch(site, keys, stack);
+  host::ApplyWaitingSeed();
   if (host::MayBeEager()) PrepareForEagerMode(site, stack);
   const Tracking tracking(site.op, site.lineage,
                           torch::jit::last(stack, site.schema.arguments().size()),

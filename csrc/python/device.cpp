@@ -1,7 +1,8 @@
 // What is known of the device, and of who compiles for it.
 #include <atomic>
 
-#include "base/host.h"
+#include "base/format.h"
+#include "dispatch/host.h"
 #include "python/python.h"
 
 namespace txs {
@@ -22,6 +23,14 @@ Target host::Hardware() {
   static std::atomic<Target> known = Target();
   if (known == Target()) known = Ask<Target>("hardware");
   return known;
+}
+
+void host::ApplyWaitingSeed() {
+  static std::atomic<bool> is_done = false;
+  if (is_done.load(std::memory_order_relaxed) || !IsAlive()) return;
+  const InPython python;
+  Hook("apply_waiting_seed")();
+  is_done = true;
 }
 
 Target host::CurrentTarget() {
@@ -61,6 +70,7 @@ void BindTargets(py::module_& module) {
       .value("EXPORT", Target::kExport)
       .value("DYNAMIC_EXPORT", Target::kDynamicExport)
       .finalize();
+  module.def("describe", [](const at::Tensor& tensor) { return Describe(tensor); });
   module.def("current_target", host::CurrentTarget);
   module.def("current_export", [] { return exporting; });
   module.def("set_export", [](std::optional<Target> target) { exporting = target; });

@@ -64,7 +64,8 @@ def assert_passes_every_call_on(patch):
         assert list(named) == list(kwargs)
 
 
-@each_of([each for each in PATCHES if not is_only_for_the_device(each)])
+# A fork of the CPU's state must also take a seed back from the device; see test_seeds.py.
+@each_of([p for p in PATCHES if not is_only_for_the_device(p) and p.name != "fork_rng"])
 def test_without_xla_it_is_the_original_call_with_the_original_objects(patch):
     assert patch.is_on
     assert_passes_every_call_on(patch)
@@ -83,7 +84,7 @@ def test_it_looks_like_the_original_which_comes_back(patch):
         original = getattr(patch._loaded_owner(), patch.name)
     assert ours is not original
     assert (ours.__name__, ours.__doc__) == (original.__name__, original.__doc__)
-    if not inspect.isbuiltin(original):
+    if inspect.isfunction(original):
         assert inspect.signature(ours) == inspect.signature(original)
 
 

@@ -42,6 +42,7 @@ _ABOUT_THE_STEP = re.compile(
     r"Maximum number of different graphs|Unexpected execution happens|async operation is in flight"
     r"|has been deleted"
 )
+_WRONG_DEVICE = re.compile(r"to be on the xla device, got .* on cpu|Expected XLA tensor")
 _UNKNOWN_TARGET = re.compile("No registered implementation|No FFI handler registered|API.version")
 
 # The code that runs inside a kernel, less the parts of PyTorch that install signal handlers.
@@ -98,6 +99,10 @@ def is_interruption(error: BaseException) -> bool:
 
 def is_withdrawn_kernel(text: str) -> bool:
     return text.startswith("SafeKernelFunction has been invalidated")
+
+
+def is_about_a_device(text: str) -> bool:
+    return bool(_WRONG_DEVICE.search(text))
 
 
 def is_out_of_memory(failure: BaseException) -> bool:

@@ -26,7 +26,7 @@ class Line(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def _owner(file: str) -> str:
+def owner_of(file: str) -> str:
     if file.startswith(_FRAMEWORK):
         return "framework"
     return "library" if file.startswith(_INSTALLED) or "-packages" + os.sep in file else "user"
@@ -36,7 +36,7 @@ def user_line(frame: Any = None) -> Line | None:
     """Returns the innermost line outside installed libraries, or else outside the framework."""
     frame, found = frame or sys._getframe(1), None
     while frame:
-        owner = _owner(frame.f_code.co_filename)
+        owner = owner_of(frame.f_code.co_filename)
         if owner == "user":
             found = frame
             break

@@ -5,13 +5,15 @@ from torch import Tensor
 
 from .._C import PoolGeometry, Target
 from .._custom_calls.emitting import build_custom_call
-from .._errors.classifier import classify, is_withdrawn_kernel
+from .._errors.classifier import classify, is_about_a_device, is_withdrawn_kernel
+from .._errors.devices import misplaced_argument
 from .._errors.status import Frame, StatusCode, StatusError, make_error
 from .._errors.user_lines import calling_functional
 from .._lowerings import pooling
 from .._lowerings.builder import hlo
 from .._ops._core.records import record_of
 from .._ops._core.values import are_checked
+from .._recipes.seeds import apply_waiting_seed
 from .._xla import emit
 from .._xla.cuts import is_compiling, is_in_scan, may_cut, watch_pending
 from .._xla.eager import eager_operands
@@ -40,5 +42,7 @@ def error_from_status(
     verbatim: bool,
 ) -> StatusError:
     name = record_of(op).name_under(calling_functional()) if is_dispatched else op
+    if is_about_a_device(detail) and (misplaced := misplaced_argument()):
+        (name, detail), verbatim = misplaced, False
     frames = [Frame(*frame) for frame in trace]
     return make_error(name, detail, StatusCode(code), builtin, frames, cpp_stack, verbatim)

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
-import torch_xla
-import torch_xla.core.xla_model as xm
 from torch.utils import checkpoint
 
+from .._xla import xlac
 from .._xla.patches import Function, patch
+from . import seeds
 
 
 class _DeviceModule:
@@ -32,10 +32,10 @@ class _DeviceModule:
             self._index.reset(token)
 
     def get_rng_state(self) -> int:
-        return xm.get_rng_state(f"xla:{self._index.get()}")
+        return xlac.random_state(f"xla:{self._index.get()}")
 
     def set_rng_state(self, state: int) -> None:
-        xm.set_rng_state(state, f"xla:{self._index.get()}")
+        xlac.set_random_state(state, f"xla:{self._index.get()}")
 
 
 def _is_xla(device: object = None, *rest: Any, **options: Any) -> bool:
@@ -47,11 +47,11 @@ def device_module(stock: Function, device: str) -> Any:
     return _DeviceModule()
 
 
-def _forks_xla(*args: Any, device_type: object = None, **options: Any) -> bool:
-    return _is_xla(args[4] if len(args) > 4 else device_type)
+def _forks(*args: Any, **options: Any) -> bool:
+    return not torch.compiler.is_compiling()
 
 
-@patch(torch.random, "fork_rng", when=_forks_xla)
+@patch(torch.random, "fork_rng", when=_forks)
 @contextlib.contextmanager
 def fork_rng(
     stock: Function,
@@ -60,15 +60,14 @@ def fork_rng(
     *rest: Any,
     **options: Any,
 ) -> Iterator[None]:
-    if devices is None:
-        devices = _every_device() if enabled else []
     with contextlib.ExitStack() as stack:
-        for device in devices if enabled else ():
-            name = f"xla:{device}" if isinstance(device, int) else str(device)
-            stack.callback(xm.set_rng_state, xm.get_rng_state(name), name)
-        stack.enter_context(stock([], enabled, device_type="cpu"))
+        if not _is_xla(rest[2] if len(rest) > 2 else options.get("device_type")):
+            # A seed that outlasted the fork would give every later step the same dropout masks.
+            stack.enter_context(seeds.undone_afterwards() if enabled else contextlib.nullcontext())
+            stack.enter_context(stock(devices, enabled, *rest, **options))
+        elif enabled:
+            for device in seeds.every_device() if devices is None else devices:
+                name = f"xla:{device}" if isinstance(device, int) else str(device)
+                stack.callback(xlac.set_random_state, xlac.random_state(name), name)
+            stack.enter_context(stock([], device_type="cpu"))
         yield
-
-
-def _every_device() -> list[torch.device]:
-    return [torch_xla.device()] if torch_xla.runtime.is_spmd() else torch_xla.devices()

@@ -63,7 +63,7 @@ def random_state(device: object = "") -> int:
 
 
 def set_random_state(seed: int, device: object) -> None:
-    _XLAC._xla_set_rng_seed(seed, str(device))
+    stock["_xla_set_rng_seed"](seed, str(device))
 
 
 @contextlib.contextmanager
