@@ -6,7 +6,7 @@ import weakref
 import pytest
 import torch
 import torch_xla
-from support import assert_same, data, run_script
+from support import assert_same, data, error_of, run_script
 from torch import nn
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch_xla.distributed.fsdp import XlaFullyShardedDataParallel as FSDP
@@ -137,3 +137,51 @@ def test_accelerate_trains_with_an_optimizer_made_before_the_move():
         """
     )
     assert output == "xla:0 True\n"
+
+
+@pytest.mark.parametrize("device", ["cpu", "xla"])
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int64, torch.bfloat16, torch.float32])
+def test_the_name_of_an_xla_type_converts(device, dtype):
+    name = torch.ones(1, dtype=dtype).to("xla").type()
+    assert_same(data(3).to(device).type(name), data(3).to(dtype))
+
+
+def test_type_on_cpu_still_compiles_whole():
+    convert = torch.compile(lambda x: x.type(torch.int32) + 1, backend="eager", fullgraph=True)
+    assert torch.equal(convert(data(9)), data(9).int() + 1)
+
+
+@pytest.mark.parametrize(("source", "target"), [("cpu", "xla"), ("xla", "cpu")])
+def test_a_move_through_data_says_what_to_write(source, target):
+    parameter = nn.Parameter(data(2).to(source))
+
+    def move(device):
+        parameter.data = parameter.data.to(device) + 1
+
+    assert str(error_of(move, target)) == (
+        f"set_data(): expected a tensor on {source} for `.data`, got one on {target}. "
+        f'Write `module.to("{target}")`, or `x = x.to("{target}")` for a tensor outside one.'
+    )
+    move(source)
+    assert torch.equal(parameter.cpu(), data(2) + 1)
+
+
+@pytest.mark.parametrize(
+    ("layer", "op", "weight"),
+    [
+        (nn.LayerNorm(3), "layer_norm", "f32[3]"),
+        (nn.Linear(3, 2), "linear", "f32[2,3]"),
+        (nn.ConvTranspose1d(1, 1, 1), "conv_transpose1d", "f32[1,1,1]"),
+    ],
+)
+def test_a_module_left_on_the_cpu_is_named(layer, op, weight):
+    assert str(error_of(nn.Sequential(nn.ReLU(), layer), data(1, 3).to("xla"))) == (
+        f"{op}(): expected `weight` to be on the xla device, got {weight} on cpu. "
+        f'Move the {type(layer).__name__} with `.to("xla")`.'
+    )
+
+
+def test_an_input_left_on_the_cpu_is_named():
+    assert str(error_of(nn.LayerNorm(3).to("xla"), data(1, 3))) == (
+        "layer_norm(): expected `input` to be on the xla device, got f32[1,3] on cpu."
+    )
