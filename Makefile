@@ -4,15 +4,19 @@ VENV ?= .venv
 TORCH ?= 2.9.*
 SEED ?= 0
 PYTHONS ?= python3.10 python3.11 python3.12 python3.13
+COLABS_IPYTHON := ipython==7.34.0 backcall decorator pickleshare
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PJRT_DEVICE ?= CPU
 
 CXX_FILES := $(shell find csrc tests examples torch_xla_status -name '*.cpp' -o -name '*.cc' -o -name '*.h')
 
-.PHONY: demo test conformance lint bench wheels clean
+.PHONY: demo finetune test conformance lint bench wheels clean
 
 demo: $(VENV)/.built
 	$(VENV)/bin/python examples/demo.py
+
+finetune: $(VENV)/.built
+	$(VENV)/bin/torch-xla-status run examples/finetune.py build/finetuned
 
 test: $(VENV)/.built
 	$(VENV)/bin/cmake -B build/cpp-tests -DTXS_WERROR=ON --log-level=WARNING
@@ -59,6 +63,7 @@ $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install -q "torch==$(TORCH)" "cmake>=3.24" ninja "setuptools>=77"
 	$(VENV)/bin/pip install -q "torch==$(TORCH)" -e ".[demo,ffi,test,lint]"
+	$(VENV)/bin/pip install -q --no-deps --target $(VENV)/ipython7 --upgrade $(COLABS_IPYTHON)
 	touch $@ $(VENV)/.built
 
 $(VENV)/.built: $(filter csrc/%,$(CXX_FILES)) CMakeLists.txt setup.py | $(VENV)/.installed

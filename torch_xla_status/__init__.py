@@ -25,6 +25,7 @@ else:
     compat.import_supported_wheels()
 
     from . import ffi
+    from ._cli import notebook
     from ._cli.notebook import load_ipython_extension  # noqa: F401
     from ._debug.checking.block import checked
     from ._debug.comparing.comparer import compare
@@ -34,4 +35,6 @@ else:
     from ._install.switch import disable, disabled, enable, is_enabled
 
     flags.avoid_stale_weights()
+    flags.avoid_hub_kernels()
     enable()
+    notebook.show_notes_if_hidden()

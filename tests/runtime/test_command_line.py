@@ -1,4 +1,5 @@
 import re
+import sys
 
 import pytest
 import torch
@@ -103,6 +104,24 @@ def test_the_switch_for_notebooks():
         """
     )
     assert output == "index\nNone\n"
+
+
+@pytest.mark.parametrize("is_colabs", [False, True])
+def test_a_notebook_shows_the_trace_once_and_has_a_doctor(is_colabs):
+    code = """if True:
+        import IPython
+        shell = IPython.InteractiveShell.instance(colors="NoColor")
+        shell.run_cell("import torch, torch_xla_status; torch.ones(2).to('xla').roll(1, 5)")
+        shell.run_cell("%load_ext torch_xla_status")
+        shell.run_cell("%doctor")
+        print(IPython.version_info[0] == 7)
+    """
+    path = f"{sys.prefix}/ipython7" if is_colabs else ""  # `make` installs it.
+    result = python("-c", code, path=path, LIBTPU_INIT_ARGS="--flag")
+    assert (result.stdout + result.stderr).count("Status Propagation Trace:") == 1
+    for line in ["libtpu: not installed", "LIBTPU_INIT_ARGS=--flag", "a good call: matches CPU"]:
+        assert line in result.stdout.splitlines()
+    assert result.stdout.splitlines()[-1] == str(is_colabs)
 
 
 def test_doctor_tries_the_ops():

@@ -14,7 +14,7 @@ from .._ops._core.skipping import SKIPPED
 from .._xla import xlac
 from .trials import try_ops
 
-_PACKAGES = ("torch_xla_status", "torch", "torch_xla", "xla-cpu-pjrt", "jaxlib")
+_PACKAGES = ("torch_xla_status", "torch", "torch_xla", "libtpu", "xla-cpu-pjrt", "jaxlib")
 
 
 def _try_calls() -> None:
@@ -38,7 +38,7 @@ def doctor(tries_ops: bool) -> int:
     for package in _PACKAGES:
         print(f"{package}: {installed_version(package) or 'not installed'}")
     for name, value in sorted(os.environ.items()):
-        if name.startswith(("PJRT_", "XLA_", "CPU_NUM_")):
+        if name.startswith(("PJRT_", "XLA_", "CPU_NUM_", "LIBTPU_", "TPU_LIBRARY_")):
             print(f"{name}={value}")
     print("left to stock:", ", ".join(SKIPPED) or "nothing")
     records = table()

@@ -1,10 +1,14 @@
-"""`%load_ext torch_xla_status`, which adds the magic `%checked on|nans|off`."""
+"""The magics that `%load_ext torch_xla_status` adds, and our traces under an old IPython."""
 
 import contextlib
+import sys
 from typing import Any
 
 from .._debug.checking.block import checked
 from .._errors import StatusError
+from .doctor import doctor
+
+_FIRST_TO_SHOW_NOTES = (8, 14)
 
 
 class _Switch:
@@ -34,10 +38,37 @@ class _Switch:
             if result.success:
                 result.error_in_exec = error
                 self._shell.showtraceback()
+                _show_notes(result)
+
+
+def _show_notes(result: Any) -> None:
+    error = getattr(result, "error_in_exec", None)
+    if (
+        isinstance(error, StatusError)
+        and sys.modules["IPython"].version_info < _FIRST_TO_SHOW_NOTES
+    ):
+        for note in getattr(error, "__notes__", ()):
+            print(note, file=sys.stderr)
+
+
+def show_notes_if_hidden() -> None:
+    """A plain import in a notebook does this too."""
+    if "IPython" in sys.modules and (shell := sys.modules["IPython"].get_ipython()):
+        shell.events.register("post_run_cell", _show_notes)
+
+
+def _doctor(line: str) -> None:
+    """%doctor [--ops]: `torch-xla-status doctor` in the kernel, which may hold the only TPU."""
+    from IPython.core.error import UsageError
+
+    if line.strip() not in ("", "--ops"):
+        raise UsageError(f"expected `%doctor` or `%doctor --ops`, got `{line.strip()}`.")
+    doctor(tries_ops=bool(line.strip()))
 
 
 def load_ipython_extension(shell: Any) -> None:
     switch = _Switch(shell)
     shell.register_magic_function(switch.set, magic_name="checked")
+    shell.register_magic_function(_doctor, magic_name="doctor")
     shell.events.register("pre_run_cell", switch.before_cell)
     shell.events.register("post_run_cell", switch.after_cell)

@@ -1,4 +1,4 @@
-"""The one flag of XLA's that we change."""
+"""The settings of others that we change: one flag of XLA's, and one of transformers'."""
 
 import os
 from typing import Any
@@ -13,6 +13,11 @@ _STALE_WEIGHTS = "--xla_cpu_use_xnnpack"
 _OURS = f"{_STALE_WEIGHTS}=false"
 
 _set_variable = os._Environ.__setitem__
+
+
+def avoid_hub_kernels() -> None:
+    """transformers would hand each pretrained model to `kernels`, which refuses the xla device."""
+    os.environ.setdefault("USE_HUB_KERNELS", "0")
 
 
 class _Choice:
