@@ -10,7 +10,7 @@ permissions:
 
 jobs:
   conformance:
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-latest
     timeout-minutes: 300
     env:
       PIP_NO_CACHE_DIR: "1"

@@ -9,9 +9,15 @@ permissions:
 
 jobs:
   build:
+    runs-on: ubuntu-latest
     # Its glibc, 2.35, is the oldest that torch_xla runs on.
-    runs-on: ubuntu-22.04
+    container: ubuntu:22.04
+    env:
+      DEBIAN_FRONTEND: noninteractive
+      # The runner's own Pythons need a newer glibc.
+      AGENT_TOOLSDIRECTORY: /opt/pythons
     steps:
+      - run: apt-get update && apt-get install -y ca-certificates g++ git libssl3 lsb-release make
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
@@ -28,7 +34,7 @@ jobs:
 
   try:
     needs: build
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-latest
     strategy:
       matrix:
         python: ["3.10", "3.11", "3.12", "3.13"]
@@ -50,7 +56,7 @@ jobs:
 
   publish:
     needs: try
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-latest
     permissions:
       contents: write
     steps:
