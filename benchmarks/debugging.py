@@ -33,9 +33,7 @@ def compared(model: torch.nn.Module, loss_of: Callable[[torch.nn.Module], torch.
 
 
 def distilgpt2() -> str:
-    model = transformers.AutoModelForCausalLM.from_pretrained(
-        "distilbert/distilgpt2", use_kernels=False
-    )
+    model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
     tokens = torch.randint(50257, (2, 32)).to("xla")
     return compared(model, lambda model: model(tokens, labels=tokens).loss)
 

@@ -17,10 +17,11 @@ def training_step(
     x: torch.Tensor,
     labels: torch.Tensor,
     loss: Callable[[Any, torch.Tensor], torch.Tensor] = F.cross_entropy,
+    fused: bool | None = None,
 ) -> Step:
     """Returns a function that traces one step, with its optimizer and its schedule."""
     model, x, labels = model.to("xla"), x.to("xla"), labels.to("xla")
-    optimizer = torch.optim.AdamW(model.parameters(), 1e-4)
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=fused)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 10_000)
 
     def step() -> list[torch.Tensor]:
@@ -39,9 +40,9 @@ def transformer() -> nn.Module:
     return nn.Sequential(nn.Embedding(4000, 256), encoder, nn.Linear(256, 4000), nn.Flatten(0, 1))
 
 
-def transformer_step(batch: int = 8, length: int = 128) -> Step:
+def transformer_step(batch: int = 8, length: int = 128, fused: bool | None = None) -> Step:
     tokens = torch.randint(4000, (batch, length))
-    return training_step(transformer(), tokens, tokens.flatten())
+    return training_step(transformer(), tokens, tokens.flatten(), fused=fused)
 
 
 def lengthening_step() -> Callable[[], None]:

@@ -33,8 +33,10 @@ def warmed_up(step: Step, block: Block) -> tuple[Timed, int, float]:
     return measure, compiles, nanoseconds / 1e9
 
 
-def compare(name: str, make: Callable[[], Step], block: Block, baseline: Block) -> None:
-    first, *our_compiles = warmed_up(make(), block)
+def compare(
+    name: str, make: Callable[..., Step], block: Block, baseline: Block, **options: Any
+) -> None:
+    first, *our_compiles = warmed_up(make(**options), block)
     second, *their_compiles = warmed_up(make(), baseline)
     ours, theirs = medians({"subject": first, "baseline": second}, 15).values()
     compiles = ("{} in {:.1f} s".format(*each) for each in (our_compiles, their_compiles))
@@ -47,6 +49,8 @@ if __name__ == "__main__":
     compare("Transformer, against stock", transformer_step, plain, disabled)
     compare("ResNet-18, against stock", resnet_step, plain, disabled)
     compare("SegNet, against stock", segnet_step, plain, disabled)
+    short = functools.partial(transformer_step, 1, 8)  # The optimizer takes most of this step.
+    compare("Transformer on 8 tokens, fused against unfused", short, plain, plain, fused=True)
     # Other shapes, so that neither side finds its graphs compiled.
     for name, batch, block in [
         ("explain()", 32, explain),

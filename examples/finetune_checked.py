@@ -34,7 +34,7 @@ def batches() -> list[tuple[dict[str, torch.Tensor], torch.Tensor]]:
 def train(context: Any) -> list[int]:
     """Returns the steps that raised."""
     torch.manual_seed(0)
-    model = AutoModelForSequenceClassification.from_pretrained(MODEL, use_kernels=False).to("xla")
+    model = AutoModelForSequenceClassification.from_pretrained(MODEL).to("xla")
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     failed = []
     for step, (inputs, labels) in enumerate(batches()):

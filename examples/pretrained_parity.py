@@ -48,11 +48,7 @@ def compare(name: str, model: torch.nn.Module, forward: Callable[[], torch.Tenso
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    gpt = (
-        AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2", use_kernels=False)
-        .to("xla")
-        .eval()
-    )
+    gpt = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2").to("xla").eval()
     tokens = torch.randint(50257, (2, 32)).to("xla")
     compare("distilgpt2", gpt, lambda: gpt(tokens).logits)
     resnet = timm.create_model("resnet18.a1_in1k", pretrained=True).to("xla").train()
