@@ -37,6 +37,8 @@ bool IsObserving();
 // Tells that tool of a call that is about to run: a composite as a whole, or an op that is
 // random or writes to an argument.
 Status Announce(const Call& call);
+// What that tool would have on the call's nodes, or nothing.
+StatusOr<std::string> Label(const Call& call);
 // Shows it a call and its results.
 Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results);
 

@@ -2,6 +2,7 @@
 #include "dispatch/kernel.h"
 
 #include <c10/util/ScopeExit.h>
+#include <torch/csrc/lazy/core/ir_metadata.h>
 
 #include "base/arguments.h"
 #include "base/lru_cache.h"
@@ -210,6 +211,9 @@ StatusOr<Stack> ServeAndObserve(const Site& site, const Call& call) {
     return Serve(site, call);
   }
   if (at_entry || site.changes_state) TXS_RETURN_IF_ERROR(host::Announce(call));
+  TXS_ASSIGN_OR_RETURN(const std::string label, host::Label(call));
+  std::optional<torch::lazy::ScopePusher> scope;
+  if (!label.empty()) scope.emplace(label);
   outermost = &site;
   const int64_t number = ++outermost_calls;
   const auto inside = CountKernel(site, depth);

@@ -2,6 +2,7 @@
 #include <torch/csrc/autograd/python_variable.h>
 #include <torch/csrc/lazy/backend/backend_interface.h>
 #include <torch/csrc/lazy/core/ir_builder.h>
+#include <torch/csrc/lazy/core/lazy_graph_executor.h>
 #include <torch/csrc/lazy/core/metrics.h>
 
 #include <atomic>
@@ -11,6 +12,7 @@
 #include "dispatch/sites.h"
 #include "python/python.h"
 #include "record/graph.h"
+#include "record/labels.h"
 
 namespace txs {
 namespace {
@@ -40,6 +42,14 @@ void Rewire(const at::Tensor& tensor, const at::Tensor& value) {
   static Site& site = BackendSite("aten::_copy_from_and_resize");
   torch::jit::Stack stack{Inner(value), Inner(tensor)};
   site.RunStock(c10::DispatchKeySet(c10::DispatchKey::XLA), stack);
+}
+
+// Stock donates a buffer to the update of the tensor whose id it bears.
+void GiveRootsBufferTo(const Graph& graph, int64_t tensor_id) {
+  using Info = torch::lazy::LazyGraphExecutor::DeviceDataInfo;
+  const auto data = torch::lazy::getBackend()->GetComputationDataFromNode(&graph.root(0));
+  const auto* info = data ? static_cast<const Info*>(data->info()) : nullptr;
+  if (info && !info->read_only) data->SetInfo(std::make_shared<Info>(tensor_id, false));
 }
 
 std::vector<size_t> ClonesAmong(const py::list& tensors) {
@@ -86,7 +96,10 @@ void BindGraphs(py::module_& module) {
            })
       .def("roots_without_values",
            [](const Graph& self) { return self.RootsOver(IsInputWithoutValue); })
-      .def("groups", &Graph::Groups);
+      .def("groups", &Graph::Groups)
+      .def("give_buffer_to", GiveRootsBufferTo)
+      .def("settle_labels", SettleLabels);
+  module.def("skip_python_frames", SkipPythonFrames);
   module.def("blank_token", [] {
     return std::make_shared<torch::lazy::Value>(torch::lazy::MakeScalar(0.0, at::kFloat));
   });

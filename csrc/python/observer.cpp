@@ -60,6 +60,14 @@ Status Announce(const Call& call) {
   });
 }
 
+StatusOr<std::string> Label(const Call& call) {
+  if (!Observer() || !Current()->tally->labels || Current()->tally->is_paused) return std::string();
+  return Catching([&] {
+    const InPython python;
+    return Observer().attr("label")(FullName(call.schema())).cast<std::string>();
+  });
+}
+
 Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results) {
   const std::vector<at::Tensor> outputs = InnerTensors(results);
   if (!Observer() || Current()->tally->is_paused || outputs.empty()) return OkStatus();
@@ -103,6 +111,7 @@ void BindRecord(py::module_& module) {
   py::class_<Calls>(module, "Calls")
       .def_readonly("signature", &Calls::signature)
       .def_readonly("list", &Calls::list)
+      .def_readonly("uploads", &Calls::uploads)
       .def("__len__", [](const Calls& self) { return self.list.size(); });
   py::class_<Trace>(module, "Trace")
       .def("switch", &Trace::Switch)
@@ -119,6 +128,7 @@ void BindRecord(py::module_& module) {
       .def(py::init<>())
       .def_readonly("trace", &Tally::trace)
       .def_readwrite("detail", &Tally::detail)
+      .def_readwrite("labels", &Tally::labels)
       .def_readwrite("is_paused", &Tally::is_paused)
       .def_readwrite("length", &Tally::length)
       .def("confirm", &Tally::Confirm)

@@ -32,12 +32,7 @@ void Restore(PyObject* type, PyObject* value, PyObject* traceback) {
   PyErr_Restore(Py_XNewRef(type), Py_XNewRef(value), Py_XNewRef(traceback));
 }
 
-}  // namespace
-
-std::string CallingFunctional() { return Ask<std::string>("calling_functional"); }
-
-Exception DescribeException(const std::exception_ptr& exception) {
-  const InPython python;
+py::error_already_set Translated(const std::exception_ptr& exception) {
   try {
     std::rethrow_exception(exception);
   } catch (py::error_already_set& raised) {
@@ -47,8 +42,26 @@ Exception DescribeException(const std::exception_ptr& exception) {
   } catch (...) {
     torch::translate_exception_to_python(exception);
   }
-  const py::error_already_set raised;
+  py::error_already_set raised;
   if (raised.trace()) PyException_SetTraceback(raised.value().ptr(), raised.trace().ptr());
+  return raised;
+}
+
+[[noreturn]] void Rethrow(const std::string& op, const std::exception_ptr& cause) {
+  if (IsAlive()) {
+    const InPython python;
+    Hook("raise_if_out_of_memory")(Decode(op), Translated(cause).value());
+  }
+  std::rethrow_exception(cause);
+}
+
+}  // namespace
+
+std::string CallingFunctional() { return Ask<std::string>("calling_functional"); }
+
+Exception DescribeException(const std::exception_ptr& exception) {
+  const InPython python;
+  const py::error_already_set raised = Translated(exception);
   const auto [text, sentence, is_clear, is_about_stand_ins, must_pass] =
       Hook("classify")(raised.value())
           .cast<std::tuple<std::string, std::string, bool, bool, bool>>();
@@ -78,7 +91,7 @@ Status Read(at::TensorList tensors, const std::function<void()>& copy) {
 }
 
 void Raise(const std::string& op, Status status, bool is_dispatched) {
-  if (status.cause()) std::rethrow_exception(status.cause());
+  if (status.cause()) Rethrow(op, status.cause());
   const std::string cpp_stack = torch::get_cpp_stacktraces_enabled() ? c10::get_backtrace() : "";
 
   // A c10::Error would reach Python as a plain RuntimeError. This way keeps the class.

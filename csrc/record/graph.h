@@ -32,6 +32,7 @@ class Graph {
   // Which of the roots a run computes. The other functions count only these.
   const std::vector<size_t>& computed() const { return computed_; }
   const Node& root(size_t position) const { return *nodes_.at(edges_.at(position)); }
+  const std::vector<const Node*>& nodes() const { return nodes_; }
   // Describes the mark on the last root, if it has one. The key and the digest leave marks out.
   std::string Mark() const { return mark_ == nullptr ? "" : mark_->ToString(); }
 

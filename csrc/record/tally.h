@@ -30,6 +30,7 @@ class Tally {
 
   Trace trace;
   Detail detail = Detail::kNone;
+  bool labels = false;     // Each op's nodes get a label from Python.
   bool is_paused = false;  // The ops are our own.
   int64_t length = 0;
 

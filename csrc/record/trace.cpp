@@ -7,7 +7,15 @@
 namespace txs {
 namespace {
 
-constexpr size_t kMostCalls = 1 << 16;
+constexpr size_t kMostCalls = 1 << 16, kLargeUpload = 16 << 20;
+
+// `to()` and `copy_()` both end in one of these, with the source first.
+size_t UploadedBytes(const Call& call) {
+  const std::string& op = call.schema().name();
+  if (op != "aten::_to_copy" && op != "aten::_copy_from") return 0;
+  const at::Tensor& source = call.args()[0].toTensor();
+  return source.is_cpu() ? source.nbytes() : 0;
+}
 
 }  // namespace
 
@@ -17,6 +25,9 @@ bool Trace::Add(const Call& call) {
   path = c10::hash_combine(path, signature);
   calls_.signature = c10::hash_combine(calls_.signature, signature);
   calls_.list.push_back({path, Repeat(call, /*keeps_host_tensors=*/false)});
+  if (const size_t bytes = UploadedBytes(call); bytes >= kLargeUpload) {
+    calls_.uploads.emplace_back(path, bytes);
+  }
   return paths_.insert(path).second;
 }
 

@@ -15,6 +15,7 @@ struct TracedCall {
 struct Calls {
   size_t signature = 0;
   std::vector<TracedCall> list;
+  std::vector<std::pair<size_t, size_t>> uploads;  // The path and the bytes of each large one.
 };
 
 class Trace {

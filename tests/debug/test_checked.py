@@ -1,5 +1,6 @@
 import gc
 import re
+import sys
 
 import pytest
 import torch
@@ -235,22 +236,51 @@ def test_a_failure_at_a_read():
     gc.collect()  # The traceback holds the tensor, which would fail another test's sync.
 
 
-def test_out_of_memory_says_how_much():
+def test_out_of_memory_names_what_holds_the_most():
     output = run_script(
         """
         import torch, torch_xla, torch_xla_status
         from support import error_of
+        class Layer(torch.nn.Module):
+            def forward(self, x):
+                kept.append(x[:1].expand(2**20, 2**20).sin())
+                return x + 1
         def step():
-            huge = torch.ones(2).to("xla").repeat(1).expand(2**45, 2) + 1
+            first = torch.ones(2**21, 2**20, device="xla")
+            torch.nn.Sequential(Layer(), Layer(), Layer())(first[0, :1].cos())
+            del first
             torch_xla.sync(wait=True)
-            huge[0].cpu()
+        kept = []
         error = error_of(torch_xla_status.checked()(step))
-        print(error.code.name, str(error).partition(": ")[2], flush=True)
+        print(isinstance(error, torch.OutOfMemoryError), error, flush=True)
         __import__("os")._exit(0)
         """
     )
     # Python 3.13 also knows the source text of a -c command.
-    assert re.sub(r" \(`.*`\)", "", output) == (
-        "RESOURCE_EXHAUSTED out of memory: a graph whose largest result is that of expand() at "
-        f"<string>:5, asked for 262,144.00 GiB ({2**48} bytes).\n"
-    )
+    assert re.sub(r" \(`.*`\)", "", output).splitlines() == [
+        f"True sync(): out of memory: the pending graph asked for 4,096.00 GiB ({2**42} bytes).",
+        "Before fusion, these hold the most at its peak:",
+        "  12.00 TiB in 3 results of sin() at <string>:6, in module *, in step 1",
+        "  8 B in 2 results of add() at <string>:7, in module *, in step 1",
+        "`profile(run=False)` shows what a step holds, without running out of memory.",
+    ]
+
+
+def test_an_interrupt_is_never_swallowed():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    def trace(frame, event, arg):
+        # A callback of a dying tensor is called from no line of ours.
+        if event == "call" and frame.f_back is dropping:
+            interrupt()
+
+    unraisable, hook, dropping = [], sys.unraisablehook, sys._getframe()
+    with checked(nans=True):
+        x = torch.ones(2).to("xla") + 1
+        sys.unraisablehook = unraisable.append
+        sys.setprofile(trace)
+        del x
+        sys.setprofile(None)
+        sys.unraisablehook = hook
+    assert unraisable == []

@@ -10,6 +10,7 @@ from support import assert_same, data, error_of, run_script
 from torch import nn
 
 from torch_xla_status import StatusCode
+from torch_xla_status._errors.classifier import ADVICE
 from torch_xla_status._xla import losses
 
 MIXED = (
@@ -91,7 +92,7 @@ def test_a_step_that_is_too_large_leaves_the_model():
         if device == "xla":
             error = error_of(step, 2**33)
             assert error.code == StatusCode.RESOURCE_EXHAUSTED
-            assert str(error).endswith(UNDONE.format("16 tensors have their values"))
+            assert str(error).endswith(f"{UNDONE.format('16 tensors have their values')}\n{ADVICE}")
         step(2)
         return list(model.parameters())
 
@@ -130,6 +131,7 @@ def test_a_lost_tensor_is_a_clear_error():
     )
     assert output.splitlines() == [
         f"sync(): {cause}",
+        "`profile(run=False)` shows what a step holds, without running out of memory.",
         *[lost] * 3,
         "DATA_LOSS DATA_LOSS",
         "[2.0, 2.0, 2.0, 2.0]",

@@ -8,10 +8,13 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
+from accelerate.utils.memory import should_reduce_batch_size
 from support import data, error_of, python, run_script
 
 from torch_xla_status import StatusCode, StatusError
-from torch_xla_status._errors.classifier import execution_error
+from torch_xla_status._errors import classifier
+from torch_xla_status._errors.classifier import ADVICE, execution_error
+from torch_xla_status._install import host
 
 MESSAGE = "avg_pool3d(): expected argument kernel_size [2, 2] (size: 2) to have size of 3."
 ROOT = Path(__file__).parents[2]
@@ -134,12 +137,53 @@ def test_cpu_errors_are_untouched():
         "7.48G hbm. Exceeded hbm capacity by 23.92G.\nTotal hbm usage >= 31.92G",
         "Error allocating device buffer: Attempting to allocate 196.00M. That was not possible. "
         "There are 12.41M free.",
+        "Error loading program: Attempting to reserve 9.9G at the bottom of memory. That was not "
+        "possible.",
+        "Aborting compilation early because it's unlikely to have enough memory. Requires 9.9G.",
+        "Allocation (size=34359738368) would exceed memory (size=17179869184).",
     ],
 )
 def test_an_accelerators_out_of_memory_keeps_its_figures(text):
     error = execution_error("sync", RuntimeError(text))
     assert error.code == StatusCode.RESOURCE_EXHAUSTED
-    assert str(error) == f"sync(): XLA could not run the pending graph: {text}"
+    assert str(error) == f"sync(): XLA could not run the pending graph: {text}\n{ADVICE}"
+    assert isinstance(pickle.loads(pickle.dumps(error)), torch.OutOfMemoryError)
+    assert should_reduce_batch_size(error)
+
+
+def test_accelerate_finds_a_batch_that_fits():
+    output = run_script(
+        """
+        import torch, torch_xla, torch_xla_status
+        from accelerate import find_executable_batch_size
+        model = torch.nn.Linear(4, 1, bias=False).to("xla")
+        optimizer, before = torch.optim.SGD(model.parameters(), 1.0), model.weight.cpu()
+        @find_executable_batch_size(starting_batch_size=3)
+        def train(size):
+            optimizer.zero_grad()
+            x = torch.ones(2**(1 if size == 1 else 38 + size), 4, device="xla")
+            (loss := model(x)).mean().backward()
+            optimizer.step()
+            torch_xla.sync()
+            return size
+        print(train(), (before - model.weight.cpu()).round(decimals=4).tolist())
+        """
+    )
+    assert output == "1 [[1.0, 1.0, 1.0, 1.0]]\n"
+
+
+def test_an_op_that_finds_the_device_full_raises_the_same(monkeypatch):
+    def fail(*args):
+        raise failure
+
+    failure = ValueError("RESOURCE_EXHAUSTED: Error allocating device buffer: 2.00G.")
+    monkeypatch.setattr(classifier, "_KERNEL_CODE", {*classifier._KERNEL_CODE, "runtime"})
+    monkeypatch.setattr(host, "build_node", fail)
+    error = error_of(torch.max_pool2d, torch.ones(1, 1, 31, 37).to("xla"), 2)
+    assert isinstance(error, torch.OutOfMemoryError) and error.__cause__ is failure
+    assert str(error) == (
+        f"max_pool2d(): XLA could not run the op: Error allocating device buffer: 2.00G.\n{ADVICE}"
+    )
 
 
 def test_a_failed_condition_stays_if_it_is_all_that_stock_said():

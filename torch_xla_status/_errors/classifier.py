@@ -5,14 +5,20 @@ import sys
 import traceback
 from typing import NamedTuple
 
+import torch
+
 from .status import StatusCode, StatusError, python_error
 
 # torch_xla raises some of XLA's statuses as ValueError.
 XLA_ERRORS = (RuntimeError, ValueError)
 
-_OUT_OF_MEMORY = re.compile(
-    r"[Oo]ut of memory|Error allocating device buffer|RESOURCE_EXHAUSTED|[Aa]llocat\D*\d+ bytes"
+_DEVICE_IS_FULL = re.compile(
+    r"[Oo]ut of memory|Error allocating device buffer|RESOURCE_EXHAUSTED|Attempting to reserve"
+    r"|unlikely to have enough memory|Allocation \(size=\d+\) would exceed memory"
 )
+_OUT_OF_MEMORY = re.compile(rf"{_DEVICE_IS_FULL.pattern}|[Aa]llocat\D*\d+ bytes")
+# Accelerate retries with a smaller batch if an error has the last four words and their stop.
+ADVICE = "`profile(run=False)` shows what a step holds, without running out of memory."
 _BYTES = re.compile(r"(?:[Oo]ut of memory|[Aa]llocat)\D*(\d+) bytes\.?$")
 _CODE = re.compile(rf"\b({'|'.join(code.name for code in StatusCode)}): ")
 # What stands around the reason: wrappers, failed conditions and C++ locations.
@@ -132,13 +138,24 @@ def execution_error(op: str, failure: BaseException, culprit: str = "") -> Statu
     text, subject = str(failure), culprit or "the pending graph"
     lines = [reason(text), *getattr(failure, "__notes__", ())]
     first, newline, rest = "\n".join(lines).partition("\n")
-    if asked := _BYTES.search(first):
-        size = int(asked[1])
-        detail = f"out of memory: {subject} asked for {size / 2**30:,.2f} GiB ({size} bytes)."
-        return python_error(op, detail + newline + rest, StatusCode.RESOURCE_EXHAUSTED)
-    code = StatusCode[found[1]] if (found := _CODE.search(text)) else StatusCode.UNKNOWN
-    if is_out_of_memory(failure):  # torch_xla strips the code.
-        code = StatusCode.RESOURCE_EXHAUSTED
-    builtin = ValueError if isinstance(failure, ValueError) else RuntimeError
     detail = f"XLA could not run {subject}: {first}.{newline}{rest}"
+    if is_out_of_memory(failure):  # torch_xla strips the code.
+        if asked := _BYTES.search(first):
+            size = f"{int(asked[1]) / 2**30:,.2f} GiB ({asked[1]} bytes)"
+            detail = f"out of memory: {subject} asked for {size}.{newline}{rest}"
+        code = StatusCode.RESOURCE_EXHAUSTED
+        return python_error(op, f"{detail}\n{ADVICE}", code, torch.OutOfMemoryError)
+    code = StatusCode[found[1]] if (found := _CODE.search(text)) else StatusCode.UNKNOWN
+    builtin = ValueError if isinstance(failure, ValueError) else RuntimeError
     return python_error(op, detail, code, builtin)
+
+
+def cause_of(op: str, failure: BaseException) -> str:
+    """Returns the words in which a later error quotes this one."""
+    return str(execution_error(op, failure)).partition(": ")[2].removesuffix(f"\n{ADVICE}")
+
+
+def is_the_devices_own(failure: BaseException) -> bool:
+    """Whether an op has failed for want of the device's memory, as an upload can."""
+    is_raw = isinstance(failure, XLA_ERRORS) and not isinstance(failure, StatusError)
+    return is_raw and bool(_DEVICE_IS_FULL.search(str(failure))) and not is_interruption(failure)

@@ -29,21 +29,24 @@ class Line(NamedTuple):
 def owner_of(file: str) -> str:
     if file.startswith(_FRAMEWORK):
         return "framework"
-    return "library" if file.startswith(_INSTALLED) or "-packages" + os.sep in file else "user"
+    if "-packages" + os.sep in file:
+        return "library"
+    return "python" if file.startswith(_INSTALLED) else "user"
+
+
+def user_and_library_lines(frame: Any) -> tuple[Line | None, Line | None]:
+    """Returns `user_line()`, and the innermost line of a library that it has called."""
+    library = None
+    while frame and (owner := owner_of(frame.f_code.co_filename)) != "user":
+        if owner == "library" and not library:
+            library = Line(frame.f_code.co_filename, frame.f_lineno)
+        frame = frame.f_back
+    return (Line(frame.f_code.co_filename, frame.f_lineno), library) if frame else (library, None)
 
 
 def user_line(frame: Any = None) -> Line | None:
     """Returns the innermost line outside installed libraries, or else outside the framework."""
-    frame, found = frame or sys._getframe(1), None
-    while frame:
-        owner = owner_of(frame.f_code.co_filename)
-        if owner == "user":
-            found = frame
-            break
-        if owner == "library":
-            found = found or frame
-        frame = frame.f_back
-    return Line(found.f_code.co_filename, found.f_lineno) if found else None
+    return user_and_library_lines(frame or sys._getframe(1))[0]
 
 
 def calling_functional() -> str:

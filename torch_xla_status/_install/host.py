@@ -1,11 +1,17 @@
 """What the C++ core calls in Python; the host.h files in csrc/ are the other side."""
 
 # ruff: noqa: F401
-from torch import Tensor
+from torch import OutOfMemoryError, Tensor
 
 from .._C import PoolGeometry, Target
 from .._custom_calls.emitting import build_custom_call
-from .._errors.classifier import classify, is_about_a_device, is_withdrawn_kernel
+from .._errors.classifier import (
+    classify,
+    execution_error,
+    is_about_a_device,
+    is_the_devices_own,
+    is_withdrawn_kernel,
+)
 from .._errors.devices import misplaced_argument
 from .._errors.status import Frame, StatusCode, StatusError, make_error
 from .._errors.user_lines import calling_functional
@@ -31,6 +37,13 @@ def build_node(
     return emit.build_node(target, name, pooling.builder(name, geometry), operands, {})
 
 
+def raise_if_out_of_memory(op: str, failure: BaseException) -> None:
+    if is_the_devices_own(failure):
+        raise execution_error(
+            op.rpartition("::")[2].partition(".")[0], failure, "the op"
+        ) from failure
+
+
 def error_from_status(
     builtin: type[Exception],
     code: int,
@@ -44,5 +57,7 @@ def error_from_status(
     name = record_of(op).name_under(calling_functional()) if is_dispatched else op
     if is_about_a_device(detail) and (misplaced := misplaced_argument()):
         (name, detail), verbatim = misplaced, False
+    if code == StatusCode.RESOURCE_EXHAUSTED:
+        builtin = OutOfMemoryError
     frames = [Frame(*frame) for frame in trace]
     return make_error(name, detail, StatusCode(code), builtin, frames, cpp_stack, verbatim)

@@ -110,3 +110,11 @@ def watch(tensor: Tensor) -> _C.Pending:
 def rewire(tensor: Tensor, op: str, source: Tensor, name: str = "identity") -> None:
     """Has `tensor` be computed from `source`. It keeps its id, its sharding and what it updates."""
     _C.rewire(tensor, through(op, source, name))
+
+
+def hand_over(tensor: Tensor, source: Tensor) -> None:
+    """Gives `tensor` the buffer of `source` as its own, which its next update may take."""
+    with undisturbed(tensor.device):
+        _C.rewire(tensor, source)
+        if (graph := Graph([tensor])).roots:
+            graph.nodes.give_buffer_to(xlac.tensor_id(tensor))

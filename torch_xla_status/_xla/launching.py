@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .._errors import StatusError
-from .._errors.classifier import XLA_ERRORS, execution_error, is_in_a_buffer, is_interruption
+from .._errors.classifier import XLA_ERRORS, cause_of, is_in_a_buffer, is_interruption
 from . import cuts, graphs, losses, settling, twins, xlac
 from .graphs import Graph
 from .recent import Recent
@@ -32,7 +32,7 @@ def launch(
     device: torch.device,
     tensors: Sequence[Tensor] | None,
     action: Callable[[], Result],
-    on_graph: Callable[[Graph], None] | None = None,
+    on_graph: Sequence[Callable[[Graph], None]] = (),
 ) -> Result:
     """`action` runs the graph of `tensors`, or for None of all that is alive on the device."""
     listed = None if tensors is None else list(tensors)
@@ -49,8 +49,8 @@ def launch(
             # Where torch_xla counts a function's graphs, its nodes would make this one another.
             if not _histories[graph.nodes.digest].has_run and not cuts.is_counting_graphs():
                 safeguard = Safeguard(graph)
-            if on_graph:
-                on_graph(graph)
+            for listener in on_graph:
+                listener(graph)
         with graphs.sync_locks[device.index] if listed is None else contextlib.nullcontext():
             result = action()
         if graph and safeguard:
@@ -78,7 +78,7 @@ def _recover(
     ends_step: bool,
 ) -> None:
     losses.drain(device)
-    cause = str(execution_error(op, failure)).partition(": ")[2]
+    cause = cause_of(op, failure)
     is_whole = safeguard.restore() if safeguard else op == "compile" and graph is not None
     if not is_whole:
         losses.causes[device] = cause

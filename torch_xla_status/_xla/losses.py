@@ -13,6 +13,7 @@ from .emit import xla_type
 
 # The last failure of each device that may have lost tensors. Runs are checked only meanwhile.
 causes: dict[torch.device, str] = {}
+NEVER_RAN = "It was made under `profile(run=False)`, which runs nothing."
 
 
 def drain(device: torch.device) -> None:
@@ -66,4 +67,6 @@ def error(op: str, cause: str) -> StatusError:
         "expected tensors that have values, got one that was lost when an earlier graph failed. "
         f"Make or load it again. That graph's error was: {cause}"
     )
+    if cause == NEVER_RAN:
+        detail = f"expected tensors that have values, got one that has none. {cause}"
     return python_error(op, detail, StatusCode.DATA_LOSS)

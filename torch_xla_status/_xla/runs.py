@@ -26,8 +26,8 @@ class Run:
     op: str  # Its name in errors, such as "sync" or "read".
     tensors: Sequence[torch.Tensor] | None  # What it computes, or None for every live tensor.
     device: torch.device
-    # A listener may set it, and is then handed the graph just before it runs.
-    on_graph: Callable[[Graph], None] | None = None
+    # What a listener adds here is handed the graph just before it runs.
+    on_graph: list[Callable[[Graph], None]] = dataclasses.field(default_factory=list)
 
     @property
     def ends_step(self) -> bool:

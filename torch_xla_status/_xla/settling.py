@@ -6,7 +6,6 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from .. import _C
 from .._errors.classifier import XLA_ERRORS
 from . import graphs, losses, xlac
 
@@ -29,8 +28,7 @@ def take_back(tensors: list[Tensor], inputs: dict[int, Tensor]) -> str:
     count = 0
     for tensor in tensors:
         if (earlier := _earlier_value(tensor, inputs)) is not None:
-            with graphs.undisturbed(tensor.device):
-                _C.rewire(tensor, earlier)
+            graphs.hand_over(tensor, earlier)
             count += 1
     tensors_have = "1 tensor has its value" if count == 1 else f"{count} tensors have their values"
     return f"Updates in place that needed it were undone: {tensors_have} from before." * (count > 0)

@@ -291,3 +291,52 @@ def lower_with_parameters(
         [parameters[place] for place in range(len(parameters))],
         list(map(context.tensor_parameter_id, inputs)),
     )
+
+
+@contextlib.contextmanager
+def keeping_scopes() -> Iterator[None]:
+    """New nodes keep their thread's scopes, and a compile passes them on to XLA."""
+    if _XLAC._get_ir_debug():
+        yield
+        return
+    _C.skip_python_frames(True)
+    _XLAC._set_ir_debug(True)
+    try:
+        yield
+    finally:
+        _XLAC._set_ir_debug(False)
+        _C.skip_python_frames(False)
+
+
+def start_profiler() -> Any:
+    """The result's `stop()` gives a serialized XSpace."""
+    return _XLAC.profiler.TslProfilerSessionWrapper()
+
+
+def sync_live_tensors(device: torch.device) -> None:
+    """A sync that leaves the random state and the step closures alone."""
+    _XLAC._xla_sync_live_tensors(str(device), [], False)
+
+
+@contextlib.contextmanager
+def donating(tensors: Sequence[torch.Tensor], device: torch.device) -> Iterator[None]:
+    """`compile_only` lets results take these tensors' memory, as a sync would."""
+    was_on = _XLAC._xla_get_enable_alias_with_buffer_donor_config(str(device))
+    others = [each for each in tensors if not _XLAC._get_buffer_donation(each)]
+    try:
+        _XLAC._xla_set_enable_alias_with_buffer_donor_config(True, str(device))
+        for each in others:
+            _XLAC._set_buffer_donation(each, True)
+        yield
+    finally:
+        for each in others:
+            _XLAC._set_buffer_donation(each, False)
+        _XLAC._xla_set_enable_alias_with_buffer_donor_config(was_on, str(device))
+
+
+def memory_limit(device: torch.device) -> int | None:
+    """The CPU device does not report one."""
+    try:
+        return _XLAC._xla_memory_info(str(device))["bytes_limit"] or None
+    except RuntimeError:
+        return None

@@ -68,7 +68,7 @@ def _reporting(run: runs.Run) -> Iterator[None]:
     may_run_kernels = bool(_called) or _backward_has_calls
     updates = _Updates(run)
     if may_run_kernels and _C.current_target() in ONE_CPU:
-        run.on_graph = updates.keep
+        run.on_graph.append(updates.keep)
     with _turns[xlac.default_device()] if may_run_kernels else contextlib.nullcontext():
         yield
         if may_run_kernels:

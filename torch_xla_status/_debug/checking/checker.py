@@ -126,7 +126,7 @@ class Checker(Listener):
             ledgers = self._scopes.take_ledgers(is_sync=False)
         for scope in self._scopes.mine():
             scope.nans = scope.nans and (scope.is_open or waits)
-        with running.naming_the_op("read", trail.largest):
+        with running.naming_the_op("read"):
             self._read(ledgers, watches)
 
     def _read(self, ledgers: list[tuple[Scope, Ledger]], watches: list[Watch]) -> None:

@@ -50,6 +50,10 @@ class Listener:
     """A tool overrides what it needs, and is given to `Recorder.add()`."""
 
     traces = False  # It needs the calls between two runs, without their tensors.
+    labels = False  # It has a label for the nodes of each op.
+
+    def label(self, op: str) -> str:
+        return ""
 
     def detail(self) -> Detail:
         """Returns how much of the trail it needs. Without any, the graphs stay as they are."""

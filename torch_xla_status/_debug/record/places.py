@@ -3,11 +3,13 @@
 import ast
 import collections
 import contextlib
+import functools
 import itertools
 import linecache
 import os
 import sys
 import textwrap
+import traceback
 import weakref
 from pathlib import Path
 from types import CodeType
@@ -16,7 +18,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from ..._errors.user_lines import Line, user_line
+from ..._errors.user_lines import Line, user_and_library_lines
 
 _MOST_FORWARD_PLACES = 1 << 15
 _CALLS_A_MODULE = nn.Module._wrapped_call_impl.__code__
@@ -30,6 +32,7 @@ class Place(NamedTuple):
     module: str = ""
     step: int = 1
     caller: tuple[CodeType, int] | None = None  # The code that called the op, and how far it was.
+    library: Line | None = None  # Where a library that the line has called made the op.
     backward_of: str = ""  # The autograd node. The other fields are then those of its forward.
 
     def __str__(self) -> str:
@@ -51,6 +54,7 @@ class Place(NamedTuple):
         return name if name and hasattr(torch.ops.aten, name) else default
 
 
+@functools.lru_cache(maxsize=4096)
 def _callee(code: CodeType, offset: int) -> str:
     if sys.version_info < (3, 11):  # Its code has no columns.
         return ""
@@ -86,6 +90,7 @@ class Places:
     def __init__(self, steps: Steps) -> None:
         self.steps = steps
         self._names: weakref.WeakKeyDictionary[nn.Module, str] = weakref.WeakKeyDictionary()
+        self.models = weakref.WeakSet[nn.Module]()  # The outermost modules that have run.
         # By autograd's number for a node. A checkpoint's recomputation has a count of its own.
         self._forward: collections.OrderedDict[tuple[bool, int], Place] = collections.OrderedDict()
 
@@ -99,12 +104,16 @@ class Places:
             number = node._sequence_nr()
             is_nested = _is_under(frame, _RUNS_A_BACKWARD)
             forward = self._forward.get((is_nested, number)) or self._forward.get((False, number))
-            return Place(*(forward or Place(step=self.steps.number))[:4], node.name())
-        place = Place(user_line(frame), self._module_of(frame), self.steps.number, _caller(frame))
+            return Place(*(forward or Place(step=self.steps.number))[:-1], node.name())
+        line, library = user_and_library_lines(frame)
+        place = Place(line, self._module_of(frame), self.steps.number, _caller(frame), library)
         self._forward.setdefault((bool(node), torch.autograd._get_sequence_nr() - 1), place)
         if len(self._forward) > _MOST_FORWARD_PLACES:
             self._forward.popitem(last=False)
         return place
+
+    def name_of(self, module: nn.Module) -> str:
+        return self._names.get(module, "")
 
     def _module_of(self, frame: Any) -> str:
         """Returns the running module's path in the outermost one, or else its class."""
@@ -115,6 +124,7 @@ class Places:
                 if len(running) == 1 and (name := self._names.get(running[0])):
                     return name
             frame = frame.f_back
+        self.models.update(running[-1:])
         if len(running) < 2:
             return type(running[0]).__name__ if running else ""
         # An outer module need not own an inner one, as with a wrapper that closes over a model.
@@ -125,6 +135,12 @@ class Places:
         return self._names.get(running[0]) or self._names.setdefault(
             running[0], type(running[0]).__name__
         )
+
+
+def outermost_module_call() -> Any:
+    """Returns its frame, or None."""
+    frames = [f for f, _ in traceback.walk_stack(sys._getframe()) if f.f_code is _CALLS_A_MODULE]
+    return frames[-1] if frames else None
 
 
 def _is_under(frame: Any, code: CodeType) -> bool:

@@ -56,6 +56,7 @@ class Recorder:
             self.is_on_placeholders = False
         self.trail.set_detail(Detail.FULL if self.is_on_placeholders else detail)
         self.trail.tally.trace.switch(any(each.traces for each in self._listeners))
+        self.trail.tally.labels = any(each.labels for each in self._listeners)
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
@@ -78,7 +79,10 @@ class Recorder:
         for listener in self._listeners:
             listener.on_event(event)
 
-    # The kernel calls these three, and then any function that they return.
+    # The kernel calls these four, and then any function that they return.
+
+    def label(self, name: str) -> str:
+        return "".join(each.label(name) for each in self._listeners)
 
     def note_new_path(self) -> None:
         for listener in self._listeners:
@@ -118,9 +122,9 @@ class Recorder:
             return None
         if self.trail.tally.length > _MOST_OPS:
             self.trail.clear()
-        node = Node(0, op, self.places.here(), repeat, [], self._seed, self._op_has_read)
+        node = Node(0, op, self.places.here(), repeat, [], self._seed, self._op_has_read, size)
         self._seed, self._op_has_read = None, False
-        if self.trail.add(node, outputs, inputs, size, keeps=self._is_replayed):
+        if self.trail.add(node, outputs, inputs, keeps=self._is_replayed):
             self.tell(Event.SHARD)
             return None
         return node.place
@@ -164,7 +168,6 @@ class Recorder:
         if not (asked or run.ends_step):
             yield
             return
-        largest = self.trail.largest
         with self.working():
             read = list(map(inner, run.tensors or ()))
             roots = graphs.roots_of_a_sync(run.device) if run.ends_step else read
@@ -173,7 +176,7 @@ class Recorder:
                 yield
             if run.ends_step:
                 self._end_step()
-        with running.naming_the_op(run.op, largest):
+        with running.naming_the_op(run.op):
             for each in asked:
                 each.read()
 

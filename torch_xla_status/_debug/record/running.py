@@ -2,8 +2,7 @@
 
 import bisect
 import contextlib
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -14,13 +13,16 @@ from ..._errors.classifier import XLA_ERRORS, execution_error, is_interruption, 
 from ..._xla import launching, xlac
 from ..._xla.graphs import communicates
 from ..._xla.runs import Run
+from .holders import largest_holders
 from .listener import Probe
 from .trail import Node, Trail, ancestors
+
+COPY_OF_A_FALLBACK = "aten::_to_cpu"
 
 
 def is_in_a_fallback() -> bool:
     """Whether the read under way is made by an op, and not by the program."""
-    return _C.observed_depth() > 1
+    return _C.observed_depth() > 1 or _C.observed_call()[0] == COPY_OF_A_FALLBACK
 
 
 def may_run_now(tensors: Sequence[Tensor]) -> bool:
@@ -59,9 +61,9 @@ def compute(trail: Trail, roots: list[Tensor]) -> None:
 
 @contextlib.contextmanager
 def _naming_its_op(op: str, trail: Trail, roots: list[Tensor]) -> Iterator[None]:
-    nodes = [result[0] for result in map(trail.result_of, roots) if result] + [*trail.brief]
+    kept = [result[0] for result in map(trail.result_of, roots) if result]
     try:
-        with naming_the_op(op, trail.largest, nodes):
+        with naming_the_op(op, kept, trail.brief):
             yield
     except StatusError:
         trail.brief.clear()
@@ -69,21 +71,25 @@ def _naming_its_op(op: str, trail: Trail, roots: list[Tensor]) -> Iterator[None]
     finally:
         # A traceback keeps its frames, and the program must be free to drop what failed.
         roots.clear()
-        nodes.clear()
+        kept.clear()
 
 
 @contextlib.contextmanager
-def naming_the_op(op: str, largest: Any, nodes: Sequence[Node] = ()) -> Iterator[None]:
+def naming_the_op(
+    op: str, kept: Sequence[Node] = (), others: Iterable[Node] = ()
+) -> Iterator[None]:
     try:
         yield
     except XLA_ERRORS as failure:
         if isinstance(failure, StatusError) or is_interruption(failure):
             raise
-        if largest and is_out_of_memory(failure):
-            culprit = "a graph whose largest result is that of {}() {},".format(*largest[1:])
-        else:
-            culprit = _first_that_fails([node for node in ancestors(nodes) if not node.reads])
-        raise execution_error(op, failure, culprit) from failure
+        if not is_out_of_memory(failure):
+            culprit = _first_that_fails([n for n in ancestors([*kept, *others]) if not n.reads])
+            raise execution_error(op, failure, culprit) from failure
+        if lines := largest_holders(ancestors([*kept, *others]), set(kept)):
+            note = "\n  ".join(["Before fusion, these hold the most at its peak:", *lines])
+            vars(failure).setdefault("__notes__", []).append(note)
+        raise execution_error(op, failure) from failure
 
 
 def _first_that_fails(nodes: list[Node]) -> str:

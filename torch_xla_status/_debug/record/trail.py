@@ -6,10 +6,11 @@ drops is dropped here too, and no tensor becomes an output of the step for our s
 
 import collections
 import dataclasses
+import functools
 import itertools
 import weakref
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -46,6 +47,7 @@ class Node:
     inputs: list["Edge"]
     seed: int | None = None  # The device's random state before a random op.
     reads: bool = False  # It ran on the host.
+    size: float = 0  # The bytes of its largest result.
     is_looked_at: bool = False  # A result that descends from it was tested for NaN.
 
     def __str__(self) -> str:
@@ -58,8 +60,7 @@ Ask = Callable[[], bool]
 
 
 class _Entry(weakref.ref[Tensor]):
-    __slots__ = ("is_shard", "key", "result")
-    key: int
+    __slots__ = ("is_shard", "result")
     result: Result | None
     is_shard: bool
 
@@ -104,21 +105,15 @@ class Trail:
         self.tally, self.detail = Tally(), Detail.NONE  # The tally's copy is slow to read.
         # A brief trail has gaps, so its nodes are not all ancestors of what is alive.
         self.brief: collections.deque[Node] = collections.deque(maxlen=_MOST_BRIEF_NODES)
-        self.largest: tuple[float, str, Place] | None = None
-
-    def _forget(self, entry: Any) -> None:
-        key = entry.key
-        if self._entries.get(key) is entry:
-            del self._entries[key]
 
     def _enter(self, tensor: Tensor, result: Result | None, is_shard: bool = False) -> _Entry:
-        entry = self._entries[id(tensor)] = _Entry(tensor, self._forget)
-        entry.key, entry.result, entry.is_shard = id(tensor), result, is_shard
+        # A callback written in Python would swallow an interrupt that came while it ran.
+        forget = functools.partial(self._entries.pop, id(tensor))
+        entry = self._entries[id(tensor)] = _Entry(tensor, forget)
+        entry.result, entry.is_shard = result, is_shard
         return entry
 
-    def add(
-        self, node: Node, outputs: list[Tensor], inputs: list[Tensor], size: float, keeps: Ask
-    ) -> bool:
+    def add(self, node: Node, outputs: list[Tensor], inputs: list[Tensor], keeps: Ask) -> bool:
         """Returns whether the op works on one shard. With `keeps()`, it can be run again."""
         is_shard = False
         for tensor in inputs:
@@ -133,8 +128,6 @@ class Trail:
         node.number = next(self._numbers)
         for index, output in enumerate(outputs):
             self._enter(output, None if is_shard else (node, index), is_shard)
-        if self.largest is None or size > self.largest[0]:
-            self.largest = size, node.op, node.place
         return is_shard
 
     def set_detail(self, detail: Detail) -> None:
@@ -172,4 +165,3 @@ class Trail:
         self._entries.clear()
         self.brief.clear()
         self.tally.clear()
-        self.largest = None
