@@ -155,3 +155,16 @@ def test_a_left_padded_llama_is_healthy(attention):
         optimizer.step()
         torch_xla.sync()
     assert output.loss.isfinite().item()
+
+
+def test_a_large_finite_result_excuses_no_later_infinity():
+    def scaled(factor):
+        with checked(nans=True):
+            return (torch.tensor([1e20]).to("xla") * factor).item()
+
+    place = here(-2)
+    assert scaled(2.0) == pytest.approx(2e20)
+    assert str(error_of(scaled, 1e20)) == (
+        "mul(): got inf from finite values (f32[1] in [1e+20, 1e+20]), "
+        f"in the forward pass at {place}."
+    )

@@ -86,7 +86,10 @@ class Watch:
             kind = "nan" if math.isnan(total) else "inf"
             if math.isfinite(total) or kind in _excuses(result):
                 continue
-            if error := origins.find(result, xlac.fetch([tensor])[0], tensor.device):
+            (values,) = xlac.fetch([tensor])
+            if values.isfinite().all():  # Only their squares overflow, which excuses nothing.
+                continue
+            if error := origins.find(result, values, tensor.device):
                 return Failure(math.inf, error)  # A bad index or label would be the cause.
             _excuses(result).add(kind)
         return None
