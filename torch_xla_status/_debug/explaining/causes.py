@@ -12,6 +12,7 @@ from ... import _C
 from ..._errors.classifier import is_interruption
 from ..._xla import xlac
 from ..record.places import Place
+from .arguments import Arguments, first_change, type_text
 
 # The op, and its line, module and autograd node. It is the same at every step of a loop.
 _Role = tuple[str, object, str, str]
@@ -22,6 +23,7 @@ class Stretch(NamedTuple):
 
     calls: _C.Calls
     places: Mapping[int, Place]
+    arguments: Mapping[int, Arguments]
 
 
 class Cause(NamedTuple):
@@ -35,6 +37,7 @@ class _Call(NamedTuple):
     role: _Role
     place: Place
     repeat: _C.Repeat
+    arguments: Arguments  # Of the model that it was made in.
 
     @property
     def op(self) -> str:
@@ -53,11 +56,11 @@ class Graph:
     @functools.cached_property
     def calls(self) -> list[_Call]:
         found = []
-        for calls, places in self._stretches:
+        for calls, places, arguments in self._stretches:
             for call in calls.list:
                 place = places.get(call.path, Place())
                 role = call.repeat.name, place.line, place.module, place.backward_of
-                found.append(_Call(role, place, call.repeat))
+                found.append(_Call(role, place, call.repeat, arguments.get(call.path, {})))
         return found
 
     @functools.cached_property
@@ -79,12 +82,8 @@ def _pairs(old: Graph, new: Graph) -> Iterator[tuple[_Call | None, _Call]]:
         yield earlier[call.role].pop() if has_counterpart else None, call
 
 
-def _type(sizes: Sequence[int], dtype: torch.dtype) -> str:
-    return f"{str(dtype).removeprefix('torch.')}{list(sizes)}"
-
-
 def _other_shape(old: _Call, new: _Call) -> Cause | None:
-    before, after = ([_type(*each) for each in call.repeat.inputs] for call in (old, new))
+    before, after = ([type_text(*each) for each in call.repeat.inputs] for call in (old, new))
     if len(before) != len(after):
         detail = f"{new.op}() got {len(after)} tensors, after {len(before)}"
         return Cause("shape", new.op, new.place, detail)
@@ -93,6 +92,17 @@ def _other_shape(old: _Call, new: _Call) -> Cause | None:
             detail = f"an input of {new.op}() went from {was} to {now}"
             return Cause("shape", new.op, new.place, detail)
     return None
+
+
+def by_argument(cause: Cause, old: Graph, new: Graph) -> Cause:
+    """Words the cause as a change of the model's argument, if it is one."""
+    for before, call in _pairs(old, new):
+        if before and (change := first_change(before.arguments, call.arguments)):
+            name, was, now = change
+            # An upload comes before the model, and is known by its shapes.
+            if cause.place.module or cause.detail.endswith(f"from {was} to {now}"):
+                return cause._replace(kind="shape", detail=f"`{name}` went from {was} to {now}")
+    return cause
 
 
 def changed_shape(old: Graph, new: Graph) -> Cause | None:

@@ -2,23 +2,31 @@
 
 import collections
 import contextlib
+import functools
 import linecache
 import sys
+import threading
 import time
+import traceback
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 
 from ... import _C
-from ..._xla import xlac
+from ..._xla import graphs, xlac
+from ..._xla.needs import Need
+from ..._xla.patches import Function, patch
 from ..._xla.runs import Run
-from ..record.listener import Listener
+from ..record.listener import Event, Listener
 from ..record.places import Place, Steps
-from ..record.recorder import Recorder, recording
-from ..record.running import is_in_a_fallback
-from . import causes
+from ..record.recorder import Recorder, current, recording
+from ..record.running import COPY_OF_A_FALLBACK, is_in_a_fallback
+from . import arguments, causes
 from .causes import Cause, Graph, Stretch
+from .habits import Habits
 from .report import Explanation
+from .strict import Guard
 
 _MOST_PATHS = 1 << 16
 _MOST_SITES = 1 << 12
@@ -37,6 +45,8 @@ class Explainer(Listener):
         self.reports: list[Explanation] = []
         self._recorder, self._trace = recorder, recorder.trail.tally.trace
         self._places: dict[int, Place] = {}
+        self._arguments: dict[int, arguments.Arguments] = {}
+        self._argument_reader, self._habits = arguments.Reader(), Habits(self._add)
         self._step = collections.deque[tuple[int, Stretch]](maxlen=_MOST_STRETCHES)
         self._graphs: dict[tuple[int, ...], Graph] = {}  # The latest is the last.
         self._calls_kept = 0
@@ -48,8 +58,21 @@ class Explainer(Listener):
 
     def on_new_path(self) -> None:
         self._places[self._trace.path] = self._recorder.places.here()
+        self._arguments[self._trace.path] = self._argument_reader.now()
+
+    def on_event(self, event: Event) -> None:
+        if event == Event.COMPILED:
+            for guard in self._guards():
+                guard.admits(None)
+
+    def _open_reports(self) -> list[Explanation]:
+        return [report for report in self.reports if report._is_open]
+
+    def _guards(self) -> list[Guard]:
+        return [report._guard for report in self.reports if report._guard]
 
     def after_optimizer(self, optimizer: torch.optim.Optimizer) -> None:
+        self._habits.after_optimizer(optimizer, self._recorder.places.here)
         self._optimizer_steps.after_optimizer(optimizer)
         self._runs_excused = max(self._runs_excused, _WARM_UP + 2 - self._optimizer_steps.number)
 
@@ -59,6 +82,7 @@ class Explainer(Listener):
             yield
             return
         is_fallback = run.op == "read" and is_in_a_fallback()
+        self._be_strict(run, is_fallback)
         is_early_read = run.op == "read" and bool(run.tensors and xlac.pending(run.tensors))
         before, start = xlac.graph_counts(), time.perf_counter()
         self._is_running = True
@@ -69,17 +93,36 @@ class Explainer(Listener):
         seconds, after = time.perf_counter() - start, xlac.graph_counts()
         has_run, was_compiled = after != before, after[0] > before[0]
         if not (has_run or is_fallback):
+            if run.ends_step:
+                self._habits.after_sync()
             return
         place = self._place()
         if self._note_run(place, run.ends_step, was_compiled, seconds):
             seconds = 0.0
-        for report in self.reports:
+        for report in self._open_reports():
             report._runs += int(has_run)
             report._compiles += int(was_compiled)
         if is_fallback:
             self._note_fallback(place, seconds)
         elif is_early_read:
             self._note_read(place, seconds)
+
+    def _be_strict(self, run: Run, is_fallback: bool) -> None:
+        for guard in self._guards():
+            if guard.is_strict and is_fallback:
+                raise guard.error(
+                    "no fallback", f"{_op_on_host()}() runs on the CPU", self._place()
+                )
+            if guard.is_strict and run.op == "compile" and run.tensors:
+                raise guard.error("no new graph", "one is being compiled", self._place())
+            run.on_graph.insert(0, functools.partial(self._admit, guard))
+
+    def _admit(self, guard: Guard, graph: graphs.Graph) -> None:
+        if not guard.admits(graph):
+            place = self._place()
+            cause = self._cause(self._take_graph(_site(place), ends_step=False), place, False)
+            found = f"one came: {cause.detail}" if cause else "one came"
+            raise guard.error("no new graph", found, cause.place if cause else place)
 
     def _place(self) -> Place:
         """Only the step that first takes a path knows the lines of its backward ops."""
@@ -91,19 +134,20 @@ class Explainer(Listener):
     def _add(
         self, cause: str, op: str, place: Place, detail: str, seconds: float, count: int = 1
     ) -> None:
-        for report in self.reports:
+        for report in self._open_reports():
             report._add(cause, op, place, detail, seconds, count)
 
     def _note_fallback(self, place: Place, seconds: float) -> None:
         name, serial = _C.observed_call()  # One call may copy to the host several times.
         self._on_host.add(name)
-        op = name.partition("::")[2].partition(".")[0]
+        op = _op_on_host()
         is_new, self._last_fallback = serial != self._last_fallback, serial
         self._add("fallback", op, place, f"{op}() ran on the CPU", seconds, int(is_new))
 
     def _note_read(self, place: Place, seconds: float) -> None:
         is_item = _C.observed_call()[0] == "aten::_local_scalar_dense"
-        text = linecache.getline(*place.line).strip() if place.line else ""
+        line = place.library or place.line
+        text = linecache.getline(*line).strip() if line else ""
         detail = f"read {'a number' if is_item else 'a tensor'} before a sync"
         if text:
             detail += f": `{text}`"
@@ -111,8 +155,9 @@ class Explainer(Listener):
 
     def _note_run(self, place: Place, ends_step: bool, was_compiled: bool, seconds: float) -> bool:
         """Returns whether the run was a recompile."""
-        site = hash((place.line, place.module, place.backward_of)) % sys.maxsize
-        graph = self._take_graph(site, ends_step)
+        graph = self._take_graph(site := _site(place), ends_step)
+        if ends_step:
+            self._habits.after_sync()
         is_warm_up = self._runs_by_site[site] < _WARM_UP or self._runs_excused > 0
         cause = self._cause(graph, place, is_warm_up) if was_compiled else None
         if cause:
@@ -127,7 +172,9 @@ class Explainer(Listener):
 
     def _take_graph(self, site: int, ends_step: bool) -> Graph:
         """A read leaves work pending, so a graph goes back to the last sync or turn of its loop."""
-        stretches = collections.deque([Stretch(self._trace.take(site), self._places)])
+        calls = self._trace.take(site)
+        self._habits.note_uploads((self._places.get(path, Place()), n) for path, n in calls.uploads)
+        stretches = collections.deque([Stretch(calls, self._places, self._arguments)])
         for earlier_site, stretch in reversed(self._step):
             if earlier_site == site:
                 break
@@ -136,7 +183,7 @@ class Explainer(Listener):
         if ends_step:
             self._step.clear()
         if len(self._places) > _MOST_PATHS:
-            self._places = {}
+            self._places, self._arguments = {}, {}
             self._trace.forget_paths()
         return Graph(site, stretches)
 
@@ -150,8 +197,12 @@ class Explainer(Listener):
 
     def _cause(self, graph: Graph, place: Place, is_warm_up: bool) -> Cause | None:
         nearest = max(reversed(self._graphs.values()), key=graph.likeness, default=None)
-        if nearest is None:
-            return None
+        cause = nearest and self._difference(nearest, graph, place, is_warm_up)
+        return causes.by_argument(cause, nearest, graph) if nearest and cause else None
+
+    def _difference(
+        self, nearest: Graph, graph: Graph, place: Place, is_warm_up: bool
+    ) -> Cause | None:
         if is_warm_up and nearest.roles != graph.roles:  # It had to be compiled in any case.
             return causes.changed_shape(nearest, graph) if nearest.site == graph.site else None
         with self._recorder.working():
@@ -162,11 +213,60 @@ class Explainer(Listener):
         return causes.likely_number(nearest, graph) or unknown
 
 
+def _site(place: Place) -> int:
+    return hash((place.line, place.library, place.module, place.backward_of)) % sys.maxsize
+
+
+def _op_on_host() -> str:
+    """Another library's op has no kernel of ours, so only its copy to the host is seen."""
+    name = _C.observed_call()[0]
+    if name != COPY_OF_A_FALLBACK:
+        return name.partition("::")[2].partition(".")[0]
+    if node := torch._C._current_autograd_node():
+        return node.name()
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    callers = (
+        f.f_locals.get("self") for f in frames if f.f_code.co_filename == torch._ops.__file__
+    )
+    return getattr(next(callers, None), "__name__", "an op").partition(".")[0]
+
+
 @contextlib.contextmanager
-def explain() -> Iterator[Explanation]:
+def _reporting_to(reports: list[Explanation]) -> Iterator[None]:
+    with recording() as recorder:
+        explainer = recorder.find(Explainer) or Explainer(recorder)
+        recorder.add(explainer)
+        explainer.reports += reports
+        try:
+            yield
+        finally:
+            explainer.reports = [each for each in explainer.reports if each not in reports]
+            if not explainer.reports:
+                recorder.remove(explainer)
+
+
+def _strict_reports(*args: Any, **kwargs: Any) -> list[Explanation]:
+    explainer = recorder.find(Explainer) if (recorder := current()) else None
+    return [report for report in explainer.reports if report._guard] if explainer else []
+
+
+@patch(
+    threading.Thread, "start", when=lambda *_, **__: bool(_strict_reports()), stays_for=[Need.TOOLS]
+)
+def start_guarded(stock: Function, thread: threading.Thread) -> None:
+    thread.run = _reporting_to(_strict_reports())(thread.run)  # type: ignore[method-assign]
+    stock(thread)
+
+
+@contextlib.contextmanager
+def explain(*, strict_after: int | None = None) -> Iterator[Explanation]:
     """Reports what makes this thread's xla steps slow: recompiles, CPU fallbacks and early reads.
 
     It changes no graph. The first compiles of a loop are expected, and are not listed.
+
+    Args:
+        strict_after: Once this many graphs have run, a graph that is new to the block, or an op
+            that runs on the CPU, raises StatusError. It covers threads that start in the block.
 
     Example:
         with torch_xla_status.explain() as report:
@@ -174,14 +274,10 @@ def explain() -> Iterator[Explanation]:
         print(report)
     """
     report, eager_compiles = Explanation(), xlac.eager_compiles()
-    with recording() as recorder:
-        explainer = recorder.find(Explainer) or Explainer(recorder)
-        recorder.add(explainer)
-        explainer.reports.append(report)
+    report._guard = None if strict_after is None else Guard(strict_after)
+    with _reporting_to([report]):
         try:
             yield report
         finally:
             report._eager_compiles = max(xlac.eager_compiles() - eager_compiles, 0)
-            explainer.reports.remove(report)
-            if not explainer.reports:
-                recorder.remove(explainer)
+            report._guard, report._is_open = None, False  # A thread may outlive the block.

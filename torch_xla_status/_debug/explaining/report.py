@@ -1,10 +1,10 @@
 """What explain() has found."""
 
 import dataclasses
-import re
 
 from ..record.places import Place
-from ..record.tables import short_place, table
+from ..record.tables import any_layer, short_place, table
+from .strict import Guard
 
 _CURES = {
     "shape": "Each new shape is compiled again: pad to a few fixed sizes, and drop a short last"
@@ -19,6 +19,10 @@ _CURES = {
     " its place, such as `torch.where` for a mask, or move it to the data loader.",
     "read": "A read runs the graph so far and waits for it: read after `torch_xla.sync()` or in"
     " `xm.add_step_closure`, and replace `if tensor:` with `torch.where`.",
+    "no sync": "With no sync, every step joins one growing graph: call `torch_xla.sync()` after"
+    " `optimizer.step()`.",
+    "upload": "The device waits for an upload: move what stays the same once, before the loop, and"
+    " let `MpDeviceLoader` bring the batches ahead.",
 }
 
 
@@ -27,10 +31,11 @@ class Finding:
     """Something that slowed the run, at one place.
 
     Attributes:
-        kind: "recompile", "fallback" or "read".
+        kind: "recompile", "fallback", "read", "no sync" or "upload".
         op: The op that changed, that ran on the CPU, or that read.
         file, line: The program's line. For a backward op, that of its forward.
         module: The path of the running module. `layers.*.mlp` stands for several.
+        library_file, library_line: Where it happened in a library that the line has called.
         detail: What happened the first time.
         count: How often it happened.
         seconds: How long the program waited for the graphs that it compiled or ran.
@@ -44,14 +49,18 @@ class Finding:
     detail: str
     count: int = 0
     seconds: float = 0.0
+    library_file: str = ""
+    library_line: int = 0
 
 
 class Explanation:
     """The report of explain(). Print it for a table."""
 
     def __init__(self) -> None:
-        self._findings: dict[tuple[str, str, str, int, str], Finding] = {}
+        self._findings: dict[tuple[object, ...], Finding] = {}
         self._runs = self._compiles = self._eager_compiles = 0
+        self._guard: Guard | None = None
+        self._is_open = True
 
     @property
     def findings(self) -> list[Finding]:
@@ -62,10 +71,10 @@ class Explanation:
         self, cause: str, op: str, place: Place, detail: str, seconds: float, count: int
     ) -> None:
         file, line = place.line or ("", 0)
-        layers = re.sub(r"(?<![^.])\d+(?![^.])", "*", place.module)
-        kind = cause if cause in ("fallback", "read") else "recompile"
-        new = Finding(kind, op, file, line, place.module, detail)
-        known = self._findings.setdefault((cause, op, file, line, layers), new)
+        layers, library = any_layer(place.module), place.library or ("", 0)
+        kind = "recompile" if cause in ("shape", "number", "ops", "inputs") else cause
+        new = Finding(kind, op, file, line, place.module, detail, 0, 0.0, *library)
+        known = self._findings.setdefault((cause, op, file, line, layers, library), new)
         if known.module != place.module:
             known.module = layers
         known.count += count
@@ -77,7 +86,8 @@ class Explanation:
         if self._findings:
             rows = [["what", "times", "seconds", "where", "why"]]
             for each in self.findings:
-                where = short_place(each.file, each.line, each.module)
+                library = each.library_file, each.library_line
+                where = short_place(each.file, each.line, each.module, *library)
                 rows.append([each.kind, str(each.count), f"{each.seconds:.3f}", where, each.detail])
             causes = {cause for cause, *_ in self._findings}
             cures = [cure for cause, cure in _CURES.items() if cause in causes]
