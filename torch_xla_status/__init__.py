@@ -15,6 +15,7 @@ __all__ = [
     "explain",
     "ffi",
     "is_enabled",
+    "profile",
 ]
 
 if not checkout.is_built(__path__):
@@ -30,6 +31,7 @@ else:
     from ._debug.checking.block import checked
     from ._debug.comparing.comparer import compare
     from ._debug.explaining.explainer import explain
+    from ._debug.profiling.block import profile
     from ._errors import StatusCode, StatusError
     from ._install import flags
     from ._install.switch import disable, disabled, enable, is_enabled

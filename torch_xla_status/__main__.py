@@ -20,8 +20,11 @@ def main(program: str = "torch-xla-status") -> int:
     runner.add_argument("--checked", action="store_true", help="find bad labels and indices")
     runner.add_argument("--nans", action="store_true", help="also find the op behind a NaN")
     runner.add_argument("--compare", action="store_true", help="compare its first steps with CPU")
-    runner.add_argument("--steps", type=int, default=2, help="how many to compare (default: 2)")
+    runner.add_argument(
+        "--steps", type=int, default=2, help="for --compare and --profile (default: 2)"
+    )
     runner.add_argument("--explain", action="store_true", help="report what made it slow")
+    runner.add_argument("--profile", action="store_true", help="report memory and time by line")
     runner.add_argument("-m", action="store_true", help="the script is a module, as in python -m")
     runner.add_argument("script", help="a file, or - for stdin; its own arguments follow it")
     own, scripts = _split(sys.argv[1:])
@@ -30,8 +33,10 @@ def main(program: str = "torch-xla-status") -> int:
         return doctor(options.ops)
     if options.steps < 1:
         runner.error(f"expected --steps to be positive, got {options.steps}")
-    steps = options.steps if options.compare else 0
-    tools = Tools(options.checked or options.nans, options.nans, steps, options.explain)
+    compared, profiled = (options.steps * on for on in (options.compare, options.profile))
+    tools = Tools(
+        options.checked or options.nans, options.nans, compared, options.explain, profiled
+    )
     return run(own[-1], options.m, scripts, tools)
 
 

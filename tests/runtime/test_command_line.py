@@ -90,6 +90,23 @@ def test_compare_covers_the_first_steps(tmp_path):
     assert "  elu_backward  train.py:6  result  2      41        2\n" in result.stderr
 
 
+def test_profile_reports_the_first_steps_and_an_error_is_shown_once(tmp_path):
+    (script := tmp_path / "train.py").write_text(
+        """import torch, torch_xla
+model = torch.nn.Embedding(3, 2).to("xla")
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+for token in (0, 1, 2, 1, -1):
+    model(torch.tensor([token]).to("xla")).sum().backward()
+    optimizer.step()
+    torch_xla.sync()
+"""
+    )
+    result = run("--profile", "--checked", script)
+    report, _, error = result.stderr.partition("Traceback")
+    assert result.returncode == 1 and "Ran 2 graphs. The peak is " in report
+    assert error.count("expected every index") == 1 and len(error.splitlines()) < 12
+
+
 def test_the_switch_for_notebooks():
     output = run_script(
         """
@@ -114,6 +131,7 @@ def test_a_notebook_shows_the_trace_once_and_has_a_doctor(is_colabs):
         shell.run_cell("import torch, torch_xla_status; torch.ones(2).to('xla').roll(1, 5)")
         shell.run_cell("%load_ext torch_xla_status")
         shell.run_cell("%doctor")
+        shell.run_cell("%%profile --no-run --memory 1e3\\ny = torch.ones(999).to('xla').sin()")
         print(IPython.version_info[0] == 7)
     """
     path = f"{sys.prefix}/ipython7" if is_colabs else ""  # `make` installs it.
@@ -121,6 +139,7 @@ def test_a_notebook_shows_the_trace_once_and_has_a_doctor(is_colabs):
     assert (result.stdout + result.stderr).count("Status Propagation Trace:") == 1
     for line in ["libtpu: not installed", "LIBTPU_INIT_ARGS=--flag", "a good call: matches CPU"]:
         assert line in result.stdout.splitlines()
+    assert "It does not fit in 1000 B: it needs " in result.stdout
     assert result.stdout.splitlines()[-1] == str(is_colabs)
 
 

@@ -1,12 +1,14 @@
 """The magics that `%load_ext torch_xla_status` adds, and our traces under an old IPython."""
 
 import contextlib
+import functools
+import re
 import sys
 from typing import Any
 
 from .._debug.checking.block import checked
+from .._debug.profiling.block import profile
 from .._errors import StatusError
-from .doctor import doctor
 
 _FIRST_TO_SHOW_NOTES = (8, 14)
 
@@ -61,14 +63,37 @@ def _doctor(line: str) -> None:
     """%doctor [--ops]: `torch-xla-status doctor` in the kernel, which may hold the only TPU."""
     from IPython.core.error import UsageError
 
+    from .doctor import doctor
+
     if line.strip() not in ("", "--ops"):
         raise UsageError(f"expected `%doctor` or `%doctor --ops`, got `{line.strip()}`.")
     doctor(tries_ops=bool(line.strip()))
+
+
+def _profile(shell: Any, line: str, cell: str) -> Any:
+    """%%profile [--no-run] [--memory BYTES]: runs the cell under profile(), for its report."""
+    from IPython.core.error import UsageError
+
+    found = re.fullmatch(
+        r"((?: --no-run)?)(?: --memory (\d[\d_.e]*))?", f" {line.strip()}".rstrip()
+    )
+    if not found:
+        raise UsageError(f"expected `%%profile [--no-run] [--memory BYTES]`, got `{line.strip()}`.")
+    with profile(run=not found[1], memory=int(float(found[2])) if found[2] else None) as report:
+        source = shell.transform_cell(cell)
+        exec(
+            compile(source, shell.compile.cache(source), "exec"),
+            shell.user_global_ns,
+            shell.user_ns,
+        )
+    return report
 
 
 def load_ipython_extension(shell: Any) -> None:
     switch = _Switch(shell)
     shell.register_magic_function(switch.set, magic_name="checked")
     shell.register_magic_function(_doctor, magic_name="doctor")
+    profile_cell = functools.wraps(_profile)(functools.partial(_profile, shell))
+    shell.register_magic_function(profile_cell, magic_kind="cell", magic_name="profile")
     shell.events.register("pre_run_cell", switch.before_cell)
     shell.events.register("post_run_cell", switch.after_cell)

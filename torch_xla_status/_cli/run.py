@@ -7,21 +7,22 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from types import TracebackType
 from typing import Any
 
 import torch
+from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch_xla._internal import pjrt
 
 from .._debug.checking.block import checked
 from .._debug.comparing.comparer import Comparer
 from .._debug.explaining.explainer import explain
+from .._debug.profiling.block import profile
 from .._debug.record.places import Steps
 from .._install import switch
 from .._xla.needs import Need
 from .._xla.patches import Function, patch
-from . import script
+from . import script, tracebacks
 from .progress import Progress
 
 # A script without an optimizer has no steps to count.
@@ -34,6 +35,7 @@ class Tools:
     nans: bool = False
     compared_steps: int = 0
     explain: bool = False
+    profiled_steps: int = 0
 
 
 @contextlib.contextmanager
@@ -64,6 +66,38 @@ def _comparing_first(steps: int) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def _profiling_first(steps: int) -> Iterator[None]:
+    """Ends after the sync that follows the last of those steps, as the next module is called."""
+    taken, thread = Steps(), threading.current_thread()
+    graphs_before_it: list[int] = []
+
+    def finish() -> None:
+        if report.graphs:
+            print(report, file=sys.stderr, flush=True)
+
+    def after_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+        if not torch.compiler.is_compiling() and threading.current_thread() is thread:
+            taken.after_optimizer(optimizer)
+            if taken.number > steps + 1:  # The program calls no module, or never syncs.
+                stack.close()
+            elif taken.number > steps:
+                graphs_before_it.append(report.graphs)
+                stack.enter_context(register_module_forward_pre_hook(before_module))
+
+    def before_module(*_: Any) -> None:
+        is_mine = not torch.compiler.is_compiling() and threading.current_thread() is thread
+        if is_mine and report.graphs > graphs_before_it[0]:
+            stack.close()
+
+    with register_optimizer_step_post_hook(after_step), contextlib.ExitStack() as stack:
+        with contextlib.ExitStack() as opened:
+            report = opened.enter_context(profile())
+            stack.callback(finish)
+            stack.push(opened.pop_all())
+        yield
+
+
+@contextlib.contextmanager
 def _explaining() -> Iterator[None]:
     """Reports on a run that is interrupted too. A process that only launches others is silent."""
     report = None
@@ -88,6 +122,8 @@ def _call(tools: Tools, function: Callable[..., Any], *args: Any) -> Any:
             stack.enter_context(_explaining())
         if tools.compared_steps:
             stack.enter_context(_comparing_first(tools.compared_steps))
+        if tools.profiled_steps:
+            stack.enter_context(_profiling_first(tools.profiled_steps))
         return function(*args)
 
 
@@ -128,14 +164,6 @@ def run(program: str, is_module: bool, args: list[str], tools: Tools) -> int:
     try:
         _call(tools, script.run_module if is_module else script.run_path, program, args)
     except Exception as error:
-        sys.excepthook(type(error), error.with_traceback(own := _from_the_program(error)), own)
+        tracebacks.show(error)
         return 1
     return 0
-
-
-def _from_the_program(error: Exception) -> TracebackType | None:
-    """Returns its traceback without the command's own frames."""
-    entry = error.__traceback__
-    while entry and entry.tb_frame.f_globals.get("__name__") in (__name__, script.__name__):
-        entry = entry.tb_next
-    return entry

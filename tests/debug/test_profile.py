@@ -1,0 +1,225 @@
+import html.parser
+import re
+
+import pytest
+import torch
+import torch_xla
+from support import assert_same, data, error_of, here, run_script
+from torch import nn
+from torch_xla.debug import metrics
+
+from torch_xla_status import checked, profile
+
+MIB = 1 << 20
+
+
+class Planted(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def network(*middle):
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(64, 256), *middle, nn.Linear(256, 64)).to("xla")
+
+
+def trainer(model, optimizer=None):
+    optimizer = optimizer or torch.optim.Adam(model.parameters(), 0.01)
+    batch = (data(32, 64) / 200).to("xla")
+
+    def step():
+        optimizer.zero_grad()
+        (loss := model(batch).square().mean()).backward()
+        optimizer.step()
+        torch_xla.sync()
+        return loss
+
+    return step
+
+
+def line_of(entry):
+    return f"{entry.file}:{entry.line} "
+
+
+def test_a_large_tensor_comes_first():
+    def large(x):
+        return x + (torch.outer(x.flatten(), x[0]).sin() @ x.T)[:32, :1]
+
+    place, model = here(-2), network(Planted(torch.tanh), Planted(large))
+    with profile() as report, torch.no_grad():
+        model(data(32, 64).to("xla")).cpu()
+    first = report.memory[0]
+    assert place.startswith(line_of(first))
+    assert (first.module, first.kind, first.bytes) == ("2", "activations", 8 * MIB)
+    assert sum(each.bytes for each in report.memory) == report.peak_bytes
+
+
+def test_a_fused_expand_costs_nothing():
+    x = data(1 << 10).to("xla")
+    with profile(run=False) as report:
+        y = x.expand(1 << 20, -1)[5] + 1
+    assert y.shape == x.shape and 8 << 10 <= report.peak_bytes < 9 << 10
+
+
+@pytest.mark.parametrize(
+    ("op", "slow"),
+    [
+        ("sort", lambda x: x + x.repeat(64, 4).sort().values[:32, :256]),
+        ("polygamma", lambda x: x + torch.outer(x.flatten(), x[0]).polygamma(3).mean()),
+    ],
+)
+def test_a_slow_op_comes_first(op, slow):
+    model = network(Planted(slow))
+    with profile() as report, torch.no_grad():
+        model(data(32, 64).to("xla")).cpu()
+    first = report.time[0]
+    assert (first.op, first.line, first.module) == (op, slow.__code__.co_firstlineno, "1")
+
+
+def test_a_step_is_split_by_kind_and_phase_and_computes_the_same():
+    plain, profiled = network(nn.Tanh()), network(nn.Tanh())
+    steps = trainer(plain), trainer(profiled)
+    for _ in range(3):
+        expected = steps[0]()
+        with profile() as report:
+            actual = steps[1]()
+    assert_same(
+        [actual, *profiled.parameters()], [t.cpu() for t in (expected, *plain.parameters())]
+    )
+    weights = sum(each.nbytes for each in plain.parameters())
+    for kind, size in [("weights", weights), ("optimizer state", 2 * weights)]:
+        assert sum(each.bytes for each in report.memory if each.kind == kind) == size
+    assert sum(each.bytes for each in report.memory if each.kind == "gradients") >= weights
+    assert {each.phase for each in report.time} == {"forward", "backward", "optimizer"}
+    assert {each.module for each in report.time if each.op == "linear"} == {"0", "2"}
+    assert re.search(r"weights +linear +test_profile.py:\d+ in \* \(x2\)", str(report))
+    metrics.clear_counters()
+    with profile():
+        steps[1]()
+    assert metrics.counter_value("UncachedCompile") is None
+
+
+def test_the_peak_is_the_compilers_and_a_dry_run_finds_it(tmp_path):
+    output = run_script(
+        """
+        import torch, torch_xla, torch_xla_status
+        from torch import nn
+        model = nn.Sequential(nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.MaxPool2d(2)).to("xla")
+        optimizer, x = torch.optim.Adam(model.parameters()), torch.ones(4, 3, 64, 64).to("xla")
+        for run in (True, True, False, True):
+            with torch_xla_status.profile(run=run) as report:
+                optimizer.zero_grad()
+                model(x).square().mean().backward()
+                optimizer.step()
+                torch_xla.sync()
+            print(report.peak_bytes)
+        """,
+        XLA_FLAGS=f"--xla_dump_to={tmp_path}",
+    )
+    last = max(tmp_path.glob("*memory-usage-report.txt")).read_text()
+    compilers = int(re.match(r"Total bytes used: (\d+)", last)[1])
+    assert list(map(int, output.split()[1:])) == pytest.approx([compilers] * 3, rel=0.02)
+
+
+@pytest.mark.parametrize("steps_before", [0, 2])
+def test_a_dry_run_leaves_everything_as_it_was(steps_before):
+    models = [network(nn.BatchNorm1d(256), nn.Tanh()) for _ in range(2)]
+    steps = list(map(trainer, models))
+    for step in steps * steps_before:
+        step()
+    torch_xla.core.xla_model.wait_device_ops()
+    pending, executed = data(3).to("xla") * 2, metrics.metric_data("ExecuteTime")
+    with profile(run=False) as report:
+        for _ in range(2):
+            loss = steps[0]()
+    assert (metrics.metric_data("ExecuteTime") or [0])[0] == (executed or [0])[0]
+    assert (report.graphs, report.time, report.fits) == (2, [], None)
+    assert str(error_of(loss.item)) == (
+        "read(): expected tensors that have values, got one that has none. "
+        "It was made under `profile(run=False)`, which runs nothing."
+    )
+    del loss
+    assert_same(steps[0](), steps[1]().cpu())
+    expected = [each.cpu() for each in models[1].state_dict().values()]
+    assert_same([pending, *models[0].state_dict().values()], [data(3) * 2, *expected])
+
+
+def test_a_dry_run_sizes_terabytes_of_weights_that_were_never_allocated():
+    with torch.device("xla"):
+        model, x = nn.Linear(1 << 20, 1 << 20, bias=False), torch.ones(2, 1 << 20)
+    try:
+        with profile(run=False, memory=16 << 30) as report:
+            model(x).sum().backward()
+        assert model.weight.grad is None and not report.fits
+    finally:
+        del model
+    assert report.memory[0].bytes >= 4 << 40
+    assert re.fullmatch(
+        r"It does not fit in 16.00 GiB: it needs [\d.]+ TiB more.", str(report).split("\n")[1]
+    )
+    assert str(report).endswith(
+        "These are the CPU compiler's figures. Another device's will differ."
+    )
+
+
+@pytest.mark.parametrize(
+    ("use", "found"), [(torch.Tensor.tolist, "a read"), (torch.median, "median running on the CPU")]
+)
+def test_a_dry_run_refuses_to_read(use, found):
+    x = data(3).to("xla")
+
+    @profile(run=False)
+    def step():
+        use(x.add_(1))
+
+    assert str(error_of(step)) == (
+        f"profile(): expected nothing that needs values under `run=False`, got {found}."
+    )
+    assert_same(x, data(3))
+
+
+def test_the_page_keeps_a_users_text_as_text(tmp_path):
+    name = '<script>alert("é & @")</script>'
+    model = nn.Sequential()
+    model.add_module(name, nn.Linear(64, 64))
+    with profile(memory=MIB) as report:
+        model.to("xla")(data(8, 64).to("xla")).cpu()
+    report.save(tmp_path / "profile.html")
+    parser, tags, texts = html.parser.HTMLParser(), set(), []
+    parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
+    parser.feed((tmp_path / "profile.html").read_text(encoding="utf-8"))
+    assert "script" not in tags and {"svg", "circle", "table"} <= tags
+    assert any(text.endswith(f" in {name}") for text in texts)
+    assert report.fits and report._repr_html_() in (tmp_path / "profile.html").read_text("utf-8")
+
+
+def test_it_shares_a_step_with_checked():
+    step = trainer(network())
+    with checked(), profile() as report:
+        step()
+    assert report.peak_bytes > 0 and all(each.line for each in report.time[:3])
+
+
+def test_what_it_refuses():
+    def message(**options):
+        return str(error_of(profile(**options).__enter__))
+
+    assert (
+        message(memory=0) == "profile(): expected `memory` to be a positive number of bytes, got 0."
+    )
+    with profile() as report:
+        assert message() == "profile(): expected no other profile() to be open."
+        assert str(error_of(getattr, report, "time")) == (
+            "profile(): expected the block to have ended before its report is read."
+        )
+    assert (report.peak_bytes, report.memory) == (0, [])
+
+
+def test_eager_mode_is_refused(eager):
+    assert str(error_of(profile().__enter__)) == (
+        "profile(): expected lazy mode, since eager mode has no whole step."
+    )

@@ -1,0 +1,173 @@
+"""The listener behind profile(): labels each op, and keeps XLA's profiler on around the graphs."""
+
+import contextlib
+import threading
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+import torch_xla
+from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+from ..._errors import StatusCode, python_error
+from ..._errors.classifier import XLA_ERRORS
+from ..._ops._core.records import record_of
+from ..._xla import graphs, xlac
+from ..._xla.graphs import Graph
+from ..._xla.runs import Run
+from ..record.listener import Listener
+from ..record.recorder import Recorder, recording
+from . import labels
+from .dry_run import DryRun
+from .labels import Label
+from .report import Profile
+from .trace import Trace
+
+MOST_RUNS = 256  # The profiler's output grows with each.
+
+_only_one = threading.Lock()  # XLA's profiler is the whole process's.
+
+
+class Profiler(Listener):
+    labels = True
+
+    def __init__(self, recorder: Recorder, report: Profile) -> None:
+        self._recorder, self._report = recorder, report
+        self._optimizers = weakref.WeakSet[torch.optim.Optimizer]()
+        self._is_in_optimizer = self._is_running = self._has_new_ops = False
+        self._tags: set[str] = set()
+        self._devices: set[torch.device] = set()
+        self._session: Any = None
+        self.dry_run: DryRun | None = None
+
+    def before_optimizer(self, optimizer: torch.optim.Optimizer, *_: Any) -> None:
+        if not torch.compiler.is_compiling():
+            self._is_in_optimizer = True
+            self._optimizers.add(optimizer)
+            if self.dry_run:
+                self.dry_run.keep_state_of(optimizer)
+
+    def after_optimizer(self, optimizer: torch.optim.Optimizer) -> None:
+        self._is_in_optimizer = False
+
+    def label(self, op: str) -> str:
+        place, name = self._recorder.places.here(), record_of(op).name
+        self._has_new_ops = True
+        if place.backward_of:
+            phase = labels.BACKWARD
+        else:  # An optimizer's closure runs the forward inside its step.
+            is_update = self._is_in_optimizer and not torch.is_grad_enabled()
+            phase = labels.OPTIMIZER if is_update else labels.FORWARD
+        line, library = place.line or ("", 0), place.library or ("", 0)
+        name = place.typed_name(name)
+        return labels.encoded(Label(name, *line, place.module, *library, phase))
+
+    def _labels_of_inputs(self) -> dict[int, str]:
+        """By the ids that the weights and their state had before this step updated them."""
+        held: list[tuple[Any, str, str]] = []
+        modules: dict[Tensor, str] = {}
+        places = self._recorder.places
+        for model in list(places.models):
+            for path, module in model.named_modules():
+                name = places.name_of(module) or path or type(module).__name__
+                modules |= dict.fromkeys(module.parameters(recurse=False), name)
+                held += ((each, labels.WEIGHTS, name) for each in module.buffers(recurse=False))
+        for optimizer in self._optimizers:
+            for group in optimizer.param_groups:
+                modules = dict.fromkeys(group["params"], "") | modules
+            for weight, state in optimizer.state.items():
+                values = state.values() if isinstance(state, dict) else ()
+                held += ((each, labels.STATE, modules.get(weight, "")) for each in values)
+        for weight, name in modules.items():
+            held += [(weight, labels.WEIGHTS, name), (weight.grad, labels.GRADIENTS, name)]
+        return {
+            number: labels.encoded(Label(module=name, holds=holds))
+            for tensor, holds, name in held
+            if xlac.is_xla_tensor(tensor)
+            for number in (xlac.alias_id(tensor), xlac.tensor_id(tensor))
+        }
+
+    def mark(self, graph: Graph) -> None:
+        """A cached program has other labels or none, so this graph gets a hash of its own."""
+        tag, last = graph.nodes.settle_labels(self._labels_of_inputs()), graph.roots[-1]
+        self._tags.add(tag)
+        self._devices.add(last.device)
+        self._report.graphs += 1
+        with self._recorder.working(), graphs.undisturbed(last.device):
+            graphs.rewire(last, "xla::profiled", last, tag)
+
+    @contextlib.contextmanager
+    def around_run(self, run: Run) -> Iterator[None]:
+        if self._is_running or self._recorder.is_working:
+            yield
+            return
+        if self.dry_run:
+            with self._recorder.working():
+                self.dry_run.take_over(run, self.mark)
+        elif self._report.graphs >= MOST_RUNS:
+            self._report._is_cut_short = True
+            self.stop()
+        else:
+            if self._session is None:
+                xlac.wait(run.device)  # What is still running is not the block's.
+                self._session = xlac.start_profiler()
+            self._devices.add(run.device)
+            run.on_graph.insert(0, self.mark)
+        self._has_new_ops &= not run.ends_step
+        self._is_running = True
+        try:
+            yield
+        finally:
+            self._is_running = False
+
+    def run_what_is_pending(self) -> None:
+        if self._has_new_ops and self.labels:
+            xlac.sync_live_tensors(torch.device(xlac.default_device()))
+
+    def stop(self) -> None:
+        if not self.labels:
+            return
+        self.labels = False
+        self._recorder.remove(self)
+        # The profiler lists every compiled program, so a dry run needs it only for a moment.
+        session, self._session = self._session or xlac.start_profiler(), None
+        try:
+            for device in self._devices:
+                xlac.wait(device)
+        finally:
+            try:
+                self._report._trace = Trace(session.stop(), self._tags)
+            except XLA_ERRORS as failure:
+                detail = "expected XLA's profiler to be free, but another trace is being taken."
+                raise python_error("profile", detail, StatusCode.FAILED_PRECONDITION) from failure
+
+
+def _refuse_unless(holds: bool, detail: str) -> None:
+    if not holds:
+        raise python_error("profile", detail, StatusCode.FAILED_PRECONDITION)
+
+
+@contextlib.contextmanager
+def profiling(runs: bool, limit: float | None) -> Iterator[Profile]:
+    _refuse_unless(not xlac.is_eager(), "expected lazy mode, since eager mode has no whole step.")
+    is_sharded = torch_xla.runtime.is_spmd()
+    _refuse_unless(runs or not is_sharded, "expected `run=True` under SPMD.")
+    _refuse_unless(_only_one.acquire(blocking=False), "expected no other profile() to be open.")
+    with contextlib.ExitStack() as stack:
+        stack.callback(_only_one.release)
+        device = torch.device(xlac.default_device())
+        report = Profile(runs, xlac.platform(), int(limit) if limit else xlac.memory_limit(device))
+        recorder = stack.enter_context(recording())
+        profiler = Profiler(recorder, report)
+        if not runs:
+            profiler.dry_run = stack.enter_context(DryRun(device, recorder, report))
+        stack.enter_context(xlac.keeping_scopes())
+        stack.enter_context(register_optimizer_step_pre_hook(profiler.before_optimizer))
+        recorder.add(profiler)
+        try:
+            yield report
+            profiler.run_what_is_pending()
+        finally:  # After a step that ran out of memory, the report says why.
+            profiler.stop()
