@@ -148,6 +148,17 @@ def test_a_dry_run_leaves_everything_as_it_was(steps_before):
     assert_same([pending, *models[0].state_dict().values()], [data(3) * 2, *expected])
 
 
+def test_a_dry_run_undoes_writes_through_other_tensors():
+    weight = nn.Parameter(data(4).to("xla"))
+    with torch.no_grad():
+        alias, view = weight.detach(), weight[:2]
+        with profile(run=False):
+            weight.data.mul_(2)
+            torch_xla.sync()
+            view.add_(1)
+    assert_same([weight, alias, view], [data(4), data(4), data(4)[:2]])
+
+
 def test_a_dry_run_sizes_terabytes_of_weights_that_were_never_allocated():
     with torch.device("xla"):
         model, x = nn.Linear(1 << 20, 1 << 20, bias=False), torch.ones(2, 1 << 20)

@@ -107,6 +107,24 @@ for token in (0, 1, 2, 1, -1):
     assert error.count("expected every index") == 1 and len(error.splitlines()) < 12
 
 
+def test_profile_reaches_replicas_that_are_threads(tmp_path):
+    (script := tmp_path / "train.py").write_text(
+        """import torch, torch_xla
+def train(rank):
+    model = torch.nn.Linear(8, 8).to("xla")
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    for _ in range(3):
+        model(torch.ones(8).to("xla")).sum().backward()
+        optimizer.step()
+        torch_xla.sync()
+if __name__ == "__main__":
+    torch_xla.launch(train)
+"""
+    )
+    result = python("-m", "torch_xla_status", "run", "--profile", script, CPU_NUM_DEVICES="2")
+    assert (result.returncode, result.stderr.count("Ran 2 graphs.")) == (0, 2), result.stderr
+
+
 def test_the_switch_for_notebooks():
     output = run_script(
         """

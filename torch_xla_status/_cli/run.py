@@ -90,10 +90,10 @@ def _profiling_first(steps: int) -> Iterator[None]:
             stack.close()
 
     with register_optimizer_step_post_hook(after_step), contextlib.ExitStack() as stack:
-        with contextlib.ExitStack() as opened:
-            report = opened.enter_context(profile())
-            stack.callback(finish)
-            stack.push(opened.pop_all())
+        block = profile()
+        report = block.__enter__()
+        stack.callback(finish)  # It comes after the block's end.
+        stack.push(block)
         yield
 
 

@@ -30,7 +30,7 @@ def owner_of(file: str) -> str:
     if file.startswith(_FRAMEWORK):
         return "framework"
     if "-packages" + os.sep in file:
-        return "library"
+        return "python" if file.endswith("typing_extensions.py") else "library"
     return "python" if file.startswith(_INSTALLED) else "user"
 
 

@@ -20,12 +20,17 @@ from ..record.trail import inner
 from .report import Profile
 
 
+def _is_trained(tensor: Tensor) -> bool:
+    """Autograd may refuse to say whether a view is a leaf."""
+    return not tensor._is_view() and tensor.requires_grad and tensor.is_leaf
+
+
 def _programs_tensors(device: torch.device) -> list[Tensor]:
     """The kernels see only what these wrap, which an update in place replaces."""
     found = [each for each in gc.get_objects() if issubclass(type(each), Tensor)]
     with torch._C.DisableTorchFunction():
         wrappers = [t for t in found if torch._is_functional_tensor(t) and t.device == device]
-        return wrappers + [t.grad for t in wrappers if t.is_leaf and t.grad is not None]
+        return wrappers + [t.grad for t in wrappers if _is_trained(t) and t.grad is not None]
 
 
 def _computed(roots: list[Tensor]) -> list[Tensor]:
@@ -41,8 +46,9 @@ def _up_to_date(tensor: Tensor) -> Tensor:
 class DryRun:
     """As a context manager, it puts back what the block has changed."""
 
-    def __init__(self, device: torch.device, recorder: Recorder, report: Profile) -> None:
-        self._device, self._recorder, self._report = device, recorder, report
+    def __init__(self, recorder: Recorder, report: Profile) -> None:
+        self._recorder, self._report = recorder, report
+        self._device = torch.device(xlac.default_device())
         self._states: dict[torch.optim.Optimizer, dict[Tensor, Any]] = {}
         self._overwritten: dict[int, tuple[Tensor, Tensor]] = {}
 
@@ -50,7 +56,7 @@ class DryRun:
         with self._recorder.working():
             tensors = _programs_tensors(self._device)
             self._contents = [(each, _up_to_date(each)) for each in tensors]
-            self._gradients = [(t, t.grad) for t in tensors if t.is_leaf and t.requires_grad]
+            self._gradients = [(each, each.grad) for each in filter(_is_trained, tensors)]
             self._seed = xlac.random_state(self._device)
             # Weights that were never allocated are pending. They are inputs of the block's steps.
             pending = _computed(graphs.roots_of_a_sync(self._device))

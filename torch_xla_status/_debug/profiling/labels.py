@@ -24,8 +24,9 @@ class Label(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def encoded(label: Label) -> str:
-    return f"@{quote(json.dumps(label, separators=(',', ':')), safe='[],/')}@"
+def encoded(*fields: str | int) -> str:
+    """Takes a Label's fields, which spares each op the making of one."""
+    return f"@{quote(json.dumps(fields, separators=(',', ':')), safe='[],/')}@"
 
 
 @functools.lru_cache(maxsize=1 << 14)

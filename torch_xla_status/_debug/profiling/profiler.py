@@ -1,7 +1,6 @@
 """The listener behind profile(): labels each op, and keeps XLA's profiler on around the graphs."""
 
 import contextlib
-import threading
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -12,22 +11,21 @@ from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from ..._errors import StatusCode, python_error
-from ..._errors.classifier import XLA_ERRORS
+from ..._errors.user_lines import Line
 from ..._ops._core.records import record_of
 from ..._xla import graphs, xlac
 from ..._xla.graphs import Graph
 from ..._xla.runs import Run
-from ..record.listener import Listener
-from ..record.recorder import Recorder, recording
+from ..record.listener import Event, Listener
+from ..record.recorder import Recorder, current, recording
 from . import labels
 from .dry_run import DryRun
 from .labels import Label
 from .report import Profile
+from .sessions import Session, keeping_scopes
 from .trace import Trace
 
 MOST_RUNS = 256  # The profiler's output grows with each.
-
-_only_one = threading.Lock()  # XLA's profiler is the whole process's.
 
 
 class Profiler(Listener):
@@ -39,11 +37,12 @@ class Profiler(Listener):
         self._is_in_optimizer = self._is_running = self._has_new_ops = False
         self._tags: set[str] = set()
         self._devices: set[torch.device] = set()
-        self._session: Any = None
+        self._session: Session | None = None
+        self._last_line: Line | None = None
         self.dry_run: DryRun | None = None
 
     def before_optimizer(self, optimizer: torch.optim.Optimizer, *_: Any) -> None:
-        if not torch.compiler.is_compiling():
+        if not torch.compiler.is_compiling() and current() is self._recorder:
             self._is_in_optimizer = True
             self._optimizers.add(optimizer)
             if self.dry_run:
@@ -51,6 +50,9 @@ class Profiler(Listener):
 
     def after_optimizer(self, optimizer: torch.optim.Optimizer) -> None:
         self._is_in_optimizer = False
+
+    def on_event(self, event: Event) -> None:
+        self._report.graphs += int(event == Event.COMPILED and not self.dry_run)
 
     def label(self, op: str) -> str:
         place, name = self._recorder.places.here(), record_of(op).name
@@ -60,9 +62,11 @@ class Profiler(Listener):
         else:  # An optimizer's closure runs the forward inside its step.
             is_update = self._is_in_optimizer and not torch.is_grad_enabled()
             phase = labels.OPTIMIZER if is_update else labels.FORWARD
-        line, library = place.line or ("", 0), place.library or ("", 0)
+        # Autograd's thread has no line for adding up a gradient, or for a checkpoint's forward.
+        self._last_line = place.line or self._last_line
+        line, library = self._last_line or ("", 0), place.library or ("", 0)
         name = place.typed_name(name)
-        return labels.encoded(Label(name, *line, place.module, *library, phase))
+        return labels.encoded(name, *line, place.module, *library, phase)
 
     def _labels_of_inputs(self) -> dict[int, str]:
         """By the ids that the weights and their state had before this step updated them."""
@@ -83,7 +87,7 @@ class Profiler(Listener):
         for weight, name in modules.items():
             held += [(weight, labels.WEIGHTS, name), (weight.grad, labels.GRADIENTS, name)]
         return {
-            number: labels.encoded(Label(module=name, holds=holds))
+            number: labels.encoded(*Label(module=name, holds=holds))
             for tensor, holds, name in held
             if xlac.is_xla_tensor(tensor)
             for number in (xlac.alias_id(tensor), xlac.tensor_id(tensor))
@@ -112,7 +116,8 @@ class Profiler(Listener):
         else:
             if self._session is None:
                 xlac.wait(run.device)  # What is still running is not the block's.
-                self._session = xlac.start_profiler()
+                self._session = Session.joined()
+            self._report._is_cut_short |= not self._session.is_on
             self._devices.add(run.device)
             run.on_graph.insert(0, self.mark)
         self._has_new_ops &= not run.ends_step
@@ -131,17 +136,18 @@ class Profiler(Listener):
             return
         self.labels = False
         self._recorder.remove(self)
+        if not self._devices:
+            self._report._trace = Trace()
+            return
+        self._report._platform = xlac.platform()
+        self._report.limit = self._report.limit or xlac.memory_limit(next(iter(self._devices)))
         # The profiler lists every compiled program, so a dry run needs it only for a moment.
-        session, self._session = self._session or xlac.start_profiler(), None
+        session = self._session or Session.joined()
         try:
             for device in self._devices:
                 xlac.wait(device)
         finally:
-            try:
-                self._report._trace = Trace(session.stop(), self._tags)
-            except XLA_ERRORS as failure:
-                detail = "expected XLA's profiler to be free, but another trace is being taken."
-                raise python_error("profile", detail, StatusCode.FAILED_PRECONDITION) from failure
+            self._report._trace = Trace(session.output(), self._tags)
 
 
 def _refuse_unless(holds: bool, detail: str) -> None:
@@ -154,16 +160,16 @@ def profiling(runs: bool, limit: float | None) -> Iterator[Profile]:
     _refuse_unless(not xlac.is_eager(), "expected lazy mode, since eager mode has no whole step.")
     is_sharded = torch_xla.runtime.is_spmd()
     _refuse_unless(runs or not is_sharded, "expected `run=True` under SPMD.")
-    _refuse_unless(_only_one.acquire(blocking=False), "expected no other profile() to be open.")
+    is_nested = (outer := current()) and outer.find(Profiler)
+    _refuse_unless(not is_nested, "expected no other profile() to be open.")
     with contextlib.ExitStack() as stack:
-        stack.callback(_only_one.release)
-        device = torch.device(xlac.default_device())
-        report = Profile(runs, xlac.platform(), int(limit) if limit else xlac.memory_limit(device))
+        # Nothing here may start the runtime, since `launch` or `use_spmd()` may follow.
+        report = Profile(runs, int(limit) if limit else None)
         recorder = stack.enter_context(recording())
         profiler = Profiler(recorder, report)
         if not runs:
-            profiler.dry_run = stack.enter_context(DryRun(device, recorder, report))
-        stack.enter_context(xlac.keeping_scopes())
+            profiler.dry_run = stack.enter_context(DryRun(recorder, report))
+        stack.enter_context(keeping_scopes())
         stack.enter_context(register_optimizer_step_pre_hook(profiler.before_optimizer))
         recorder.add(profiler)
         try:

@@ -16,6 +16,7 @@ from .trace import Trace
 
 _KINDS = (labels.WEIGHTS, labels.STATE, labels.GRADIENTS, ACTIVATIONS, SCRATCH, INPUTS, UNUSED)
 _PRINTED_ROWS, _SHOWN_ROWS = 10, 50
+_LEAST = 1e-3  # Of the peak, for a row of its own.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,9 +53,9 @@ class Profile:
         limit: The bytes that the step must fit in, if they are known.
     """
 
-    def __init__(self, has_run: bool, platform: str, limit: int | None) -> None:
+    def __init__(self, has_run: bool, limit: int | None) -> None:
         self.graphs, self.limit = 0, limit
-        self._has_run, self._platform = has_run, platform
+        self._has_run, self._platform = has_run, ""
         self._trace: Trace | None = None
         self._is_cut_short = False
         self._refusal = ""
@@ -116,7 +117,7 @@ class Profile:
         if self.time:
             sections.append(self._time_section(most_rows))
         caveat = f"These are the {self._platform} compiler's figures. Another device's will differ."
-        return [*sections, Section([caveat])]
+        return [*sections, Section([caveat])] if self._platform else sections
 
     def _memory_sections(self, most_rows: int) -> list[Section]:
         def cells(size: float) -> list[str]:
@@ -125,11 +126,15 @@ class Profile:
         totals = _totals(((each.kind, each.bytes) for each in self.memory), _KINDS)
         kinds = [[kind, *cells(size)] for kind, size in totals.items()]
         used = ((each, each.kind, each.bytes) for each in self.memory if each.kind != UNUSED)
-        rows = [[*cells(size), *rest] for size, *rest in _gathered(used)]
+        gathered = _gathered(used)
+        rows = [
+            [*cells(size), *rest] for size, *rest in gathered if size >= _LEAST * self.peak_bytes
+        ]
+        rows = rows[:most_rows]
         heading = ["size", "share", "kind", "op", "where"]
         return [
             Section([], [["kind", "size", "share"], *kinds]),
-            Section(["Alive at the peak:"], [heading, *rows[:most_rows]], len(rows) - most_rows),
+            Section(["Alive at the peak:"], [heading, *rows], len(gathered) - len(rows)),
         ]
 
     def _time_section(self, most_rows: int) -> Section:

@@ -3,7 +3,6 @@
 import ast
 import collections
 import contextlib
-import functools
 import itertools
 import linecache
 import os
@@ -21,6 +20,7 @@ from torch import nn
 from ..._errors.user_lines import Line, user_and_library_lines
 
 _MOST_FORWARD_PLACES = 1 << 15
+_MOST_CALLERS = 1 << 12
 _CALLS_A_MODULE = nn.Module._wrapped_call_impl.__code__
 _RUNS_A_BACKWARD = torch.autograd.graph._engine_run_backward.__code__
 _FUNCTIONALS = (torch.nn.functional.__file__, torch.functional.__file__)
@@ -48,13 +48,24 @@ class Place(NamedTuple):
         if self.caller is None:
             return default
         code, offset = self.caller
-        if code.co_filename in _FUNCTIONALS:
-            return code.co_name.lstrip("_")
-        name = _callee(code, offset)
-        return name if name and hasattr(torch.ops.aten, name) else default
+        # A code object is slow to hash. The entry keeps it alive, and so its id its own.
+        if (key := (id(code), offset)) not in _typed_names:
+            if len(_typed_names) > _MOST_CALLERS:
+                _typed_names.clear()
+            _typed_names[key] = code, _typed_name(code, offset)
+        return _typed_names.get(key, (code, ""))[1] or default
 
 
-@functools.lru_cache(maxsize=4096)
+_typed_names: dict[tuple[int, int], tuple[CodeType, str]] = {}
+
+
+def _typed_name(code: CodeType, offset: int) -> str:
+    if code.co_filename in _FUNCTIONALS:
+        return code.co_name.lstrip("_")
+    name = _callee(code, offset)
+    return name if name and hasattr(torch.ops.aten, name) else ""
+
+
 def _callee(code: CodeType, offset: int) -> str:
     if sys.version_info < (3, 11):  # Its code has no columns.
         return ""

@@ -1,0 +1,63 @@
+"""XLA's profiler and torch's IR debugging are the process's, so replica threads share them."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+from ..._errors import StatusCode, python_error
+from ..._errors.classifier import XLA_ERRORS
+from ..._xla import xlac
+
+_lock = threading.RLock()
+
+
+class Session:
+    """The first block to end stops it for all."""
+
+    current: "Session | None" = None
+
+    def __init__(self) -> None:
+        self._profiler, self._output = xlac.start_profiler(), b""
+
+    @classmethod
+    def joined(cls) -> "Session":
+        with _lock:
+            cls.current = cls.current or cls()
+            return cls.current
+
+    @property
+    def is_on(self) -> bool:
+        return self is Session.current
+
+    def output(self) -> bytes:
+        with _lock:
+            if self.is_on:
+                profiler, self._profiler, Session.current = self._profiler, None, None
+                try:
+                    self._output = profiler.stop()
+                except XLA_ERRORS as failure:
+                    detail = "expected XLA's profiler to be free, but another trace is being taken."
+                    raise python_error(
+                        "profile", detail, StatusCode.FAILED_PRECONDITION
+                    ) from failure
+            return self._output
+
+
+class _Scopes:
+    users = 0
+    kept = contextlib.ExitStack()
+
+
+@contextlib.contextmanager
+def keeping_scopes() -> Iterator[None]:
+    with _lock:
+        if _Scopes.users == 0:
+            _Scopes.kept.enter_context(xlac.keeping_scopes())
+        _Scopes.users += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _Scopes.users -= 1
+            if _Scopes.users == 0:
+                _Scopes.kept.close()
