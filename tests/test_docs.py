@@ -88,6 +88,7 @@ def test_the_notebook(tmp_path):
         "tensor([3., 6.])",
     ]:
         assert words in printed
+    assert any("<svg" in output.get("data", {}).get("text/html", "") for output in outputs)
 
 
 @pytest.mark.parametrize("module", [torch_xla_status, ffi])
