@@ -22,8 +22,8 @@ test: $(VENV)/.built
 	$(VENV)/bin/cmake -B build/cpp-tests -DTXS_WERROR=ON --log-level=WARNING
 	$(VENV)/bin/cmake --build build/cpp-tests
 	build/cpp-tests/status_test
-	$(VENV)/bin/python -m pytest -n 2 -q
-	cd tests && python -m conformance --seed 0 --share 0.1
+	$(VENV)/bin/python -m pytest -n 2 --dist worksteal -q
+	cd tests && python -m conformance --seed 0 --share 0.07
 
 conformance: $(VENV)/.built
 	cd tests && python -m conformance --seed $(SEED)

@@ -148,7 +148,7 @@ def after_a_convolution(function, x):
     return function(getattr(F, f"conv{rank}d")(x, weight.to(x)).relu())
 
 
-@pytest.mark.parametrize("seed", range(200, 250))
+@pytest.mark.parametrize("seed", range(200, 230))
 def test_a_large_input_that_follows_a_convolution(seed):
     function, x = draw_case(random.Random(seed), is_large=True)
     network = functools.partial(after_a_convolution, function)

@@ -162,7 +162,12 @@ def test_a_notebook_shows_the_trace_once_and_has_a_doctor(is_colabs):
 
 
 def test_doctor_tries_the_ops():
-    result = python("-m", "torch_xla_status", "doctor", "--ops")
+    code = """if True:
+        from torch_xla_status import __main__, _cli
+        _cli.trials._TURNS = _cli.trials._STEPS = 1  # The times themselves are not tested.
+        raise SystemExit(__main__.main())
+    """
+    result = python("-c", code, "doctor", "--ops")
     assert result.returncode == 0, result.stdout
     rows = re.findall(r"^\| (.+) \| matches( \| [\d.]+){3} \|$", result.stdout, re.MULTILINE)
     assert [name for name, _ in rows] == list(TRIALS) == list(WORKLOADS)
