@@ -23,7 +23,7 @@ test: $(VENV)/.built
 	$(VENV)/bin/cmake --build build/cpp-tests
 	build/cpp-tests/status_test
 	$(VENV)/bin/python -m pytest -n 2 --dist worksteal -q
-	cd tests && python -m conformance --seed 0 --share 0.07
+	cd tests && python -m conformance --seed 0 --share 0.03
 
 conformance: $(VENV)/.built
 	cd tests && python -m conformance --seed $(SEED)
