@@ -18,15 +18,15 @@ def show(error: Exception) -> None:
     while entry:
         entries.append(entry)
         entry = entry.tb_next
-    is_ours = isinstance(error, StatusError)
-    hidden = ("torch_xla_status.", "contextlib") if is_ours else _COMMAND
-    shown = None
-    for entry in reversed(entries):
-        if not _module_of(entry).startswith(hidden):
-            shown = TracebackType(shown, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    hidden: tuple[str, ...] = (_COMMAND,)
     if isinstance(error, StatusError):
+        hidden = ("torch_xla_status.", "contextlib")
         notes = vars(error).get("__notes__", [])
         notes[:] = (note.replace(f" (error: {error.message})", "") for note in notes)
         if error.__cause__:
             error.__cause__ = None
+    shown = None
+    for entry in reversed(entries):
+        if not _module_of(entry).startswith(hidden):
+            shown = TracebackType(shown, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     sys.excepthook(type(error), error.with_traceback(shown), shown)

@@ -37,9 +37,10 @@ def type_(stock: Function, tensor: Tensor, dtype: str, non_blocking: bool = Fals
 def _can_take_contents(tensor: Tensor, other: Tensor) -> bool:
     """The setter of `data` asks this, and so do callers that have another way."""
     can = torch.ops.aten._has_compatible_shallow_copy_type.default.decompose(tensor, other)
+    if can or is_xla_tensor(tensor) == is_xla_tensor(other):
+        return can
     asker = sys._getframe(1)
-    is_assignment = dis.opname[asker.f_code.co_code[asker.f_lasti]] == "STORE_ATTR"
-    if not can and is_assignment and is_xla_tensor(tensor) != is_xla_tensor(other):
+    if dis.opname[asker.f_code.co_code[asker.f_lasti]] == "STORE_ATTR":
         device = other.device.type
         detail = (
             f"expected a tensor on {tensor.device.type} for `.data`, got one on {device}. "

@@ -92,20 +92,19 @@ class Explainer(Listener):
             self._is_running = False
         seconds, after = time.perf_counter() - start, xlac.graph_counts()
         has_run, was_compiled = after != before, after[0] > before[0]
-        if not (has_run or is_fallback):
-            if run.ends_step:
-                self._habits.after_sync()
-            return
-        place = self._place()
-        if self._note_run(place, run.ends_step, was_compiled, seconds):
-            seconds = 0.0
-        for report in self._open_reports():
-            report._runs += int(has_run)
-            report._compiles += int(was_compiled)
-        if is_fallback:
-            self._note_fallback(place, seconds)
-        elif is_early_read:
-            self._note_read(place, seconds)
+        if has_run or is_fallback:
+            place = self._place()
+            if self._note_run(place, run.ends_step, was_compiled, seconds):
+                seconds = 0.0
+            for report in self._open_reports():
+                report._runs += int(has_run)
+                report._compiles += int(was_compiled)
+            if is_fallback:
+                self._note_fallback(place, seconds)
+            elif is_early_read:
+                self._note_read(place, seconds)
+        if run.ends_step:
+            self._habits.after_sync()
 
     def _be_strict(self, run: Run, is_fallback: bool) -> None:
         for guard in self._guards():
@@ -156,8 +155,6 @@ class Explainer(Listener):
     def _note_run(self, place: Place, ends_step: bool, was_compiled: bool, seconds: float) -> bool:
         """Returns whether the run was a recompile."""
         graph = self._take_graph(site := _site(place), ends_step)
-        if ends_step:
-            self._habits.after_sync()
         is_warm_up = self._runs_by_site[site] < _WARM_UP or self._runs_excused > 0
         cause = self._cause(graph, place, is_warm_up) if was_compiled else None
         if cause:
@@ -245,14 +242,16 @@ def _reporting_to(reports: list[Explanation]) -> Iterator[None]:
                 recorder.remove(explainer)
 
 
-def _strict_reports(*args: Any, **kwargs: Any) -> list[Explanation]:
+def _strict_reports() -> list[Explanation]:
     explainer = recorder.find(Explainer) if (recorder := current()) else None
     return [report for report in explainer.reports if report._guard] if explainer else []
 
 
-@patch(
-    threading.Thread, "start", when=lambda *_, **__: bool(_strict_reports()), stays_for=[Need.TOOLS]
-)
+def _is_guarded(*args: Any, **kwargs: Any) -> bool:
+    return bool(_strict_reports())
+
+
+@patch(threading.Thread, "start", when=_is_guarded, stays_for=[Need.TOOLS])
 def start_guarded(stock: Function, thread: threading.Thread) -> None:
     thread.run = _reporting_to(_strict_reports())(thread.run)  # type: ignore[method-assign]
     stock(thread)

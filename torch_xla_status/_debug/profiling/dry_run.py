@@ -33,8 +33,9 @@ def _programs_tensors(device: torch.device) -> list[Tensor]:
         return wrappers + [t.grad for t in wrappers if _is_trained(t) and t.grad is not None]
 
 
-def _computed(roots: list[Tensor]) -> list[Tensor]:
-    """Leaves out the nodes that only hold a graph."""
+def _pending(device: torch.device) -> list[Tensor]:
+    """Returns what a sync would compute. That leaves out the nodes that only hold a graph."""
+    roots = graphs.roots_of_a_sync(device)
     return list(graphs.graph_of(roots).roots) if roots else []
 
 
@@ -59,7 +60,7 @@ class DryRun:
             self._gradients = [(each, each.grad) for each in filter(_is_trained, tensors)]
             self._seed = xlac.random_state(self._device)
             # Weights that were never allocated are pending. They are inputs of the block's steps.
-            pending = _computed(graphs.roots_of_a_sync(self._device))
+            pending = _pending(self._device)
             with graphs.undisturbed(self._device):
                 self._held = [(each, through("xla::not_supported", each)) for each in pending]
             self._stand_in_for(pending)
@@ -68,7 +69,7 @@ class DryRun:
     def __exit__(self, *exception: object) -> None:
         with self._recorder.working():
             contents = [(each, before, _up_to_date(each)) for each, before in self._contents]
-            if left := _computed(graphs.roots_of_a_sync(self._device)):  # By an error.
+            if left := _pending(self._device):  # By an error.
                 self._inputs_of(left)
                 self._stand_in_for(left)
             with graphs.undisturbed(self._device):

@@ -29,7 +29,7 @@ _MESSAGES = {
     "Assignment": "buffers=1:Buffer* allocations=3:Allocation* traces=4:HeapTrace*",
     "Buffer": "id=1:int64 size=2:int64 defined_at=3:Position",
     "Position": "instruction_id=4:int64",
-    "Allocation": "index=1:int64 size=2:int64 is_thread_local=3:bool is_parameter=5:bool"
+    "Allocation": "size=2:int64 is_thread_local=3:bool is_parameter=5:bool"
     " is_result=7:bool color=8:int64 assigned=9:Assigned*",
     "Assigned": "buffer_id=1:int64 offset=2:int64 size=3:int64",
     "HeapTrace": "events=1:HeapEvent*",

@@ -20,7 +20,8 @@ _VIEWS = """
 
 
 def _alive_at_the_peak(nodes: Sequence[Node], kept: Collection[Node]) -> list[Node]:
-    stored = {node for node in nodes if node in kept or node.op not in _VIEWS.split()}
+    views = set(_VIEWS.split())
+    stored = {node for node in nodes if node in kept or node.op not in views}
     ends = {node: len(nodes) if node in kept else step for step, node in enumerate(nodes)}
     for step, node in reversed(list(enumerate(nodes))):
         for parent in filter(ends.__contains__, parents(node)):
