@@ -218,24 +218,9 @@ def test_checks_behind_a_collective_wait_for_the_sync():
     )
 
 
-# XLA's CPU collectives join only ranks that share one executable, so ranks compile in turn here.
-TAKING_TURNS = """
-import threading, torch_xla
-marker, turn = torch_xla._XLAC._xla_step_marker, threading.Lock()
-def in_turn(*args, **kwargs):
-    with turn:
-        marker(*args, **kwargs)
-torch_xla._XLAC._xla_step_marker = in_turn
-import skip_bad_batches
-if __name__ == "__main__":
-    torch_xla.launch(skip_bad_batches.train)
-"""
-
-
-def test_the_recipe_for_skipping_a_batch_keeps_ranks_in_step(tmp_path):
-    (tmp_path / "train.py").write_text(TAKING_TURNS)
-    examples = str(Path(__file__).parents[2] / "examples")
-    result = python(tmp_path / "train.py", path=examples, CPU_NUM_DEVICES="2")
+def test_the_recipe_for_skipping_a_batch_keeps_ranks_in_step():
+    example = Path(__file__).parents[2] / "examples" / "skip_bad_batches.py"
+    result = python(example, CPU_NUM_DEVICES="2")
     assert result.returncode == 0, result.stderr
     skipped, *weights = sorted(result.stdout.splitlines(), reverse=True)
     assert skipped == "rank 1 skips step 2"

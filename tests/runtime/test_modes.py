@@ -120,6 +120,38 @@ def test_a_read_lets_the_other_replicas_thread_run():
     assert output == "20.0\n"
 
 
+def test_replicas_that_meet_a_new_collective_at_once():
+    output = run_script(
+        """
+        import os, threading, torch, torch_xla, torch_xla_status
+        import torch_xla.core.xla_model as xm
+        together = threading.Barrier(2)
+        WAYS_TO_RUN = [
+            lambda x: torch_xla.sync(),
+            lambda x: torch_xla.sync(wait=True),
+            lambda x: x[0].item(),
+            lambda x: x.cpu(),
+            lambda x: x.unique(),
+            lambda x: xm.save(x, os.devnull),
+            lambda x: torch_xla._XLAC._xla_get_cpu_tensors([x]),
+        ]
+        def replica(rank):
+            totals = []
+            for size, run in enumerate(WAYS_TO_RUN, 1):
+                total = xm.all_reduce("sum", torch.full((size,), rank + 1.0).to("xla"))
+                together.wait()
+                run(total)
+                torch_xla.sync()
+                totals += total.tolist()
+            if rank:
+                print(len(totals), set(totals), flush=True)
+        torch_xla.launch(replica, start_method="fork")
+        """,
+        CPU_NUM_DEVICES="2",
+    )
+    assert output == "28 {3.0}\n"
+
+
 def test_complex_magnitudes_in_eager_mode(eager):
     x = torch.tensor([3 + 4j, 1j])
     assert_same(x.to("xla").abs().sum(), x.abs().sum())

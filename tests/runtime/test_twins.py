@@ -258,14 +258,7 @@ def test_a_persistent_cache_that_processes_share(tmp_path):
 
 
 REPLICAS = """
-import threading, torch, torch_xla, torch_xla.core.xla_model as xm
-# On CPUs, threads meet in a collective only if one has compiled the program for both.
-marker, turn = torch_xla._XLAC._xla_step_marker, threading.Lock()
-def in_turn(*args, **kwargs):
-    with turn:
-        marker(*args, **kwargs)
-torch_xla._XLAC._xla_step_marker = in_turn
-import torch_xla_status
+import torch, torch_xla, torch_xla.core.xla_model as xm, torch_xla_status
 def main(rank):
     x, y = torch.tensor([1.0]).to(torch_xla.device()), torch.tensor([3.0]).to(torch_xla.device())
     for turn in range(4):

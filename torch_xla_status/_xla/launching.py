@@ -11,7 +11,7 @@ from torch import Tensor
 
 from .._errors import StatusError
 from .._errors.classifier import XLA_ERRORS, cause_of, is_in_a_buffer, is_interruption
-from . import cuts, graphs, losses, settling, twins, xlac
+from . import cuts, graphs, losses, replicas, settling, twins, xlac
 from .graphs import Graph
 from .recent import Recent
 from .recovery import Safeguard
@@ -52,6 +52,8 @@ def launch(
             for listener in on_graph:
                 listener(graph)
         with graphs.sync_locks[device.index] if listed is None else contextlib.nullcontext():
+            if graph and op != "compile" and replicas.must_take_turns(graph):
+                replicas.start_in_turn(device, listed)
             result = action()
         if graph and safeguard:
             safeguard.wait()

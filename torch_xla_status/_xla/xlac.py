@@ -35,6 +35,7 @@ need_computing = _XLAC._check_tensor_need_materialization
 node_or_buffer_id = _XLAC._unique_id_for_ir_and_data
 execution_is_allowed = _XLAC._get_allow_execution
 ir_text = _XLAC._get_xla_tensors_text
+replica_count = _XLAC._xla_get_replication_devices_count
 
 
 def is_xla_tensor(value: object) -> TypeGuard[torch.Tensor]:
@@ -47,7 +48,7 @@ def is_dynamic(tensor: torch.Tensor) -> bool:
 
 def rank_among_several() -> str:
     """Returns words such as "rank 1", or nothing in a run with one rank."""
-    if _XLAC._xla_get_replication_devices_count() > 1:
+    if replica_count() > 1:
         return f"rank {torch_xla.runtime.global_ordinal()}"
     is_shared = torch_xla.runtime.process_count() > 1
     return f"process {torch_xla.runtime.process_index()}" if is_shared else ""
@@ -129,6 +130,11 @@ def lazy_mode() -> Iterator[None]:
 def run_together(tensors: Sequence[torch.Tensor]) -> None:
     """Runs the tensors' pending work as one graph, and donates no buffer. See `launching`."""
     stock["_xla_sync_multi"](tensors, [], False, False)
+
+
+def run_all_that_lives(device: torch.device) -> None:
+    """Starts the graph of a sync, and does not end the step."""
+    stock["_xla_sync_live_tensors"](str(device), [], False)
 
 
 def compile_only(tensors: Sequence[torch.Tensor]) -> None:
