@@ -29,8 +29,8 @@ else:
     from ._cli import notebook
     from ._cli.notebook import load_ipython_extension  # noqa: F401
     from ._debug.checking.block import checked
-    from ._debug.comparing.comparer import compare
-    from ._debug.explaining.explainer import explain
+    from ._debug.comparing.block import compare
+    from ._debug.explaining.block import explain
     from ._debug.profiling.block import profile
     from ._errors import StatusCode, StatusError
     from ._install import flags

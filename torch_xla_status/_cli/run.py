@@ -16,8 +16,9 @@ from torch_xla._internal import pjrt
 
 from .._debug.checking.block import checked
 from .._debug.comparing.comparer import Comparer
-from .._debug.explaining.explainer import explain
+from .._debug.explaining.block import explain
 from .._debug.profiling.block import profile
+from .._debug.record import threads
 from .._debug.record.places import Steps
 from .._install import switch
 from .._xla.needs import Need
@@ -112,7 +113,7 @@ def _explaining() -> Iterator[None]:
 def _call(tools: Tools, function: Callable[..., Any], *args: Any) -> Any:
     _command.tools = tools
     if switch.is_enabled():
-        switch.enable()  # The patches below have only just been declared.
+        switch.enable()  # The patch below has only just been declared.
     else:
         switch.disable()
     with contextlib.ExitStack() as stack:
@@ -146,15 +147,12 @@ def spawn(stock: Function, fn: Function, *rest: Any, **options: Any) -> Any:
     return stock(functools.partial(_call, _command.tools or Tools(), fn), *rest, **options)
 
 
-def _has_checks(*args: Any, **kwargs: Any) -> bool:
-    return _command.tools is not None and _command.tools.checked
+def _checks_of_new_threads() -> threads.Wrapper | None:
+    tools = _command.tools
+    return checked(nans=tools.nans) if tools and tools.checked else None
 
 
-@patch(threading.Thread, "start", when=_has_checks, stays_for=[Need.TOOLS])
-def start_checked(stock: Function, thread: threading.Thread) -> None:
-    nans = bool(_command.tools and _command.tools.nans)
-    thread.run = checked(nans=nans)(thread.run)  # type: ignore[method-assign]
-    stock(thread)
+threads.inherited.append(_checks_of_new_threads)
 
 
 def run(program: str, is_module: bool, args: list[str], tools: Tools) -> int:

@@ -14,7 +14,7 @@ import torch_xla
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from .._debug.comparing.comparer import compare
+from .._debug.comparing.block import compare
 from .._install.switch import disabled
 from .._ops._core.skipping import SKIPPED, VARIABLE
 from .families import LARGE, SMALL, TRIALS, WORKLOADS, Trial

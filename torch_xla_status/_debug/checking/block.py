@@ -1,4 +1,4 @@
-"""checked(), as a block and as a decorator."""
+"""checked(), as a block and as a decorator. Its parts are loaded at the first use."""
 
 import contextlib
 import functools
@@ -10,9 +10,6 @@ from typing import Any, TypeVar, cast
 
 from ..record.places import Steps
 from ..record.recorder import recording
-from .checker import Checker
-from .copies import copying_as_on_cpu
-from .scopes import Scope
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -47,6 +44,10 @@ class checked:
 
     @contextlib.contextmanager
     def _block(self, owner: FrameType | None) -> Iterator[None]:
+        from .checker import Checker
+        from .copies import copying_as_on_cpu
+        from .scopes import Scope
+
         with recording(self._steps) as recorder, copying_as_on_cpu():
             checker, scope = recorder.find(Checker) or Checker(recorder), Scope(self._nans, owner)
             checker.open(scope)

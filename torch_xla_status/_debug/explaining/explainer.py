@@ -5,19 +5,16 @@ import contextlib
 import functools
 import linecache
 import sys
-import threading
 import time
 import traceback
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 
 from ... import _C
 from ..._xla import graphs, xlac
-from ..._xla.needs import Need
-from ..._xla.patches import Function, patch
 from ..._xla.runs import Run
+from ..record import threads
 from ..record.listener import Event, Listener
 from ..record.places import Place, Steps
 from ..record.recorder import Recorder, current, recording
@@ -242,36 +239,17 @@ def _reporting_to(reports: list[Explanation]) -> Iterator[None]:
                 recorder.remove(explainer)
 
 
-def _strict_reports() -> list[Explanation]:
+def _guard_of_new_threads() -> threads.Wrapper | None:
     explainer = recorder.find(Explainer) if (recorder := current()) else None
-    return [report for report in explainer.reports if report._guard] if explainer else []
+    strict = [report for report in explainer.reports if report._guard] if explainer else []
+    return _reporting_to(strict) if strict else None
 
 
-def _is_guarded(*args: Any, **kwargs: Any) -> bool:
-    return bool(_strict_reports())
-
-
-@patch(threading.Thread, "start", when=_is_guarded, stays_for=[Need.TOOLS])
-def start_guarded(stock: Function, thread: threading.Thread) -> None:
-    thread.run = _reporting_to(_strict_reports())(thread.run)  # type: ignore[method-assign]
-    stock(thread)
+threads.inherited.append(_guard_of_new_threads)
 
 
 @contextlib.contextmanager
-def explain(*, strict_after: int | None = None) -> Iterator[Explanation]:
-    """Reports what makes this thread's xla steps slow: recompiles, CPU fallbacks and early reads.
-
-    It changes no graph. The first compiles of a loop are expected, and are not listed.
-
-    Args:
-        strict_after: Once this many graphs have run, a graph that is new to the block, or an op
-            that runs on the CPU, raises StatusError. It covers threads that start in the block.
-
-    Example:
-        with torch_xla_status.explain() as report:
-            train()
-        print(report)
-    """
+def explaining(strict_after: int | None) -> Iterator[Explanation]:
     report, eager_compiles = Explanation(), xlac.eager_compiles()
     report._guard = None if strict_after is None else Guard(strict_after)
     with _reporting_to([report]):
