@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.utils.hooks import RemovableHandle
 from torch_xla._internal import pjrt
 
 from .._debug.checking.block import checked
@@ -39,9 +40,25 @@ class Tools:
     profiled_steps: int = 0
 
 
+def _is_running_in(thread: threading.Thread) -> bool:
+    return not torch.compiler.is_compiling() and threading.current_thread() is thread
+
+
+def _after_each_step(tell: Callable[[int], None]) -> RemovableHandle:
+    """Tells how many steps this thread's optimizers have ended."""
+    steps, thread = Steps(), threading.current_thread()
+
+    def after_optimizer(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+        if _is_running_in(thread):
+            steps.after_optimizer(optimizer)
+            tell(steps.number - 1)
+
+    return register_optimizer_step_post_hook(after_optimizer)
+
+
 @contextlib.contextmanager
 def _comparing_first(steps: int) -> Iterator[None]:
-    comparer, progress, taken, thread = Comparer(), Progress(), Steps(), threading.current_thread()
+    comparer, progress = Comparer(), Progress()
 
     def finish() -> None:
         if comparer.report._compared:
@@ -53,14 +70,12 @@ def _comparing_first(steps: int) -> Iterator[None]:
         if count >= _MOST_COMPARED_CALLS:
             stack.close()
 
-    def after_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
-        if not torch.compiler.is_compiling() and threading.current_thread() is thread:
-            taken.after_optimizer(optimizer)
-            if taken.number > steps:
-                stack.close()
+    def after_step(taken: int) -> None:
+        if taken >= steps:
+            stack.close()
 
     comparer.after_each = after_each
-    with register_optimizer_step_post_hook(after_step), contextlib.ExitStack() as stack:
+    with _after_each_step(after_step), contextlib.ExitStack() as stack:
         stack.callback(finish)
         stack.enter_context(comparer.watching())
         yield
@@ -69,28 +84,25 @@ def _comparing_first(steps: int) -> Iterator[None]:
 @contextlib.contextmanager
 def _profiling_first(steps: int) -> Iterator[None]:
     """Ends after the sync that follows the last of those steps, as the next module is called."""
-    taken, thread = Steps(), threading.current_thread()
+    thread = threading.current_thread()
     graphs_before_it: list[int] = []
 
     def finish() -> None:
         if report.graphs:
             print(report, file=sys.stderr, flush=True)
 
-    def after_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
-        if not torch.compiler.is_compiling() and threading.current_thread() is thread:
-            taken.after_optimizer(optimizer)
-            if taken.number > steps + 1:  # The program calls no module, or never syncs.
-                stack.close()
-            elif taken.number > steps:
-                graphs_before_it.append(report.graphs)
-                stack.enter_context(register_module_forward_pre_hook(before_module))
+    def after_step(taken: int) -> None:
+        if taken > steps:  # The program calls no module, or never syncs.
+            stack.close()
+        elif taken == steps:
+            graphs_before_it.append(report.graphs)
+            stack.enter_context(register_module_forward_pre_hook(before_module))
 
     def before_module(*_: Any) -> None:
-        is_mine = not torch.compiler.is_compiling() and threading.current_thread() is thread
-        if is_mine and report.graphs > graphs_before_it[0]:
+        if _is_running_in(thread) and report.graphs > graphs_before_it[0]:
             stack.close()
 
-    with register_optimizer_step_post_hook(after_step), contextlib.ExitStack() as stack:
+    with _after_each_step(after_step), contextlib.ExitStack() as stack:
         block = profile()
         report = block.__enter__()
         stack.callback(finish)  # It comes after the block's end.

@@ -57,6 +57,11 @@ def roots_of_a_sync(device: torch.device) -> list[Tensor]:
     return [roots[tensor_id] for tensor_id in sorted(roots)]
 
 
+def roots_of(device: torch.device, tensors: Sequence[Tensor] | None) -> list[Tensor]:
+    """Returns what a run of the tensors computes, or a sync for None."""
+    return roots_of_a_sync(device) if tensors is None else roots_among(list(tensors))
+
+
 class Graph:
     """It must be made, and changed, where it is `undisturbed()`."""
 

@@ -34,7 +34,7 @@ def told_apart(device: torch.device, tensors: list[Tensor] | None) -> Graph | No
     if tensors is not None and not graphs.roots_among(tensors):
         return None  # The commonest read needs no lock.
     with graphs.undisturbed(device):
-        roots = graphs.roots_of_a_sync(device) if tensors is None else graphs.roots_among(tensors)
+        roots = graphs.roots_of(device, tensors)
         if not roots or not (graph := Graph(roots)).roots:
             return None
         if _needs_a_mark(graph) and (name := graph.nodes.digest.hex()) not in graph.nodes.mark:

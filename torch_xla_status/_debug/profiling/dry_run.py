@@ -126,10 +126,7 @@ class DryRun:
             found = "torch.compile" if run.op == "compile" else reader.removeprefix("aten::")
             detail = f"expected nothing that needs values under `run=False`, got {found}."
             raise python_error("profile", detail, StatusCode.FAILED_PRECONDITION)
-        if run.tensors is None:
-            roots = graphs.roots_of_a_sync(run.device)
-        else:
-            roots = graphs.roots_among(list(run.tensors))
+        roots = graphs.roots_of(run.device, run.tensors)
         if roots and (graph := graphs.graph_of(roots)).roots:
             roots = list(graph.roots)
             updated = set(map(xlac.alias_id, roots)) if run.ends_step else set()
