@@ -15,8 +15,8 @@ from .._errors.classifier import (
 from .._errors.devices import misplaced_argument
 from .._errors.status import Frame, StatusCode, StatusError, make_error
 from .._errors.user_lines import calling_functional
-from .._lowerings import pooling
 from .._lowerings.builder import hlo
+from .._lowerings.pooling.builders import builder
 from .._ops._core.records import record_of
 from .._ops._core.values import are_checked
 from .._recipes.seeds import apply_waiting_seed
@@ -34,7 +34,7 @@ def build_node(
 ) -> tuple[emit.Node, int]:
     if geometry is None:
         return emit.build_node(target, name, getattr(hlo, name), operands, {})
-    return emit.build_node(target, name, pooling.builder(name, geometry), operands, {})
+    return emit.build_node(target, name, builder(name, geometry), operands, {})
 
 
 def raise_if_out_of_memory(op: str, failure: BaseException) -> None:
