@@ -16,7 +16,6 @@ from .._errors.devices import misplaced_argument
 from .._errors.status import Frame, StatusCode, StatusError, make_error
 from .._errors.user_lines import calling_functional
 from .._lowerings.builder import hlo
-from .._lowerings.pooling.builders import builder
 from .._ops._core.records import record_of
 from .._ops._core.values import are_checked
 from .._recipes.seeds import apply_waiting_seed
@@ -34,6 +33,8 @@ def build_node(
 ) -> tuple[emit.Node, int]:
     if geometry is None:
         return emit.build_node(target, name, getattr(hlo, name), operands, {})
+    from .._lowerings.pooling.builders import builder  # Not every program pays for these.
+
     return emit.build_node(target, name, builder(name, geometry), operands, {})
 
 

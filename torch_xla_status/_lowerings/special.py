@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from numpy.polynomial import Chebyshev, Polynomial
 
 from .builder.hlo import Op, absolute, constant, dtype_of, full_like, total, where
 
@@ -33,9 +32,9 @@ def _coefficients(function: Callable[[torch.Tensor], torch.Tensor], is_double: b
     def values(x: np.ndarray) -> np.ndarray:
         return np.array(function(torch.tensor(x, device="cpu")).tolist())
 
-    series = Chebyshev.interpolate(values, 40)
+    series = np.polynomial.Chebyshev.interpolate(values, 40)
     series = series.trim(abs(series.coef[0]) * (2e-15 if is_double else 1e-8))
-    return list(series.convert(kind=Polynomial).coef)
+    return list(series.convert(kind=np.polynomial.Polynomial).coef)
 
 
 def _fitted(function: Callable[[torch.Tensor], torch.Tensor], x: Op) -> Op:
@@ -152,9 +151,9 @@ def polygamma(x: Op, order: int) -> Op:
         return where(is_negative, _power(pi / (x * pi).sin(), 2) - positive, positive)
 
     # The reflection takes a derivative of the cotangent, which is a polynomial in it.
-    derivative = Polynomial([0, math.pi])
+    derivative = np.polynomial.Polynomial([0, math.pi])
     for _ in range(order):
-        derivative = derivative.deriv() * Polynomial([-math.pi, 0, -math.pi])
+        derivative = derivative.deriv() * np.polynomial.Polynomial([-math.pi, 0, -math.pi])
     cotangent = one / _angle_from_nearest_integer(x).tan()
     signed = positive * constant(x, (-1) ** order)
     reflected = signed - _polynomial(cotangent, list(derivative.coef))
