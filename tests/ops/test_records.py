@@ -1,3 +1,4 @@
+import collections
 import re
 import runpy
 import types
@@ -100,14 +101,24 @@ def test_a_bad_record(op, fields, message):
     assert str(caught.value) == f"record of {op.name()}: {message}"
 
 
-def test_a_default_does_not_hide_a_misspelt_parameter(monkeypatch):
+def unknown_parameters(table):
+    """Returns each function's parameters that none of its ops has."""
+    known = collections.defaultdict(set)
+    for each in table:
+        for function, names in each.functions():
+            known[function] |= names
+    return [
+        (function.__name__, name)
+        for function, names in known.items()
+        for name in records.parameters_of(function).keys() - names
+    ]
+
+
+def test_a_default_does_not_hide_a_misspelt_parameter():
     def extreme(input, keepdims=False): ...
 
     wrong = Record(aten.amax.default, "amax", corrections=[declared(extreme)])
-    monkeypatch.setitem(RECORDS, wrong.op, wrong)
-    with pytest.raises(ValueError) as caught:
-        records.check_optional_parameters()
-    assert str(caught.value) == "`extreme` takes `keepdims`, which none of its ops has."
+    assert unknown_parameters([*RECORDS.values(), wrong]) == [("extreme", "keepdims")]
 
 
 def admits(hint, schema_type):

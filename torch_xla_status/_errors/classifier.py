@@ -12,44 +12,42 @@ from .status import StatusCode, StatusError, python_error
 # torch_xla raises some of XLA's statuses as ValueError.
 XLA_ERRORS = (RuntimeError, ValueError)
 
-_DEVICE_IS_FULL = re.compile(
+# The patterns are text, so that only a program with an error pays to compile them.
+_DEVICE_IS_FULL = (
     r"[Oo]ut of memory|Error allocating device buffer|RESOURCE_EXHAUSTED|Attempting to reserve"
     r"|unlikely to have enough memory|Allocation \(size=\d+\) would exceed memory"
 )
-_OUT_OF_MEMORY = re.compile(rf"{_DEVICE_IS_FULL.pattern}|[Aa]llocat\D*\d+ bytes")
+_OUT_OF_MEMORY = rf"{_DEVICE_IS_FULL}|[Aa]llocat\D*\d+ bytes"
 # Accelerate retries with a smaller batch if an error has the last four words and their stop.
 ADVICE = "`profile(run=False)` shows what a step holds, without running out of memory."
-_BYTES = re.compile(r"(?:[Oo]ut of memory|[Aa]llocat)\D*(\d+) bytes\.?$")
-_CODE = re.compile(rf"\b({'|'.join(code.name for code in StatusCode)}): ")
+_BYTES = r"(?:[Oo]ut of memory|[Aa]llocat)\D*(\d+) bytes\.?$"
+_CODE = rf"\b({'|'.join(code.name for code in StatusCode)}): "
 # What stands around the reason: wrappers, failed conditions and C++ locations.
-_NOISE = re.compile(
-    r"^Error while lowering.*|XLA builder error: |Error dispatching computation: "
+_NOISE = (
+    r"(?m)^Error while lowering.*|XLA builder error: |Error dispatching computation: "
     r"|Bad StatusOr access: |RET_CHECK failure \(\S+\) |Check failed: .*?(?:: |$)"
     r"|\S+\.(?:cc|cpp|h):\d+ ?:? ?|\(at \S+|^Error: |^Frames:|during context \[.*?\]: "
-    r"| in %\S+ = .*\)(?=, but)",
-    re.MULTILINE,
+    r"| in %\S+ = .*\)(?=, but)"
 )
-_TRACES = re.compile(
-    r"\n+(?:Exception raised from|Status Propagation Trace|\*\*\* Begin stack trace)"
-)
-_INTERNALS = re.compile(
+_TRACES = r"\n+(?:Exception raised from|Status Propagation Trace|\*\*\* Begin stack trace)"
+_INTERNALS = (
     r"Check failed|CHECK|INTERNAL ASSERT|Error while lowering|\w\.(?:cpp|cc|h)\b|::|StatusOr"
     r"|Cannot infer shape|Value out of range|Shapes (?:must|are)|Invalid (?:type|dimension)"
     r"|[Dd]imension number|is_dynamic|operation|\bOperand|Duplicate|XLA"
 )
 # PyTorch's name for the op, where ours will stand, and its request for a better message.
-_PREAMBLE = re.compile(r"^[\w.]+(?:\(\))? ?: ?|^[\w.]+\(\) | ?\(Could this error message.*")
+_PREAMBLE = r"^[\w.]+(?:\(\))? ?: ?|^[\w.]+\(\) | ?\(Could this error message.*"
 # A meta kernel that lacks values or an implementation says nothing of the call.
-_ABOUT_STAND_INS = re.compile(
+_ABOUT_STAND_INS = (
     r"[Mm]eta\b|META|fake|data.dependent|Could not run|overrideable|deterministic implementation"
 )
 # These come up inside an op, but are about the step around it.
-_ABOUT_THE_STEP = re.compile(
+_ABOUT_THE_STEP = (
     r"Maximum number of different graphs|Unexpected execution happens|async operation is in flight"
     r"|has been deleted"
 )
-_WRONG_DEVICE = re.compile(r"to be on the xla device, got .* on cpu|Expected XLA tensor")
-_UNKNOWN_TARGET = re.compile("No registered implementation|No FFI handler registered|API.version")
+_WRONG_DEVICE = r"to be on the xla device, got .* on cpu|Expected XLA tensor"
+_UNKNOWN_TARGET = "No registered implementation|No FFI handler registered|API.version"
 
 # The code that runs inside a kernel, less the parts of PyTorch that install signal handlers.
 _KERNEL_CODE = {
@@ -75,8 +73,8 @@ class Reading(NamedTuple):
 
 
 def classify(error: BaseException) -> Reading:
-    text = _TRACES.split(str(error))[0].strip()
-    sentence = _PREAMBLE.sub("", " ".join(text.split()))
+    text = re.split(_TRACES, str(error))[0].strip()
+    sentence = re.sub(_PREAMBLE, "", " ".join(text.split()))
     if "INTERNAL ASSERT" in sentence or "Check failed" in sentence:
         sentence = reason(sentence.rpartition("please report a bug to PyTorch.")[2])
     return Reading(
@@ -84,11 +82,11 @@ def classify(error: BaseException) -> Reading:
         sentence
         if sentence.endswith(("!", "?"))
         else (sentence or "the arguments are invalid").rstrip(".") + ".",
-        is_clear=not _INTERNALS.search(text),
-        is_about_stand_ins=bool(_ABOUT_STAND_INS.search(text)),
+        is_clear=not re.search(_INTERNALS, text),
+        is_about_stand_ins=bool(re.search(_ABOUT_STAND_INS, text)),
         must_pass=is_interruption(error)
         or isinstance(error, StatusError | Warning)
-        or bool(_ABOUT_THE_STEP.search(text) or _OUT_OF_MEMORY.search(text)),
+        or bool(re.search(_ABOUT_THE_STEP, text) or re.search(_OUT_OF_MEMORY, text)),
     )
 
 
@@ -108,11 +106,11 @@ def is_withdrawn_kernel(text: str) -> bool:
 
 
 def is_about_a_device(text: str) -> bool:
-    return bool(_WRONG_DEVICE.search(text))
+    return bool(re.search(_WRONG_DEVICE, text))
 
 
 def is_out_of_memory(failure: BaseException) -> bool:
-    return bool(_OUT_OF_MEMORY.search(str(failure)))
+    return bool(re.search(_OUT_OF_MEMORY, str(failure)))
 
 
 def is_in_a_buffer(failure: BaseException) -> bool:
@@ -121,14 +119,14 @@ def is_in_a_buffer(failure: BaseException) -> bool:
 
 
 def is_unknown_target(failure: BaseException) -> bool:
-    return bool(_UNKNOWN_TARGET.search(str(failure)))
+    return bool(re.search(_UNKNOWN_TARGET, str(failure)))
 
 
 def reason(text: str) -> str:
     """Returns `text` without what surrounds the reason. The first line has no final stop."""
-    text = _TRACES.split(text)[0]
+    text = re.split(_TRACES, text)[0]
     # Where the failed condition is all that there is, it stays.
-    lines = (_NOISE.sub("", _CODE.sub("", text)).strip() or text.strip()).splitlines()
+    lines = (re.sub(_NOISE, "", re.sub(_CODE, "", text)).strip() or text.strip()).splitlines()
     first, *rest = filter(str.strip, lines or ["no reason was given"])
     return "\n".join([first.strip().rstrip(".:"), *rest])
 
@@ -140,12 +138,12 @@ def execution_error(op: str, failure: BaseException, culprit: str = "") -> Statu
     first, newline, rest = "\n".join(lines).partition("\n")
     detail = f"XLA could not run {subject}: {first}.{newline}{rest}"
     if is_out_of_memory(failure):  # torch_xla strips the code.
-        if asked := _BYTES.search(first):
+        if asked := re.search(_BYTES, first):
             size = f"{int(asked[1]) / 2**30:,.2f} GiB ({asked[1]} bytes)"
             detail = f"out of memory: {subject} asked for {size}.{newline}{rest}"
         code = StatusCode.RESOURCE_EXHAUSTED
         return python_error(op, f"{detail}\n{ADVICE}", code, torch.OutOfMemoryError)
-    code = StatusCode[found[1]] if (found := _CODE.search(text)) else StatusCode.UNKNOWN
+    code = StatusCode[found[1]] if (found := re.search(_CODE, text)) else StatusCode.UNKNOWN
     builtin = ValueError if isinstance(failure, ValueError) else RuntimeError
     return python_error(op, detail, code, builtin)
 
@@ -158,4 +156,6 @@ def cause_of(op: str, failure: BaseException) -> str:
 def is_the_devices_own(failure: BaseException) -> bool:
     """Whether an op has failed for want of the device's memory, as an upload can."""
     is_raw = isinstance(failure, XLA_ERRORS) and not isinstance(failure, StatusError)
-    return is_raw and bool(_DEVICE_IS_FULL.search(str(failure))) and not is_interruption(failure)
+    return (
+        is_raw and bool(re.search(_DEVICE_IS_FULL, str(failure))) and not is_interruption(failure)
+    )

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from .. import _C, _custom_calls, _ops, _recipes, _xla
 from .._debug import record
-from .._ops._core.records import RECORDS, check_optional_parameters, skipped_ops
+from .._ops._core.records import RECORDS, skipped_ops
 from .._xla import needs, patches, xlac
 from . import host
 
@@ -15,7 +15,6 @@ from . import host
 for package in (_xla, _ops, record, _custom_calls, _recipes):
     for module in pkgutil.iter_modules(package.__path__):
         importlib.import_module(f"{package.__name__}.{module.name}")
-check_optional_parameters()
 
 _SKIPPED = skipped_ops()
 _enabled = False

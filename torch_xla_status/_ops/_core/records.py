@@ -1,6 +1,5 @@
 """The record of an op: the one place that says what happens to it."""
 
-import collections
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -133,17 +132,18 @@ def record(*ops: OpOverload, **fields: Any) -> None:
     """
     if "method" in fields or "layer" in fields:
         fields.setdefault("guard", Guard.OFF)
+    name = fields.pop("name", None)
     fields["corrections"] = tuple(map(declared, fields.get("corrections", ())))
     if "lowering" in fields:
         fields["lowering"] = declared(fields["lowering"])
     for op in ops:
         if not isinstance(op, OpOverload):
             raise TypeError(f"expected an overload such as aten.roll.default, got {op!r}")
-        new = dataclasses.replace(_default(op), **fields)
+        new = Record(op, name or _name_of(op), **fields)
         for function, names in new.functions():
-            for name, is_required in parameters_of(function).items():
-                if is_required and name not in names:
-                    detail = f"`{function.__name__}` takes `{name}`, but the op has"
+            for parameter, is_required in parameters_of(function).items():
+                if is_required and parameter not in names:
+                    detail = f"`{function.__name__}` takes `{parameter}`, but the op has"
                     raise ValueError(f"record of {op.name()}: {detail} {', '.join(names_of(op))}.")
         _C.add_record(new)
         RECORDS[op] = new
@@ -154,25 +154,14 @@ def overloads(ops: str, forms: str = "default") -> list[OpOverload]:
     return [getattr(getattr(aten, op), form) for op in ops.split() for form in forms.split()]
 
 
-def check_optional_parameters() -> None:
-    """Raises if a function has a default for a parameter that none of its ops has."""
-    known = collections.defaultdict[Callable[..., Any], set[str]](set)
-    for each in RECORDS.values():
-        for function, names in each.functions():
-            known[function] |= names
-    for function, names in known.items():
-        for name in parameters_of(function).keys() - names:
-            raise ValueError(f"`{function.__name__}` takes `{name}`, which none of its ops has.")
-
-
-def _default(op: OpOverload) -> Record:
+def _name_of(op: OpOverload) -> str:
     name = op._schema.name.partition("::")[2]
     name = name if name.endswith("__") else name.lstrip("_")
     # Functionalization runs a view as its `_copy` form.
     is_view = torch.Tag.view_copy in op.tags and name != "narrow_copy"
     for suffix in ("_with_indices", "_forward", "_copy" if is_view else ""):
         name = name.removesuffix(suffix)
-    return Record(op, name.replace("linalg_", "linalg."))
+    return name.replace("linalg_", "linalg.")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -181,7 +170,7 @@ def record_of(name: str) -> Record:
     space, _, rest = name.partition("::")
     packet, _, overload = rest.partition(".")
     op = getattr(getattr(getattr(torch.ops, space), packet), overload or "default")
-    return RECORDS.get(op) or _default(op)
+    return RECORDS.get(op) or Record(op, _name_of(op))
 
 
 def table() -> list[Record]:
