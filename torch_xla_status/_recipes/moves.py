@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .._xla.patches import Function, always, patch
+from .._xla.swapping import give_hooks, swap_contents
 from .._xla.xlac import is_xla_tensor
 
 # Set during a move. It leads from a parameter's old contents, which a scripted module goes on
@@ -86,25 +87,17 @@ def _swap(parameter: nn.Parameter, convert: Callable[[Tensor], Tensor]) -> bool:
         if parameter.grad is not None:
             other.grad = convert(parameter.grad).requires_grad_(parameter.grad.requires_grad)
     try:
-        torch._C._swap_tensor_impl(parameter, other)
+        swap_contents(parameter, other)
     except RuntimeError:  # C++ code holds a weak reference to it.
         return False
     _successors.get()[other] = parameter
-    _give_hooks(parameter, parameter)
     return True
-
-
-def _give_hooks(source: Tensor, target: Tensor) -> None:
-    """The assignment is what registers them with the target's contents."""
-    for name in ("_backward_hooks", "_post_accumulate_grad_hooks"):
-        if (hooks := getattr(source, name)) is not None:
-            setattr(target, name, hooks)
 
 
 def _copy_of(parameter: Tensor) -> nn.Parameter:
     copy = nn.Parameter(parameter.detach().clone(), parameter.requires_grad)
     vars(copy).update(vars(parameter))
-    _give_hooks(parameter, copy)
+    give_hooks(parameter, copy)
     return copy
 
 
