@@ -159,6 +159,70 @@ def test_a_dry_run_undoes_writes_through_other_tensors():
     assert_same([weight, alias, view], [data(4), data(4), data(4)[:2]])
 
 
+class Averaging(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("mean", torch.ones(4))
+
+    def forward(self, x):
+        self.mean = self.mean / 2 + x.detach().mean(0)
+        return x * self.mean
+
+
+@pytest.mark.parametrize(
+    ("device", "change"),
+    [
+        ("xla", lambda model: model),
+        ("xla", lambda model: model.bfloat16()),
+        ("xla", lambda model: model.to_empty(device="xla")),
+        ("xla", lambda model: model.to_empty(device="cpu").to("xla")),
+        ("cpu", lambda model: model.to("xla")),
+        ("cpu", lambda model: model.to("xla", torch.bfloat16)),
+        ("cpu", lambda model: model.to("xla").half()),
+    ],
+)
+def test_a_dry_run_gives_a_module_its_own_tensors_back(device, change):
+    def step(model, optimizer):
+        weight = model[0].weight
+        model((data(2, 4) / 8).to(weight.device, weight.dtype)).square().sum().backward()
+        optimizer.step()
+        torch_xla.sync()
+
+    def trained(device):
+        torch.manual_seed(0)
+        model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), Averaging()).to(device)
+        step(model, optimizer := torch.optim.SGD(model.parameters(), 0.01))
+        return model, optimizer
+
+    (model, optimizer), (expected, its_optimizer) = trained(device), trained(device)
+    with profile(run=False) as report:
+        step(change(model), optimizer)
+    assert report.graphs == 1
+    step(model, optimizer), step(expected, its_optimizer)
+    for ours, theirs in zip(*(m.state_dict().values() for m in (model, expected)), strict=True):
+        assert (ours.device, ours.dtype) == (theirs.device, theirs.dtype)
+        assert torch.equal(ours.cpu(), theirs.cpu())
+
+
+def test_a_dry_run_gives_back_a_module_that_left_the_device():
+    layer = nn.Linear(4, 4).to("xla")
+    expected = layer.weight.cpu()
+    with profile(run=False):
+        layer.to_empty(device="cpu")
+    assert layer.weight.device.type == "xla"
+    assert_same(layer.weight, expected)
+
+
+def test_a_dry_run_leaves_autocast_no_cast_without_values():
+    layer, x = nn.Linear(4, 4).to("xla"), data(2, 4).to("xla")
+    with torch.autocast("xla"):
+        expected = layer(x).cpu()
+    with torch.autocast("xla"):
+        with profile(run=False):
+            layer(x)
+        assert_same(layer(x), expected)
+
+
 def test_a_dry_run_sizes_terabytes_of_weights_that_were_never_allocated():
     with torch.device("xla"):
         model, x = nn.Linear(1 << 20, 1 << 20, bias=False), torch.ones(2, 1 << 20)

@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -17,7 +17,10 @@ from ..._xla.runs import Run
 from ..record.recorder import Recorder
 from ..record.running import is_in_a_fallback
 from ..record.trail import inner
+from .bindings import Bindings
 from .report import Profile
+
+Kind = TypeVar("Kind")
 
 
 def _is_trained(tensor: Tensor) -> bool:
@@ -25,9 +28,13 @@ def _is_trained(tensor: Tensor) -> bool:
     return not tensor._is_view() and tensor.requires_grad and tensor.is_leaf
 
 
-def _programs_tensors(device: torch.device) -> list[Tensor]:
+def _instances(kind: type[Kind], objects: list[Any]) -> list[Kind]:
+    """isinstance() would wake other libraries' proxies."""
+    return [each for each in objects if issubclass(type(each), kind)]
+
+
+def _programs_tensors(found: list[Tensor], device: torch.device) -> list[Tensor]:
     """The kernels see only what these wrap, which an update in place replaces."""
-    found = [each for each in gc.get_objects() if issubclass(type(each), Tensor)]
     with torch._C.DisableTorchFunction():
         wrappers = [t for t in found if torch._is_functional_tensor(t) and t.device == device]
         return wrappers + [t.grad for t in wrappers if _is_trained(t) and t.grad is not None]
@@ -55,8 +62,10 @@ class DryRun:
 
     def __enter__(self) -> "DryRun":
         with self._recorder.working():
-            tensors = _programs_tensors(self._device)
+            objects = gc.get_objects()
+            tensors = _programs_tensors(_instances(Tensor, objects), self._device)
             self._contents = [(each, _up_to_date(each)) for each in tensors]
+            self._bindings = Bindings(_instances(torch.nn.Module, objects), tensors)
             self._gradients = [(each, each.grad) for each in filter(_is_trained, tensors)]
             self._seed = xlac.random_state(self._device)
             # Weights that were never allocated are pending. They are inputs of the block's steps.
@@ -67,7 +76,9 @@ class DryRun:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        torch.clear_autocast_cache()  # Its casts of the weights have no values.
         with self._recorder.working():
+            self._bindings.restore_memory()
             contents = [(each, before, _up_to_date(each)) for each, before in self._contents]
             if left := _pending(self._device):  # By an error.
                 self._inputs_of(left)
@@ -86,9 +97,11 @@ class DryRun:
             for weight in list(filter(xlac.is_xla_tensor, optimizer.state)):
                 del optimizer.state[weight]
             optimizer.state.update(state)
+        self._bindings.restore_modules()
         xlac.set_random_state(self._seed, self._device)
         losses.causes.setdefault(self._device, losses.NEVER_RAN)
-        del self._contents, self._gradients, self._held, self._states, self._overwritten
+        del self._contents, self._bindings, self._gradients
+        del self._held, self._states, self._overwritten
 
     def keep_state_of(self, optimizer: torch.optim.Optimizer) -> None:
         def kept(value: Any) -> Any:
