@@ -87,15 +87,15 @@ class Profile:
 
     @property
     def fits(self) -> bool | None:
-        """None if no limit is known."""
+        """None if no limit is known, or the block had no graph."""
         if self._refusal:
             return False
-        return None if self.limit is None else self.peak_bytes <= self.limit
+        return None if self.limit is None or not self.graphs else self.peak_bytes <= self.limit
 
     def _verdict(self) -> list[str]:
         if self._refusal:
             return [f"It does not fit: {self._refusal}"]
-        if self.limit is None:
+        if self.limit is None or self.fits is None:
             return []
         gap, limit = size_text(abs(self.limit - self.peak_bytes)), size_text(self.limit)
         if self.fits:
@@ -140,11 +140,11 @@ class Profile:
     def _time_section(self, most_rows: int) -> Section:
         totals = _totals(((each.phase, each.seconds) for each in self.time), labels.PHASES)
         total = sum(totals.values())
-        parts = ", ".join(f"{phase} {seconds:.3f} s" for phase, seconds in totals.items())
+        parts = ", ".join(f"{phase} {_time_text(seconds)}" for phase, seconds in totals.items())
         gathered = _gathered((each, each.phase, each.seconds) for each in self.time)
-        rows = [[f"{s:.4f}", f"{s / total:.0%}", *rest] for s, *rest in gathered]
-        heading = ["seconds", "share", "phase", "op", "where"]
-        opening = f"The device took {total:.3f} s: {parts}."
+        rows = [[_time_text(s), f"{s / total:.0%}", *rest] for s, *rest in gathered]
+        heading = ["time", "share", "phase", "op", "where"]
+        opening = f"The device took {_time_text(total)}: {parts}."
         return Section([opening], [heading, *rows[:most_rows]], len(rows) - most_rows)
 
     def __str__(self) -> str:
@@ -163,6 +163,10 @@ class Profile:
         """Writes the report as one HTML file, with a drawing of memory over the step."""
         html = page.document(self._repr_html_())
         Path(path).write_text(html, encoding="utf-8", errors="backslashreplace")
+
+
+def _time_text(seconds: float) -> str:
+    return f"{seconds:,.2f} s" if seconds >= 1 else f"{seconds * 1e3:.2f} ms"
 
 
 def _totals(amounts: Iterable[tuple[str, float]], order: Sequence[str]) -> Mapping[str, float]:
