@@ -42,6 +42,8 @@ void Rewire(const at::Tensor& tensor, const at::Tensor& value) {
   static Site& site = BackendSite("aten::_copy_from_and_resize");
   torch::jit::Stack stack{Inner(value), Inner(tensor)};
   site.RunStock(c10::DispatchKeySet(c10::DispatchKey::XLA), stack);
+  // Stock no longer takes it for a clone, so a sync computes it only if it is pending.
+  if (Notes* const notes = FindNotes(Inner(tensor))) notes->is_clone = false;
 }
 
 // Stock donates a buffer to the update of the tensor whose id it bears.

@@ -213,6 +213,58 @@ def test_a_dry_run_gives_back_a_module_that_left_the_device():
     assert_same(layer.weight, expected)
 
 
+def stale_view(x):
+    view = (doubled := x * 2)[:2]
+    doubled.add_(1)
+    return view
+
+
+def clone_of_a_result(x):
+    doubled = x * 2
+    torch_xla.sync()
+    return doubled.clone()
+
+
+@pytest.mark.parametrize("make", [stale_view, clone_of_a_result])
+def test_what_a_dry_run_has_made_stops_no_later_step(make, capfd):
+    x, kept = data(4).to("xla"), []
+    for _ in range(3):
+        with profile(run=False):
+            kept.append(make(x))
+        result = x + 1
+        torch_xla.sync()
+        assert_same(result, data(4) + 1)
+    kept.clear()
+    assert capfd.readouterr().err == ""
+
+
+def test_a_clone_of_a_tensor_without_values_stops_one_sync():
+    with profile(run=False):
+        lost = data(4).to("xla") * 2
+    clone = lost.clone()
+    assert str(error_of(torch_xla.sync)) == (
+        "sync(): expected tensors that have values, got one that has none. "
+        "It was made under `profile(run=False)`, which runs nothing."
+    )
+    torch_xla.sync()
+    del clone
+
+
+def test_a_block_with_no_graph_gets_no_verdict():
+    torch_xla.sync()
+    with profile(memory=MIB) as report:
+        pass
+    assert (report.fits, str(report)) == (None, "Ran 0 graphs.")
+
+
+def test_a_short_step_is_timed_in_milliseconds():
+    with profile() as report:
+        trainer(network())()
+    total = sum(each.seconds for each in report.time)
+    took = f"{total * 1e3:.2f} ms" if total < 1 else f"{total:,.2f} s"
+    assert f"The device took {took}: forward " in str(report)
+
+
 def test_a_dry_run_leaves_autocast_no_cast_without_values():
     layer, x = nn.Linear(4, 4).to("xla"), data(2, 4).to("xla")
     with torch.autocast("xla"):

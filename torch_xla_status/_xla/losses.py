@@ -47,16 +47,23 @@ def look_for_eager_losses(device: torch.device, tensors: list[Tensor]) -> None:
             causes.setdefault(device, "the one that an op raised after it.")
 
 
+def give_up_what_needs_them(device: torch.device) -> list[Tensor]:
+    """Marks the pending tensors that are computed from lost ones as lost too, and returns them."""
+    xlac.wait(device)
+    lost = lost_among(_C.live_tensors(device.index))
+    if not lost:
+        del causes[device]
+    mark_as_lost(pending := graphs.roots_among(lost))
+    return pending
+
+
 def refuse(op: str, device: torch.device, tensors: list[Tensor] | None) -> None:
     """Raises if a run needs a lost tensor. A sync, for None, gives up what depends on one."""
-    xlac.wait(device)
-    lost = lost_among(_C.live_tensors(device.index) if tensors is None else tensors)
     if tensors is None:
-        if not lost:
-            del causes[device]
-            return
-        lost = graphs.roots_among(lost)
-        mark_as_lost(lost)
+        lost = give_up_what_needs_them(device)
+    else:
+        xlac.wait(device)
+        lost = lost_among(tensors)
     if lost:
         lost.clear()  # A traceback keeps its frames.
         raise error(op, causes[device])

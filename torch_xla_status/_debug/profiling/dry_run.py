@@ -36,6 +36,8 @@ def _instances(kind: type[Kind], objects: list[Any]) -> list[Kind]:
 def _programs_tensors(found: list[Tensor], device: torch.device) -> list[Tensor]:
     """The kernels see only what these wrap, which an update in place replaces."""
     with torch._C.DisableTorchFunction():
+        for each in found:  # C++ may have been its only owner, and would free it under us.
+            each._fix_weakref()  # type: ignore[attr-defined]
         wrappers = [t for t in found if torch._is_functional_tensor(t) and t.device == device]
         return wrappers + [t.grad for t in wrappers if _is_trained(t) and t.grad is not None]
 
@@ -67,6 +69,8 @@ class DryRun:
             self._contents = [(each, _up_to_date(each)) for each in tensors]
             self._bindings = Bindings(_instances(torch.nn.Module, objects), tensors)
             self._gradients = [(each, each.grad) for each in filter(_is_trained, tensors)]
+            if self._device in losses.causes:  # A view of a lost tensor has just become pending.
+                losses.give_up_what_needs_them(self._device)
             self._seed = xlac.random_state(self._device)
             # Weights that were never allocated are pending. They are inputs of the block's steps.
             pending = _pending(self._device)
