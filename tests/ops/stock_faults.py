@@ -157,6 +157,9 @@ torch.arange(0.5, 4, 1.5, dtype=torch.int16, device=device)
 
 CORNERS = lines("""
 grad(lambda x: F.smooth_l1_loss(x, V([0.0, 0.0])), V([nan, 1.0]))
+T(3, 2, 0, 2).all((1, 3)), T(3, 2, 0, 2).any((1, 3))
+torch.native_layer_norm(T(0, 2, 3), [2, 3], None, None, 1e-5)
+torch.native_layer_norm(T(2, 0), [0], None, None, 1e-5)
 grad(lambda x: F.layer_norm(x, [2], T(2), T(2)), T(0, 2))
 grad(lambda x: F.layer_norm(T(0, 2), [2], x, x), T(2))
 torch._amp_update_scale_(V([1e38]), V([0], torch.int32), V([0.0]), 16.0, 0.5, 1)

@@ -155,6 +155,26 @@ def test_complex128_keeps_its_imaginary_part_on_the_way_to_the_host():
     assert_same(torch.fft.fft(on_xla), torch.fft.fft(z))
 
 
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "T(3, 2).index_put_((V([True, False, True]),), T(2, 2) * 9)",
+        "T(3, 2).index_put((torch.tensor([True, False, True]),), T(2) * 9, accumulate=True)",
+        "T(3, 2).index_put_((V([[True, False], [False, False], [True, True]]),), T(3) * 9)",
+        "T(2, 3).index_put_((V([1, 0]), V([True, False, True])), T(2) * 9)",
+        "T(3, 2).index_put_((V([False] * 3),), T(0, 2))",
+    ],
+)
+def test_a_write_through_a_mask_keeps_stocks_graph(expression):
+    def graph():
+        return torch_xla._XLAC._get_xla_tensors_text([evaluate(expression, "xla")])
+
+    with torch_xla_status.disabled():
+        stocks = graph()
+    assert graph() == stocks
+    assert_same(evaluate(expression, "xla"), evaluate(expression, "cpu"))
+
+
 def test_a_correction_is_one_graph_in_eager_mode(eager):
     x = data(3, 3).to("xla")
     metrics.clear_all()

@@ -220,6 +220,22 @@ def test_bad_call(expression, message):
     assert_same(bystander, data(2) + 1)
 
 
+@pytest.mark.parametrize(
+    ("expression", "values", "selected"),
+    [
+        ("T(3, 2).index_put((V([True, False, True]),), T(3, 2))", "f32[3,2]", [2, 2]),
+        ("T(3, 2).index_put((torch.tensor([False] * 3),), T(3, 2))", "f32[3,2]", [0, 2]),
+        ("T(3, 2).index_put_((T(3, 2) < 99,), T(5))", "f32[5]", [6]),
+    ],
+)
+def test_other_than_as_many_values_as_a_mask_selects(expression, values, selected):
+    assert_fails_like_cpu(
+        expression,
+        f"index_put_(): expected `values` {values} to broadcast to the shape {selected} that "
+        "`indices` select from `input` f32[3,2].",
+    )
+
+
 @pytest.mark.parametrize(("expression", "message"), UNSAFE_ON_CPU)
 def test_a_call_that_would_corrupt_memory(expression, message):
     assert str(error_of(evaluate, expression, "xla")) == message

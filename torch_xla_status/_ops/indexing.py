@@ -6,7 +6,20 @@ from torch import Tensor
 from .._lowerings import extrema
 from .._xla import xlac
 from .._xla.targets import Compiler
-from ._core import ACCELERATORS, CPUS, Guard, Layer, Op, Scalar, aten, checks, on, overloads, record
+from ._core import (
+    ACCELERATORS,
+    CPUS,
+    DEVICES,
+    Guard,
+    Layer,
+    Op,
+    Scalar,
+    aten,
+    checks,
+    on,
+    overloads,
+    record,
+)
 from ._core.degenerate import along_a_scalar, lift
 from ._core.precision import counter_of, in_f32
 from ._core.specified import only
@@ -43,6 +56,29 @@ def index_from_a_sort(op: Op) -> Tensor | None:
     if index.dim() > 1 or not index.is_xla:
         return None
     return op.stock(**{name: index + 0 if xlac.has_siblings(index) else index})
+
+
+def _is_mask(index: Tensor) -> bool:
+    return index.dtype in (torch.bool, torch.uint8)
+
+
+def counted_masks(
+    op: Op, input: Tensor, indices: list[Tensor | None], values: Tensor
+) -> Tensor | None:
+    """Turns masks into indices, as stock does, and checks `values` against their number."""
+    ranks = [index.dim() for index in indices if index is not None and _is_mask(index)]
+    if not (ranks and all(ranks)) or values.numel() == 1:
+        return None
+    positions: list[Tensor | None] = []
+    for index in indices:
+        if index is not None and _is_mask(index):
+            found = index.nonzero()
+            positions += (torch.select_copy(found, 1, dim) for dim in range(index.dim()))
+        else:
+            positions.append(index)
+    if not any(map(xlac.is_dynamic, filter(xlac.is_xla_tensor, positions))):
+        aten.index_put(input, positions, values)  # Only for its checks, so it joins no graph.
+    return op.stock(indices=positions)
 
 
 def scatter_a_number(
@@ -142,7 +178,7 @@ def flat_elements_exist(input: Tensor, index: Tensor) -> Checks:
 def indices_exist(input: Tensor, indices: list[Tensor | None]) -> Checks:
     dim = 0
     for index in indices:
-        if index is not None and index.dtype in (torch.bool, torch.uint8):
+        if index is not None and _is_mask(index):
             dim += index.dim()
             continue
         if index is not None:
@@ -212,7 +248,13 @@ record(aten.take.default, checks=[checks.take], values=flat_elements_exist)
 record(aten.put_.default, checks=[checks.put, checks.integer_index], values=flat_elements_exist)
 record(aten.index.Tensor, checks=[checks.indices], values=indices_exist)
 PUTS = overloads("index_put_ _index_put_impl_")
-record(*PUTS, checks=[checks.index_put], values=indices_exist, name="index_put_")
+record(
+    *PUTS,
+    checks=[checks.index_put],
+    corrections=[on(DEVICES, counted_masks)],
+    values=indices_exist,
+    name="index_put_",
+)
 record(aten.masked_fill.Scalar, aten.masked_fill.Tensor, checks=[checks.fill_value])
 record(
     aten.masked_scatter.default,

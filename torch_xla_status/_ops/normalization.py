@@ -87,11 +87,16 @@ def backward_in_eval(op: Op, train: bool) -> Result:
     return None if train else op.decomposed()
 
 
-def empty_layer_norm(op: Op, input: Tensor, weight: Tensor | None, bias: Tensor | None) -> Result:
-    """Has gradients for an empty input."""
+def empty_layer_norm(
+    op: Op, input: Tensor, normalized_shape: list[int], weight: Tensor | None, bias: Tensor | None
+) -> Result:
+    """Has gradients for an empty input, and statistics of the right shape."""
     if input.numel() > 0:
         return None
-    _, mean, inverse_deviation = op.stock()
+    _, like, _ = op.stock()
+    rank = len(normalized_shape)
+    shape = [*input.shape[:-rank], *[1] * rank]
+    mean, inverse_deviation = like.new_zeros(shape), like.new_full(shape, torch.nan)
     scaled = input * (1 if weight is None else weight)
     return (scaled if bias is None else scaled + bias).to(input.dtype), mean, inverse_deviation
 

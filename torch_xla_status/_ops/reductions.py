@@ -104,7 +104,9 @@ def nansum(input: Tensor, dim: Dims, keepdim: bool, dtype: Dtype) -> Tensor:
 record(aten.all.dim, aten.any.dim, corrections=[along_a_scalar, imaginary_is_true])
 record(aten.all.default, aten.any.default, corrections=[imaginary_is_true])
 record(aten.nansum.default, lowering=in_steps(of_floats(nansum)))
-record(aten.all.dims, aten.any.dims, checks=[checks.dims], guard=Guard.OFF)
+record(
+    aten.all.dims, aten.any.dims, checks=[checks.dims], guard=Guard.OFF, corrections=[of_nothing]
+)
 record(aten.logsumexp.default, corrections=[along_a_scalar, of_nothing, in_f32, logsumexp])
 record(aten.prod.dim_int, corrections=[along_a_scalar, of_nothing, in_bytes, in_f32])
 record(aten.prod.default, corrections=[of_nothing, in_bytes, in_f32])
