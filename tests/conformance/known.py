@@ -144,9 +144,9 @@ KNOWN = [
         detail="weight",
     ),
     Known(
-        "The number of values that a mask selects is not checked.",
+        "`masked_scatter` does not check that its source has as many values as its mask selects.",
         "T(3).masked_scatter(T(3) < 9, T(2))",
-        "masked_scatter index_put",
+        "masked_scatter",
         _BAD_CALLS,
         ("missed", "late"),
         inputs="bool",
