@@ -54,6 +54,18 @@ def test_gru(device, options, shape, hidden, mode):
     assert_same(moved(results(nn.GRU, device)), results(nn.modules.rnn.GRU, "cpu"))
 
 
+def test_a_scan_under_torch_compile():
+    def results(kind, device, compile):
+        torch.manual_seed(0)
+        gru = kind(3, 4).to(device)
+        run = compile(lambda x: gru(x.sin())[0].square().sum())
+        inputs = [(data(5, 2, 3) * scale).to(device).requires_grad_() for scale in (1, 2)]
+        return [torch.autograd.grad(run(x), [x, *gru.parameters()]) for x in inputs]
+
+    actual = results(nn.GRU, "xla", torch.compile(backend="openxla"))
+    assert_same(actual, results(nn.modules.rnn.GRU, "cpu", lambda function: function))
+
+
 def looped(step, carry, inputs, **options):
     if carry.is_xla:
         return scan(step, carry, inputs, **options)

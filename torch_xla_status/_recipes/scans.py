@@ -20,6 +20,8 @@ _READS = "expected a function whose ops all run on the device, got one that read
 # Stock keeps a pure function's graphs by their shapes and by the partitioner's address. So each
 # other thing that they depend on gets a partitioner of its own, which lives as long as they do.
 _partitioners = weakref.WeakKeyDictionary[Function, dict[Hashable, Function]]()
+# Dynamo would take the stand-ins on which a step is traced for a graph's inputs.
+_outside_dynamo: Callable[[Function], Function] = torch.compiler.disable
 
 
 class _Backward(functools.partial[Any]):
@@ -29,6 +31,7 @@ class _Backward(functools.partial[Any]):
 
 
 @patch(scan, "value_and_grad_partitioned", when=always)
+@_outside_dynamo
 def trace(
     stock: Function,
     fn: Function,
@@ -55,6 +58,7 @@ _is_on_placeholders = contextvars.ContextVar("is_on_placeholders", default=False
 
 
 @patch(scan, "_scan_impl_pytree", when=always)
+@_outside_dynamo
 def as_one_op(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Stock traces the step on placeholders. Running one, as eager mode would, ends the process."""
     token = _is_on_placeholders.set(True)
