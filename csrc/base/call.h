@@ -19,12 +19,19 @@ namespace txs {
 
 using TensorPair = std::tuple<at::Tensor, at::Tensor>;
 
+namespace host {
+// Call it in a catch. What a `__torch_dispatch__` raises stays with the thread, and not in the C++
+// exception, so any Python that ran next would lose it.
+void TakeInPythonsError();
+}  // namespace host
+
 // Runs code that is not ours and turns what it throws into a status.
 template <typename Function>
 auto Catching(Function&& function, Frame frame = Frame::Here()) -> StatusOr<decltype(function())> {
   try {
     return function();
   } catch (...) {
+    host::TakeInPythonsError();
     return Status::FromCurrentException(frame);
   }
 }
@@ -36,6 +43,7 @@ Status Attempt(Function&& function, Frame frame = Frame::Here()) {
     function();
     return OkStatus();
   } catch (...) {
+    host::TakeInPythonsError();
     return Status::FromCurrentException(frame);
   }
 }

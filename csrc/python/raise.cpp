@@ -57,6 +57,15 @@ py::error_already_set Translated(const std::exception_ptr& exception) {
 
 }  // namespace
 
+void TakeInPythonsError() {
+  try {
+    throw;
+  } catch (python_error& raised) {
+    raised.persist();
+  } catch (...) {  // Any other holds all that it has to say.
+  }
+}
+
 std::string CallingFunctional() { return Ask<std::string>("calling_functional"); }
 
 Exception DescribeException(const std::exception_ptr& exception) {
