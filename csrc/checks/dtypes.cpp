@@ -34,6 +34,10 @@ Status numeric(const Call& call) {
   TXS_RETURN(CheckEach(call, Role::kOperand, "a numeric", [](auto d) { return d != at::kBool; }));
 }
 
+Status numeric_or_empty(const Call& call, const at::Tensor& input) {
+  return IsEmpty(input) ? OkStatus() : numeric(call);
+}
+
 Status bitwise(const Call& call) {
   TXS_RETURN(CheckEach(call, Role::kOperand, "an integer or boolean",
                        [](auto d) { return c10::isIntegralType(d, true); }));
@@ -138,6 +142,7 @@ Status fill_value(const at::Tensor& input, const c10::IValue& /*mask*/, const c1
 const Export kFunctions = {TXS_CHECK(indices_out),
                            TXS_CHECK(real),
                            TXS_CHECK(numeric),
+                           TXS_CHECK(numeric_or_empty),
                            TXS_CHECK(bitwise),
                            TXS_CHECK(take),
                            TXS_CHECK(integer_index),

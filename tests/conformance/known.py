@@ -144,6 +144,14 @@ KNOWN = [
         detail="weight",
     ),
     Known(
+        "The backward of `linalg.eig` accepts a loss that depends on the phase of an eigenvector.",
+        "grad(lambda x: torch.linalg.eig(x)[1].imag[0, 0], V([[0.0, -1.0], [2.0, 1.0]]))",
+        r"linalg\.eig",
+        "gradients",
+        ("missed",),
+        detail="phi",
+    ),
+    Known(
         "`masked_scatter` does not check that its source has as many values as its mask selects.",
         "T(3).masked_scatter(T(3) < 9, T(2))",
         "masked_scatter",

@@ -157,6 +157,7 @@ torch.arange(0.5, 4, 1.5, dtype=torch.int16, device=device)
 
 CORNERS = lines("""
 grad(lambda x: F.smooth_l1_loss(x, V([0.0, 0.0])), V([nan, 1.0]))
+torch.randn_like(L(0, 3)), torch.randn_like(L(0, 3).bool()), L(0, 3).bool().bernoulli()
 T(3, 2, 0, 2).all((1, 3)), T(3, 2, 0, 2).any((1, 3))
 torch.native_layer_norm(T(0, 2, 3), [2, 3], None, None, 1e-5)
 torch.native_layer_norm(T(2, 0), [0], None, None, 1e-5)

@@ -115,6 +115,11 @@ def uniform_(input: Tensor, from_: float, to: float, generator: Generator | None
     return overwrite(input, draws.masked_fill(draws == to, from_))
 
 
+def empty_normal_(input: Tensor) -> Tensor | None:
+    """Takes an empty tensor of integers or booleans."""
+    return None if input.numel() or input.is_floating_point() or input.is_complex() else input
+
+
 def multinomial(op: Op, input: Tensor) -> Tensor | None:
     """Adds up bf16 and f16 weights in f32, so that small ones are drawn too."""
     return op(input=input.float()) if input.dtype in NARROW else None
@@ -164,7 +169,7 @@ def std_is_not_negative(std: Tensor) -> Checks:
 
 record(
     aten.bernoulli.default,
-    checks=[checks.numeric],
+    checks=[checks.numeric_or_empty],
     corrections=[bernoulli],
     values=input_is_probability,
 )
@@ -190,4 +195,4 @@ record(aten.uniform_.default, checks=[checks.uniform], corrections=[uniform_])
 record(
     aten.random_.default, aten.random_.to, getattr(aten.random_, "from"), guard=Guard.AFTER_STOCK
 )
-record(aten.normal_.default, checks=[checks.floating_or_empty])
+record(aten.normal_.default, checks=[checks.floating_or_empty], corrections=[empty_normal_])
