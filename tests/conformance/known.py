@@ -145,7 +145,7 @@ KNOWN = [
     ),
     Known(
         "The backward of `linalg.eig` accepts a loss that depends on the phase of an eigenvector.",
-        "grad(lambda x: torch.linalg.eig(x)[1].imag[0, 0], V([[0.0, -1.0], [2.0, 1.0]]))",
+        "grad(lambda x: torch.linalg.eig(x)[1].imag, V([[0.0, -1.0], [2.0, 1.0]]))",
         r"linalg\.eig",
         "gradients",
         ("missed",),
