@@ -135,7 +135,6 @@ V([[1, nan, 3], [3, 3, 1]]).argmax(1), V([[1, 0], [nan, nan]]).argmin(keepdim=Tr
 V(nan).relu(), F.relu6(V(nan)), V(nan).clamp(0, 1), V([1.0, 2]).clamp(V([nan, 3]), V([0.0, 0]))
 V([[nan, 1.0], [inf, inf]]).norm(-inf, 1)
 grad(F.relu, V([1, nan, -1, 0, nan]))
-V([1.0, 2]).scatter_reduce(0, V([0, 0, 1]), V([nan, 3, -inf]), "amax")
 grad(lambda x: F.interpolate(x, 33, mode="bilinear").sin(), T(1, 1, 9, 9))
 F.interpolate(T(1, 1, 4, 4), 28, mode="bilinear", align_corners=True)
 F.conv1d(T(1, 2, 900).half() / 30, T(1, 2, 500).half() / 70)
@@ -175,6 +174,7 @@ CORNERS_ON_THE_CPU_DEVICE = lines("""
 V([-inf, 4.0]) ** 0.5, V([-inf, -0.0, 4.0]) ** -0.5, V([4.0]) ** 0.3
 1 / V([-0.0, -2.0]).sign(), 1 / V([-0.0]).sgn()
 F.gelu(V([-1e30, -1e10, -1.0, 3.0]))
+V([1.0, 2]).scatter_reduce(0, V([0, 0, 1]), V([nan, 3, -inf]), "amax")
 """)
 
 # An accelerator may hold f64 in 32 bits.

@@ -71,3 +71,20 @@ def test_spmd_on_cpus_keeps_nan():
         """,
         CPU_NUM_DEVICES="2",
     )
+
+
+def test_a_scatter_of_maxima_into_uneven_shards():
+    run_script(
+        """
+        import torch, torch_xla, torch_xla_status
+        from support import assert_same, data
+        from torch_xla.distributed import spmd
+        torch_xla.runtime.use_spmd()
+        x, index, source = data(10, 5), torch.arange(20).view(10, 2) % 5, data(10, 2) * 3
+        sharded = x.to("xla")
+        spmd.mark_sharding(sharded, spmd.Mesh(range(4), (4,)), (0, None))
+        actual = sharded.scatter_reduce(-1, index.to("xla"), source.to("xla"), "amax")
+        assert_same(actual, x.scatter_reduce(-1, index, source, "amax"))
+        """,
+        CPU_NUM_DEVICES="4",
+    )

@@ -8,8 +8,8 @@ from .._xla import xlac
 from .._xla.targets import Compiler
 from ._core import (
     ACCELERATORS,
-    CPUS,
     DEVICES,
+    ONE_CPU,
     Guard,
     Layer,
     Op,
@@ -231,7 +231,8 @@ record(
 record(
     *overloads("scatter", "value value_reduce"), corrections=[*SCALARS, scatter_a_number], **SCATTER
 )
-record(aten.scatter_reduce.two, corrections=[*SCALARS, on(CPUS, scatter_extremes)], **SCATTER)
+# The partitioner aborts on a scatter of flags into uneven shards, so SPMD keeps stock's graph.
+record(aten.scatter_reduce.two, corrections=[*SCALARS, on(ONE_CPU, scatter_extremes)], **SCATTER)
 SLICES, LONG = {"values": slices_exist}, [checks.long_index]
 record(aten.index_select.default, corrections=[along_a_scalar, index_from_a_sort], **SLICES)
 record(aten.index_add.default, corrections=[*SCALARS, index_from_a_sort], **SLICES)
