@@ -1,11 +1,128 @@
-"""Lets torch_xla's loader stand where a DataLoader is expected."""
+"""Lets a loop see the loader behind torch_xla's as it would on CPU.
 
+Stock's thread runs the loader ahead of the loop. That is wrong for one with state: Accelerate's
+sets `end_of_dataloader` as it yields its last batch, and Trainer reads that to trim padding and to
+end an accumulation. The thread also takes an exception, or a batch of None, for the epoch's end.
+"""
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import weakref
+from collections.abc import Iterator
 from typing import Any
 
+import torch
+from torch.nn.utils.rnn import PackedSequence
+from torch.utils.data import DataLoader
+from torch_xla.distributed.parallel_loader import MpDeviceLoader, ParallelLoader, PerDeviceLoader
+
+from .._xla import graphs, xlac
 from .._xla.patches import Function, always, patch
 
 
-@patch("torch_xla.distributed.parallel_loader:MpDeviceLoader", "__init__", when=always)
+@dataclasses.dataclass
+class _Item:
+    """What goes through stock's queues."""
+
+    batch: Any = None
+    error: BaseException | None = None
+
+
+class _Source:
+    """What stock's thread reads. It gets nothing of a loader that may have state."""
+
+    def __init__(self, loader: Any, devices: int) -> None:
+        self._loader, self._devices = loader, devices
+        is_plain = getattr(type(loader), "__iter__", None) is DataLoader.__iter__
+        is_prefetched = is_plain or type(loader) in (list, tuple) or devices > 1
+        self.in_step = None if is_prefetched else iter(loader)
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __iter__(self) -> Iterator[_Item]:
+        try:
+            yield from map(_Item, self._loader if self.in_step is None else ())
+        except (Exception, SystemExit) as error:
+            yield from [_Item(error=error)] * (2 * self._devices - 1)  # One for each device.
+
+
+def _with_types_of(batch: Any, moved: Any, device: torch.device) -> Any:
+    """Stock makes every tuple a list, and every mapping a dict."""
+    if isinstance(batch, PackedSequence):  # A part of it must stay on the host.
+        return batch.to(device)
+    if isinstance(batch, dict):
+        result = copy.copy(batch)
+        for (key, old), new in zip(batch.items(), moved.values(), strict=True):
+            result[key] = _with_types_of(old, new, device)
+        return result
+    if isinstance(batch, tuple) or type(batch) is list:
+        parts = [_with_types_of(*pair, device) for pair in zip(batch, moved, strict=True)]
+        return tuple.__new__(type(batch), parts) if isinstance(batch, tuple) else parts
+    return moved
+
+
+def _send(stock: Function, items: list[_Item], device: torch.device) -> list[_Item]:
+    for item in items:
+        try:
+            if item.error is None:
+                item.batch = _with_types_of(item.batch, stock([item.batch], device)[0], device)
+        except Exception as error:
+            item.error = error
+    return items
+
+
+def _next_in_step(loader: Any, device: torch.device) -> _Item | None:
+    for batch in loader._cpu_loader.in_step:
+        with torch.no_grad():
+            return loader.send_cpu_data_to_device([_Item(batch)], device)[0]
+    return None
+
+
+class _Batches(PerDeviceLoader):  # type: ignore[misc]
+    def next(self) -> Any:
+        """A sync with nothing to do keeps the random state, which a checkpoint may have saved."""
+        device = torch.device(xlac.default_device())
+        is_idle = self._loader._cpu_loader.in_step is not None and not graphs.roots_of_a_sync(
+            device
+        )
+        with xlac.same_random_state_after(device) if is_idle else contextlib.nullcontext():
+            item = super().next()
+        if item.error:
+            raise item.error
+        return item.batch
+
+
+@patch(ParallelLoader, "__init__", when=always)
+def start(
+    stock: Function, loader: Any, cpu_loader: Any, devices: Any, *rest: Any, **options: Any
+) -> None:
+    """The methods are the object's own, so that a pass outlasts `disable()`."""
+    source = _Source(cpu_loader, len(devices := list(devices)))
+    loader.send_cpu_data_to_device = functools.partial(_send, loader.send_cpu_data_to_device)
+    loader.per_device_loader = lambda device: _Batches(loader, torch.device(device))
+    if source.in_step is not None:
+        loader.next_item = functools.partial(_next_in_step, loader)
+    stock(loader, source, devices, *rest, **options)
+
+
+@patch(MpDeviceLoader, "__iter__", when=always)
+def iterate(stock: Function, wrapper: Any) -> Any:
+    """Stock closes the last pass, though a loop may still be in it."""
+    has_one_pass = getattr(wrapper._loader, "persistent_workers", False)
+    passes = vars(wrapper).setdefault("_passes", {})
+    for loader in [each for each in passes if has_one_pass or passes[each]() is None]:
+        loader.close()
+        del passes[loader]
+    wrapper._parallel_loader = None
+    iterator = stock(wrapper)
+    passes[wrapper._parallel_loader] = weakref.ref(iterator)
+    return iterator
+
+
+@patch(MpDeviceLoader, "__init__", when=always)
 def with_dataset(stock: Function, wrapper: Any, /, *args: Any, **kwargs: Any) -> None:
     """Accelerate's `save_state` and `load_state` ask each loader for these."""
     stock(wrapper, *args, **kwargs)
