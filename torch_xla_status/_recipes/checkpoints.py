@@ -10,6 +10,7 @@ from typing import Any
 import torch
 import torch_xla.core.xla_model as xm
 from torch import Tensor
+from torch.utils import _pytree as pytree
 from torch.utils import checkpoint
 
 from .. import _C
@@ -59,7 +60,11 @@ def _delayed(tensors: list[Tensor]) -> list[Tensor]:
 def _with_delayed_tensors(inputs: Sequence[Any]) -> tuple[Any, ...]:
     """Leaves containers alone: they, and the tensors in them, are the program's own objects."""
     device = next(each.device for each in inputs if _may_copy(each))
-    originals = {id(each): each for each in inputs if _may_copy(each) and each.device == device}
+    # One that is in a container too must stay the same object, as attention asks `query is key`.
+    nested = set(map(id, pytree.tree_leaves([each for each in inputs if not _may_copy(each)])))
+    own = (each for each in inputs if _may_copy(each) and each.device == device)
+    if not (originals := {id(each): each for each in own if id(each) not in nested}):
+        return tuple(inputs)
     copies = dict(zip(originals, _delayed(list(originals.values())), strict=True))
     for key, copy in copies.items():
         copy.requires_grad_(originals[key].requires_grad)

@@ -8,6 +8,9 @@ from torch_xla.experimental.gru import GRU
 from .._xla.patches import Function, always, patch
 from .._xla.xlac import is_xla_tensor
 
+# A pickle then names `torch.nn.GRU`, which is PyTorch's own class wherever torch_xla is not there.
+GRU.__module__ = "torch.nn"
+
 
 @patch(GRU, "forward", when=always)
 def forward(stock: Function, gru: GRU, input: Any, hx: Tensor | None = None) -> Any:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
+from .._xla import xlac
 from .._xla.patches import Function, always, patch
 from .._xla.swapping import give_hooks, swap_contents
 from .._xla.xlac import is_xla_tensor
@@ -19,10 +20,14 @@ from .._xla.xlac import is_xla_tensor
 # Set during a move. It leads from a parameter's old contents, which a scripted module goes on
 # holding, back to the parameter.
 _successors = contextvars.ContextVar[WeakIdKeyDictionary]("successors")
+# The parameters that a move has met under a second name. On stock each name gets its own.
+_tied = WeakIdKeyDictionary()
 
 
 def _is_on_xla(module: nn.Module) -> bool:
-    return any(map(is_xla_tensor, module.parameters()))
+    """It asks the module only what `_apply` does: `parameters` may be the program's own name."""
+    has_one = any(map(is_xla_tensor, module._parameters.values()))
+    return has_one or any(map(_is_on_xla, module.children()))
 
 
 def _names_a_device(value: Any) -> bool:
@@ -69,9 +74,10 @@ def apply(
         # A subclass converts itself in its own way.
         if type(parameter) is nn.Parameter and parameter not in _successors.get():
             if _swap(parameter, fn):
-                module._parameters[name] = parameter
+                module._parameters[name] = _successors.get()[parameter] = parameter
         elif parameter is not None and parameter in _successors.get():
             module._parameters[name] = _successors.get()[parameter]
+            _tied[module._parameters[name]] = True
     return stock(module, fn, recurse)
 
 
@@ -92,6 +98,17 @@ def _swap(parameter: nn.Parameter, convert: Callable[[Tensor], Tensor]) -> bool:
         return False
     _successors.get()[other] = parameter
     return True
+
+
+@patch(
+    xlac.module,
+    "_xla_mark_sharding",
+    when=lambda tensor=None, *rest, **_: id(tensor) in map(id, _tied),
+)
+def shard_tied_weight(stock: Function, weight: Tensor, /, *args: Any) -> None:
+    """Rules by name give an embedding and its head opposite specs. The first one holds."""
+    if not xlac.module._get_xla_sharding_spec(weight):
+        stock(weight, *args)
 
 
 def _copy_of(parameter: Tensor) -> nn.Parameter:

@@ -37,8 +37,8 @@ def clip_grad_norm_(
     if parameters and not any(map(is_xla_tensor, parameters)):
         return clip_grad.clip_grad_norm_(parameters, *options)
     gradients = [each.grad for each in parameters if each.grad is not None]
-    if foreach or not gradients:
-        return stock(parameters, *options)
+    if not gradients or torch.compiler.is_compiling():  # Dynamo cannot trace get_total_norm().
+        return stock(parameters, max_norm, norm_type, error_if_nonfinite)
     with torch.no_grad():
         norm = nn.utils.get_total_norm(gradients, norm_type, error_if_nonfinite, foreach=False)
         factor = float(max_norm) / (norm + 1e-6)
