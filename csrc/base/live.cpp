@@ -2,6 +2,7 @@
 
 #include <ATen/FunctionalTensorWrapper.h>
 
+#include <atomic>
 #include <mutex>
 
 namespace txs {
@@ -9,6 +10,7 @@ namespace {
 
 class Entry;
 Entry* newest = nullptr;
+std::atomic<int64_t> count = 0;
 auto& list_mutex = *new std::mutex;
 
 // A tensor owns its entry, and destroys it as it goes. A weak reference would not do: that keeps
@@ -17,6 +19,7 @@ class Entry final : public c10::BackendMeta {
  public:
   explicit Entry(c10::TensorImpl* tensor) : tensor(tensor), device(tensor->device().index()) {
     const std::lock_guard lock(list_mutex);
+    number = count++;
     older = std::exchange(newest, this);
     if (older != nullptr) older->newer = this;
   }
@@ -32,6 +35,8 @@ class Entry final : public c10::BackendMeta {
 
   c10::TensorImpl* const tensor;
   const c10::DeviceIndex device;
+  int64_t number;
+  bool may_be_permuted = false;
   Entry *older = nullptr, *newer = nullptr;
   std::shared_ptr<Notes> notes;
 };
@@ -61,10 +66,12 @@ void Track(const at::Tensor& tensor) {
 
 bool IsTracked(const at::Tensor& tensor) { return EntryOf(tensor) != nullptr; }
 
-std::vector<at::Tensor> LiveTensors(c10::DeviceIndex device) {
+int64_t TrackedCount() { return count; }
+
+std::vector<at::Tensor> LiveTensors(c10::DeviceIndex device, int64_t since) {
   std::vector<at::Tensor> tensors;
   const std::lock_guard lock(list_mutex);
-  for (const Entry* each = newest; each != nullptr; each = each->older) {
+  for (const Entry* each = newest; each != nullptr && each->number >= since; each = each->older) {
     if (each->device != device) continue;
     // Null if another thread is destroying it, and waits for our lock.
     if (c10::TensorImpl* const tensor = c10::raw::weak_intrusive_ptr::lock(each->tensor)) {
@@ -80,19 +87,27 @@ Notes* FindNotes(const at::Tensor& tensor) {
   return entry == nullptr ? nullptr : entry->notes.get();
 }
 
-void SetNotes(const at::Tensor& tensor, Notes notes) {
+Notes* MakeNotes(const at::Tensor& tensor) {
   Entry* const entry = EntryOf(tensor);
-  if (entry == nullptr) return;
-  if (entry->notes) {
-    *entry->notes = std::move(notes);
-  } else if (notes.is_clone || notes.values) {
-    entry->notes = std::make_shared<Notes>(std::move(notes));
-  }
+  if (entry != nullptr && !entry->notes) entry->notes = std::make_shared<Notes>();
+  return FindNotes(tensor);
 }
 
 void ShareNotes(const at::Tensor& source, const at::Tensor& alias) {
-  Entry *const from = EntryOf(source), *const to = EntryOf(alias);
-  if (from != nullptr && to != nullptr) to->notes = from->notes;
+  if (MakeNotes(source) && IsTracked(alias)) EntryOf(alias)->notes = EntryOf(source)->notes;
+}
+
+void NoteWrite(const at::Tensor& tensor) {
+  if (Notes* const notes = FindNotes(tensor)) *notes = {false, {}, notes->earlier};
+}
+
+bool MayBePermuted(const at::Tensor& tensor) {
+  if (const Entry* const entry = EntryOf(tensor)) return entry->may_be_permuted;
+  return tensor.layout() == at::kStrided && !tensor.is_contiguous_or_false();
+}
+
+void SetMayBePermuted(const at::Tensor& tensor) {
+  if (Entry* const entry = EntryOf(tensor)) entry->may_be_permuted = true;
 }
 
 }  // namespace txs

@@ -8,12 +8,11 @@
 
 namespace txs {
 
-class HostValues;
-
 // Tensors that are one tensor to torch_xla, as after detach(), share theirs.
 struct Notes {
   bool is_clone = false;
-  std::shared_ptr<const HostValues> values;
+  at::Tensor values;   // On the host; see host_values.h.
+  at::Tensor earlier;  // Its value before the step; see torch_xla_status/_xla/steps.py.
 };
 
 // The tensor that kernels see, below functionalization.
@@ -22,11 +21,21 @@ const at::Tensor& Inner(const at::Tensor& tensor);
 // Lists a tensor for as long as it lives, and keeps nothing of it alive. Only an xla tensor is.
 void Track(const at::Tensor& tensor);
 bool IsTracked(const at::Tensor& tensor);
-std::vector<at::Tensor> LiveTensors(c10::DeviceIndex device);
+// How many tensors have ever been listed.
+int64_t TrackedCount();
+// Leaves out the first `since` tensors that were listed.
+std::vector<at::Tensor> LiveTensors(c10::DeviceIndex device, int64_t since);
 
 // Returns null if nothing has been noted.
 Notes* FindNotes(const at::Tensor& tensor);
-void SetNotes(const at::Tensor& tensor, Notes notes);
+// Returns null only if the tensor is not listed.
+Notes* MakeNotes(const at::Tensor& tensor);
 void ShareNotes(const at::Tensor& source, const at::Tensor& alias);
+// Call it when an op writes to the tensor itself, below functionalization.
+void NoteWrite(const at::Tensor& tensor);
+
+// Whether CPU might hold the tensor's dimensions out of order, as it does for `x.t() + 1`.
+bool MayBePermuted(const at::Tensor& tensor);
+void SetMayBePermuted(const at::Tensor& tensor);
 
 }  // namespace txs

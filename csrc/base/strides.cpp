@@ -2,6 +2,11 @@
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/FunctionalTensorWrapper.h>
+#include <ATen/TensorUtils.h>
+#include <torch/csrc/autograd/functions/accumulate_grad.h>
+
+#include <algorithm>
+#include <mutex>
 
 #include "base/arguments.h"
 #include "base/live.h"
@@ -9,95 +14,140 @@
 #include "base/unnoticed.h"
 
 namespace txs {
-// A view's wrapper owns one. A copy of the wrapper, such as `.data`, shares it.
-struct ViewOrigin final : c10::BackendMeta {
-  std::shared_ptr<const ViewCall::Step> step;
-  size_t position;  // Among the call's results.
-  size_t changes;   // Of its shape. One that is made in place, such as t_(), is not seen.
-};
-
-struct ViewCall::Step {
-  c10::OperatorHandle op;
-  c10::SmallVector<c10::IValue, 4> options;
-  c10::intrusive_ptr<ViewOrigin> of_input;
-  at::DimVector input_sizes;
-  at::ScalarType input_dtype;
-  int depth;
-};
-
 namespace {
 
-constexpr int kMostViewsOfViews = 64;
+using Wrapper = at::FunctionalTensorWrapper;
+using at::functionalization::impl::unsafeGetFunctionalWrapper;
+// A meta tensor for each layout that a tensor may have on CPU, or none if that is not known.
+using Layouts = c10::SmallVector<at::Tensor, 2>;
 
-bool IsHeldByPython(const at::Tensor& tensor) {
-  return tensor.unsafeGetTensorImpl()->pyobj_slot()->check_pyobj().value_or(nullptr) != nullptr;
+// A wrapper owns it. A copy of the wrapper, such as `.data`, shares it.
+struct LayoutsOnCpu final : c10::BackendMeta {
+  LayoutsOnCpu(Layouts layouts, bool is_expanded)
+      : layouts(std::move(layouts)), is_expanded(is_expanded) {}
+  const Layouts layouts;
+  const bool is_expanded;  // It is known even where the layouts are not.
+};
+
+Layouts LayoutsOf(const Wrapper& constant) {
+  auto& wrapper = const_cast<Wrapper&>(constant);
+  const auto* const noted = dynamic_cast<const LayoutsOnCpu*>(wrapper.get_backend_meta());
+  if (noted == nullptr || noted->layouts.empty()) return {};
+  const bool has_changed = wrapper.has_metadata_mutation() || wrapper.was_storage_changed() ||
+                           noted->layouts[0].sym_sizes() != wrapper.sym_sizes();
+  return has_changed ? Layouts() : noted->layouts;
 }
 
-size_t ChangesOf(const at::Tensor& view) {
-  return at::functionalization::impl::unsafeGetFunctionalWrapper(view)->view_metas().size();
+Layouts LayoutsOfBase(const at::Tensor& base) {
+  if (MayBePermuted(base) || IsDynamic(base)) return {};
+  const auto in = [&](at::MemoryFormat format) {
+    return at::Tensor(at::detail::empty_meta(base.sizes(), base.scalar_type(), format));
+  };
+  Layouts layouts = {in(at::MemoryFormat::Contiguous)};
+  // contiguous(memory_format=channels_last) returns the tensor itself on xla, and calls no op.
+  if (base.dim() == 4) layouts.push_back(in(at::MemoryFormat::ChannelsLast));
+  if (base.dim() == 5) layouts.push_back(in(at::MemoryFormat::ChannelsLast3d));
+  return layouts;
 }
 
-c10::intrusive_ptr<ViewOrigin> OriginOf(const at::Tensor& tensor) {
-  if (!tensor.key_set().has(c10::DispatchKey::Functionalize)) return {};
-  c10::BackendMeta* const meta = tensor.unsafeGetTensorImpl()->get_backend_meta();
-  if (meta == nullptr || typeid(*meta) != typeid(ViewOrigin)) return {};
-  auto* const origin = static_cast<ViewOrigin*>(meta);
-  if (origin->changes != ChangesOf(tensor)) return {};
-  return c10::intrusive_ptr<ViewOrigin>::reclaim_copy(origin);
+bool MayBeContiguous(const Layouts& layouts, at::MemoryFormat format) {
+  const auto holds = [&](const at::Tensor& layout) { return layout.is_contiguous(format); };
+  return layouts.empty() || std::any_of(layouts.begin(), layouts.end(), holds);
 }
 
-// Python holds it, or it is a view of one that Python held. PyTorch's own temporaries are many.
-bool IsTheProgramsOwn(const at::Tensor& tensor) {
-  const bool is_held = IsHeldByPython(tensor) || OriginOf(tensor);
-  return is_held && IsTracked(tensor) && !IsDynamic(tensor);
+bool CanView(const at::Tensor& layout, c10::SymIntArrayRef sizes) {
+  return at::detail::computeStride(layout.sym_sizes(), layout.sym_strides(), sizes).has_value();
 }
 
-at::Tensor Replay(const ViewOrigin& origin) {
-  const ViewCall::Step& step = *origin.step;
-  torch::jit::Stack stack;
-  stack.reserve(1 + step.options.size());
-  stack.emplace_back(step.of_input
-                         ? Replay(*step.of_input)
-                         : at::Tensor(at::detail::empty_meta(step.input_sizes, step.input_dtype)));
-  stack.insert(stack.end(), step.options.begin(), step.options.end());
-  step.op.callBoxed(stack);
-  return (stack[0].isList() ? stack[0].toListRef()[origin.position] : stack[0]).toTensor();
+class StridedView final : public Wrapper {
+ public:
+  explicit StridedView(const Wrapper& view) : Wrapper(view.value()) {
+    copy_tensor_metadata(&view, this, view.version_counter(), true);
+    refresh_numel();
+    refresh_contiguous();
+  }
+
+  c10::SymBool sym_is_contiguous_custom(at::MemoryFormat format) const override {
+    return MayBeContiguous(LayoutsOf(*this), format);
+  }
+
+  c10::intrusive_ptr<TensorImpl> shallow_copy_and_detach(const c10::VariableVersion& version,
+                                                         bool may_change) const override {
+    const auto copy = Wrapper::shallow_copy_and_detach(version, may_change);
+    if (typeid(*copy.get()) != typeid(Wrapper)) return copy;
+    return c10::make_intrusive<StridedView>(static_cast<const Wrapper&>(*copy));
+  }
+  c10::intrusive_ptr<TensorImpl> shallow_copy_and_detach(c10::VariableVersion&& version,
+                                                         bool may_change) const override {
+    return shallow_copy_and_detach(version, may_change);
+  }
+};
+
+// Returns the layouts of each view. CPU refuses some views that stock takes, as in x.t().view(-1).
+std::vector<Layouts> Repeated(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> args,
+                              const Layouts& of_input, const std::vector<at::Tensor>& views) {
+  std::vector<Layouts> of_views(views.size());
+  const std::string& name = op.schema().name();
+  if (views.empty() || IsDynamic(views[0]) || name == "aten::as_strided") return of_views;
+  const Unnoticed unnoticed;
+  for (const at::Tensor& layout : of_input) {
+    const bool is_reshape = name == "aten::view" && layout.dtype() == views[0].dtype();
+    if (is_reshape && !CanView(layout, views[0].sym_sizes())) continue;  // An exception is slow.
+    torch::jit::Stack stack = args.vec();
+    stack[0] = layout;
+    if (!Attempt([&] { op.callBoxed(stack); }).ok()) continue;
+    size_t position = 0;
+    ForEachTensor(stack[0],
+                  [&](const at::Tensor& view) { of_views.at(position++).push_back(view); });
+  }
+  return of_views;
+}
+
+// AccumulateGrad takes a gradient with detach() if its strides are the weight's, as all are on xla.
+bool TakesAGradient(const c10::OperatorHandle& op) {
+  return op.schema().name() == "aten::detach" &&
+         dynamic_cast<torch::autograd::AccumulateGrad*>(torch::autograd::get_current_node().get());
 }
 
 }  // namespace
 
-ViewCall::ViewCall(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> args) {
+void NoteStrides(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> args,
+                 c10::IValue& views) {
   const at::Tensor& input = args[0].toTensor();
-  const auto is_tensor = [](const c10::IValue& arg) { return arg.isTensor(); };
-  if (!IsTheProgramsOwn(input) || std::any_of(args.begin() + 1, args.end(), is_tensor)) return;
-  c10::intrusive_ptr<ViewOrigin> origin = OriginOf(input);
-  const int depth = origin ? origin->step->depth + 1 : 1;
-  if (depth > kMostViewsOfViews) return;
-  step_ = std::make_shared<Step>(Step{op, decltype(Step::options)(args.begin() + 1, args.end()),
-                                      std::move(origin), at::DimVector(input.sizes()),
-                                      input.scalar_type(), depth});
-}
-
-void ViewCall::NoteResults(c10::ArrayRef<c10::IValue> views) const {
-  if (!step_) return;
-  size_t position = 0;
-  ForEachTensor(views, [&](const at::Tensor& view) {
-    if (!view.key_set().has(c10::DispatchKey::Functionalize)) return;
-    const auto origin = c10::make_intrusive<ViewOrigin>();
-    origin->step = step_;
-    origin->position = position++;
-    origin->changes = ChangesOf(view);
-    view.unsafeGetTensorImpl()->set_backend_meta(origin);
+  if (!at::functionalization::impl::isFunctionalTensor(input)) return;
+  Wrapper& wrapper = *unsafeGetFunctionalWrapper(input);
+  static auto& mutex = *new std::mutex;  // Threads may share a weight.
+  if (const std::lock_guard lock(mutex); wrapper.get_backend_meta() == nullptr) {
+    wrapper.set_backend_meta(c10::make_intrusive<LayoutsOnCpu>(LayoutsOfBase(input), false));
+  }
+  Layouts of_input = LayoutsOf(wrapper);
+  const auto* const noted = dynamic_cast<const LayoutsOnCpu*>(wrapper.get_backend_meta());
+  bool is_expanded = op.schema().name() == "aten::expand" || (noted && noted->is_expanded);
+  if (TakesAGradient(op)) {
+    // On CPU a gradient has memory of its own, so that the next one can be added to each element.
+    if (std::exchange(is_expanded, false)) {
+      views = at::functionalization::impl::to_functional_tensor(Inner(views.toTensor()));
+    }
+    of_input.clear();
+  }
+  const std::vector<Layouts> of_views = Repeated(op, args, of_input, XlaTensorsAmong(views));
+  auto layouts = of_views.begin();
+  views = MapTensors(views, [&](at::Tensor view) {
+    if (!view.is_xla() || !at::functionalization::impl::isFunctionalTensor(view)) return view;
+    if (!MayBeContiguous(*layouts, at::MemoryFormat::Contiguous)) {
+      view = at::detail::make_tensor<StridedView>(*unsafeGetFunctionalWrapper(view));
+    }
+    view.unsafeGetTensorImpl()->set_backend_meta(
+        c10::make_intrusive<LayoutsOnCpu>(*layouts++, is_expanded));
+    return view;
   });
 }
 
-at::Tensor WithCpusStrides(const at::Tensor& tensor) {
-  const c10::intrusive_ptr<ViewOrigin> origin = OriginOf(tensor);
-  if (!origin || !IsHeldByPython(tensor)) return {};
-  const Unnoticed unnoticed;
-  // CPU refuses a view() that its strides do not allow, which stock takes.
-  const StatusOr<at::Tensor> meta = Catching([&] { return Replay(*origin); });
-  return meta.ok() && meta->sym_sizes() == tensor.sym_sizes() ? *meta : at::Tensor();
+bool CopiesToReshape(const at::Tensor& tensor, c10::SymIntArrayRef sizes) {
+  if (!at::functionalization::impl::isFunctionalTensor(tensor)) return false;
+  const Layouts layouts = LayoutsOf(*unsafeGetFunctionalWrapper(tensor));
+  const auto can_view = [&](const at::Tensor& layout) { return CanView(layout, sizes); };
+  return !layouts.empty() && std::none_of(layouts.begin(), layouts.end(), can_view);
 }
 
 }  // namespace txs

@@ -1,24 +1,21 @@
-// The strides that a view would have on CPU. An xla tensor claims to be contiguous, whatever it is.
+// Note [CPU's strides]
+// An xla tensor claims to be contiguous, whatever it is. So on stock, contiguous() and reshape()
+// give a view where CPU gives a copy, and a write to either tensor reaches the other.
+//
+// We repeat each view op on meta tensors, and so know the strides that the view has on CPU. A view
+// that is not contiguous there says so in is_contiguous(), though its stride() stays stock's: true
+// strides would change the graph. Where CPU's strides are not known, a tensor behaves as on stock.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
 namespace txs {
 
-// Notes how views come of their first argument, at no more cost than a copy of the others.
-class ViewCall {
- public:
-  ViewCall(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> args);
-  void NoteResults(c10::ArrayRef<c10::IValue> views) const;
+// `views` is the result of a view op on an xla tensor. It may be replaced.
+void NoteStrides(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> args,
+                 c10::IValue& views);
 
-  struct Step;
-
- private:
-  std::shared_ptr<const Step> step_;
-};
-
-// A meta tensor with the strides of a view, if its base were contiguous. Undefined for all
-// but the views that Python holds.
-at::Tensor WithCpusStrides(const at::Tensor& tensor);
+// Whether CPU is known to copy the tensor in order to give it these sizes.
+bool CopiesToReshape(const at::Tensor& tensor, c10::SymIntArrayRef sizes);
 
 }  // namespace txs

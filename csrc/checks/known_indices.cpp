@@ -22,12 +22,19 @@ Status known_rows(const Call& call, const at::Tensor& weight, const at::Tensor& 
   TXS_RETURN(CheckBelow(call, "every index", indices, weight.size(0), std::nullopt));
 }
 
+// With `include_last_offset`, the indices past that offset are never read.
+Status known_bags(const Call& call, const at::Tensor& weight, const at::Tensor& indices) {
+  const int last_offset = *call.schema().argumentIndexWithName("include_last_offset");
+  if (call.args()[last_offset].toBool()) return OkStatus();
+  TXS_RETURN(known_rows(call, weight, indices));
+}
+
 Status known_labels(const Call& call, const at::Tensor& input, const at::Tensor& target,
                     const c10::IValue& /*weight*/, int64_t /*reduction*/, int64_t ignore_index) {
   TXS_RETURN(CheckBelow(call, "`target`", target, input.size(input.dim() > 1), ignore_index));
 }
 
-const Export kFunctions = {TXS_CHECK(known_rows), TXS_CHECK(known_labels)};
+const Export kFunctions = {TXS_CHECK(known_rows), TXS_CHECK(known_bags), TXS_CHECK(known_labels)};
 
 }  // namespace
 }  // namespace txs

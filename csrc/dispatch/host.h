@@ -18,8 +18,8 @@ StatusOr<bool> MayCut(const std::vector<at::Tensor>& operands);
 // Returns a pointer that expires when the op behind these results is no longer pending.
 StatusOr<std::weak_ptr<void>> WatchPending(const std::vector<at::Tensor>& results);
 
-// Gives the device a seed that was chosen before the runtime started. Only the first op does so.
-void ApplyWaitingSeed();
+// Tells Python of a thread's first op, and of the first that autograd records in each step.
+void BeforeOp(c10::ArrayRef<c10::IValue> args);
 
 // Whether the program has switched eager mode on. A part of an op may be traced lazily even so.
 bool MayBeEager();

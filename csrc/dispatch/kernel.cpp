@@ -1,6 +1,7 @@
 // The way of a call: record, checks, verdict, execution, observation.
 #include "dispatch/kernel.h"
 
+#include <ATen/FunctionalTensorWrapper.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/lazy/core/ir_metadata.h>
 
@@ -159,15 +160,19 @@ StatusOr<Stack> JudgeAndRun(const Record& record, const Call& call) {
   std::optional<StatusOr<Stack>> attempt;
   if (record.guard == Guard::kAfterStock) attempt.emplace(call.RunStock());
 
-  const std::optional<Verdict> known = verdicts.Find(signature->key);
+  const bool has_routes = record.has_corrections || record.has_lowering;
+  const std::optional<Verdict> routed =
+      has_routes ? verdicts.Find(signature->route_key) : std::nullopt;
+  const std::optional<Verdict> known = routed ? routed : verdicts.Find(signature->key);
   StatusOr<Verdict> judged = known ? *known : is_judged ? Judge(call) : Verdict{Verdict::kValid};
   if (!judged.ok()) TXS_RETURN(Refuse(std::move(judged).status(), std::move(attempt)));
   Verdict verdict = *std::move(judged);
+  if (!known) verdicts.Insert(signature->key, verdict);
 
   if (signature->broadcast_shape) verdict.shape = *signature->broadcast_shape;
   if (call.target() == Target::kDynamicExport) verdict.route = Verdict::kStock;
   TXS_ASSIGN_OR_RETURN(std::optional<Stack> ours, RunOurs(record, call, verdict));
-  if (!known) verdicts.Insert(signature->key, verdict);
+  if (has_routes && !routed) verdicts.Insert(signature->route_key, verdict);
 
   if (ours) return *std::move(ours);
   if (record.method) return record.method->method(call);
@@ -275,17 +280,20 @@ std::pair<std::string, int64_t> ObservedCall() {
 }
 
 void RunKernel(Site& site, c10::DispatchKeySet keys, Stack& stack) {
-  if (site.key == DispatchKey::Functionalize && site.makes_view) {
-    const ViewCall view(site.op, torch::jit::last(stack, site.schema.arguments().size()));
+  const auto args = [&] { return torch::jit::last(stack, site.schema.arguments().size()); };
+  if (site.key == DispatchKey::Functionalize && site.makes_view &&
+      IsTracked(args()[0].toTensor())) {
+    const Stack view_args = args().vec();
+    // Stock would view an input that is out of date, whose buffer a sync may have donated.
+    at::functionalization::impl::sync(view_args[0].toTensor());
     Dispatch(site, keys, stack);
-    return view.NoteResults(torch::jit::last(stack, site.schema.returns().size()));
+    return NoteStrides(site.op, view_args, stack.back());
   }
   if (site.key != DispatchKey::XLA) return Dispatch(site, keys, stack);
-  host::ApplyWaitingSeed();
+  if (nesting == 0) host::BeforeOp(args());
   if (host::MayBeEager()) PrepareForEagerMode(site, stack);
-  const Tracking tracking(site.op, site.lineage,
-                          torch::jit::last(stack, site.schema.arguments().size()),
-                          site.changes_state, nesting == 0);
+  const Tracking tracking(site.op, site.lineage, site.order, args(), site.changes_state,
+                          nesting == 0);
   Dispatch(site, keys, stack);
   tracking.NoteResults(torch::jit::last(stack, site.schema.returns().size()));
 }

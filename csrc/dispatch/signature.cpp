@@ -65,6 +65,7 @@ class KeyWriter {
   KeyWriter(CacheKey& key, const at::DimVector* shape) : key_(key), shape_(shape) {}
 
   c10::DeviceIndex device = 0;
+  CacheKey numbers;  // The exact values that the key leaves out.
 
   // Returns false if the value is symbolic.
   bool Add(const c10::IValue& value, const c10::Argument& parameter) {
@@ -106,8 +107,12 @@ class KeyWriter {
       const bool is_empty = std::count(sizes->begin(), sizes->end(), 0) > 0;
       key_.Add(-1 - (sizes->empty() << 2 | is_empty << 1 | sizes->equals(*shape_)));
     }
-    key_.Add(static_cast<int64_t>(tensor.scalar_type()) << 8 | IsNumber(tensor) << 1 |
-             tensor.is_xla());
+    const bool is_subclass = tensor.key_set().has(c10::DispatchKey::Python);
+    key_.Add(static_cast<int64_t>(tensor.scalar_type()) << 8 | tensor.requires_grad() << 3 |
+             is_subclass << 2 | IsNumber(tensor) << 1 | tensor.is_xla());
+    if (IsNumber(tensor) && !is_subclass) {
+      numbers.Add(std::string_view(static_cast<const char*>(tensor.data_ptr()), tensor.nbytes()));
+    }
     return true;
   }
 
@@ -117,6 +122,7 @@ class KeyWriter {
     key_.Add(kScalar).Add(static_cast<int64_t>(scalar.type())).Add(ClassOf(number.real()));
     key_.Add((number.imag() != 0) << 2 | (number.real() < last_) << 1 | (number.real() > last_));
     last_ = number.real();
+    numbers.Add(scalar.isIntegral(false) ? scalar.toLong() : c10::bit_cast<int64_t>(last_));
   }
 
   CacheKey& key_;
@@ -128,7 +134,7 @@ class KeyWriter {
 
 std::optional<Signature> SignatureOf(const Call& call, bool exact_sizes) {
   std::optional<Signature> signature(std::in_place);
-  auto& [key, shape, device] = *signature;
+  auto& [key, route_key, shape, device] = *signature;
   shape = BroadcastShape(call);
   key.Add(reinterpret_cast<intptr_t>(&call.schema()));
   key.Add(static_cast<int64_t>(c10::get_default_dtype_as_scalartype()) << 8 |
@@ -141,6 +147,7 @@ std::optional<Signature> SignatureOf(const Call& call, bool exact_sizes) {
     if (!writer.Add(args[i], parameters[i])) return std::nullopt;
   }
   device = writer.device;
+  (route_key = key).Add(writer.numbers.bytes());
   return signature;
 }
 

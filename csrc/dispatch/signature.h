@@ -10,6 +10,8 @@ struct Signature {
   // The op, its target, shapes, dtypes, devices and options, and the default dtype. Of a number
   // that may change at every step, such as a learning rate, it holds only the class.
   CacheKey key;
+  // The same with the numbers themselves, on which a correction or a lowering may decide.
+  CacheKey route_key;
   // Set if the op is pointwise and its shapes broadcast. Then their sizes decide nothing more, and
   // the key leaves them out unless `exact_sizes` is asked for.
   std::optional<at::DimVector> broadcast_shape;

@@ -119,6 +119,7 @@ Site::Site(const Record& record, c10::OperatorHandle op, DispatchKey key, Duty d
       changes_state(schema.is_mutable() || schema.argumentIndexWithName("running_mean") ||
                     op.hasTag(at::Tag::nondeterministic_seeded)),
       lineage(LineageOf(op)),
+      order(OrderOf(op)),
       has_stocks_autograd(key == DispatchKey::AutogradXLA && op.hasKernelForDispatchKey(key)) {}
 
 void Site::CallStock(c10::DispatchKeySet keys, torch::jit::Stack& stack) {

@@ -40,6 +40,7 @@ class Site {
   const bool is_stocks_last;  // Stock computes the op here, in its kernel or on the CPU.
   const bool changes_state;   // Of its arguments, or of the random numbers.
   const Lineage lineage;
+  const Order order;
   const bool has_stocks_autograd;  // Stock makes tensors at autograd's key, with no op below.
   bool only_watches = false;
 

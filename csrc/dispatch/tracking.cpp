@@ -2,8 +2,6 @@
 
 #include <torch/csrc/autograd/function.h>
 
-#include <algorithm>
-
 #include "base/arguments.h"
 
 namespace txs {
@@ -22,39 +20,67 @@ void ForgetWhatIsWritten(const c10::FunctionSchema& schema, c10::ArrayRef<c10::I
   for (size_t i = 0; i < args.size(); ++i) {
     const c10::AliasInfo* const alias = schema.arguments()[i].alias_info();
     if (alias == nullptr || !alias->isWrite()) continue;
-    ForEachTensor(args[i], [](const at::Tensor& tensor) { SetNotes(tensor, {}); });
+    ForEachTensor(args[i], NoteWrite);
   }
+}
+
+// `names` are those of ATen's ops, with a space on either side of each.
+bool IsAmong(const c10::OperatorHandle& op, std::string_view names) {
+  const std::string& name = op.schema().name();
+  return name.rfind("aten::", 0) == 0 && names.find(" " + name.substr(6) + " ") != names.npos;
+}
+
+bool MayPermute(const c10::FunctionSchema& schema, Order order, c10::ArrayRef<c10::IValue> args) {
+  if (order != Order::kOfOperands) return order == Order::kPermuted;
+  if (!args.empty() && args.back().isInt() && schema.arguments().back().name() == "memory_format") {
+    const at::MemoryFormat format = args.back().toMemoryFormat();
+    if (format != at::MemoryFormat::Preserve) return format != at::MemoryFormat::Contiguous;
+  }
+  bool found = false;
+  ForEachTensor(args, [&](const at::Tensor& operand) { found = found || MayBePermuted(operand); });
+  return found;
 }
 
 }  // namespace
 
 Lineage LineageOf(const c10::OperatorHandle& op) {
-  constexpr std::string_view kAten = "aten::";
-  const std::string_view full_name = op.schema().name();
-  if (full_name.substr(0, kAten.size()) != kAten) return Lineage::kComputed;
-  const std::string_view name = full_name.substr(kAten.size());
-  const auto is_among = [&](std::initializer_list<std::string_view> names) {
-    return std::find(names.begin(), names.end(), name) != names.end();
-  };
-  if (is_among({"detach_copy", "lift", "lift_fresh"})) return Lineage::kAlias;
-  if (is_among({"clone"})) return Lineage::kClone;
-  if (is_among({"_to_copy", "_copy_from"})) return Lineage::kCopy;
-  if (is_among({"copy", "copy_"})) return Lineage::kCopyIn;
+  if (IsAmong(op, " detach_copy lift lift_fresh ")) return Lineage::kAlias;
+  if (IsAmong(op, " clone ")) return Lineage::kClone;
+  if (IsAmong(op, " _to_copy _copy_from ")) return Lineage::kCopy;
+  if (IsAmong(op, " copy copy_ ")) return Lineage::kCopyIn;
+  if (IsAmong(op, " _propagate_xla_data ")) return Lineage::kUpdate;
   // as_strided reads the storage, which is not the same on the host.
-  const bool is_view = op.hasTag(at::Tag::view_copy) && !is_among({"as_strided_copy"});
-  const bool is_move =
-      is_view || is_among({"_unsafe_view", "cat", "stack", "flip", "roll", "repeat",
-                           "constant_pad_nd", "reflection_pad1d", "replication_pad1d"});
+  const bool is_view = op.hasTag(at::Tag::view_copy) && !IsAmong(op, " as_strided_copy ");
+  const bool is_move = is_view || IsAmong(op,
+                                          " _unsafe_view cat stack flip roll repeat "
+                                          "constant_pad_nd reflection_pad1d replication_pad1d ");
   return is_move ? Lineage::kMove : Lineage::kComputed;
 }
 
-Tracking::Tracking(const c10::OperatorHandle& op, Lineage lineage, c10::ArrayRef<c10::IValue> args,
-                   bool writes, bool is_programs_own_call)
-    : lineage_(lineage) {
+Order OrderOf(const c10::OperatorHandle& op) {
+  if (IsAmong(op, " mm addmm bmm baddbmm embedding _softmax ")) return Order::kContiguous;
+  const std::string& name = op.schema().name();
+  const bool permutes =
+      name.find("linalg_") != name.npos || name.find("_fft_") != name.npos ||
+      IsAmong(op,
+              " t_copy transpose_copy permute_copy unfold_copy diagonal_copy as_strided_copy "
+              "empty_strided einsum nonzero cholesky triangular_solve ");
+  return permutes ? Order::kPermuted : Order::kOfOperands;
+}
+
+Tracking::Tracking(const c10::OperatorHandle& op, Lineage lineage, Order order,
+                   c10::ArrayRef<c10::IValue> args, bool writes, bool is_programs_own_call)
+    : op_(op), lineage_(lineage), may_be_permuted_(MayPermute(op.schema(), order, args)) {
   if (lineage == Lineage::kAlias) {
     aliased_ = args[0].toTensor();
   } else if (lineage == Lineage::kMove) {
-    move_ = NoteMove(op, args);
+    ForEachTensor(args, [&](const at::Tensor& operand) {
+      if (moved_.empty() && ValuesOf(operand).defined()) moved_ = args.vec();
+    });
+  } else if (lineage == Lineage::kUpdate) {
+    const Notes* const old = FindNotes(args[0].toTensor());
+    Notes* const updated = old && old->earlier.defined() ? MakeNotes(args[1].toTensor()) : nullptr;
+    if (updated != nullptr) updated->earlier = old->earlier;
   } else if (lineage != Lineage::kComputed) {
     const at::Tensor& source = args[lineage == Lineage::kCopyIn].toTensor();
     copied_ = source.is_cpu() && is_programs_own_call ? Uploaded(source) : ValuesOf(source);
@@ -63,19 +89,25 @@ Tracking::Tracking(const c10::OperatorHandle& op, Lineage lineage, c10::ArrayRef
 }
 
 void Tracking::NoteResults(c10::ArrayRef<c10::IValue> results) const {
-  size_t position = 0;
   ForEachTensor(results, [&](const at::Tensor& result) {
     Track(result);
+    if (may_be_permuted_) SetMayBePermuted(result);
     if (lineage_ == Lineage::kAlias) return ShareNotes(aliased_, result);
-    KnownValues values = move_ ? Moved(move_, position++, result) : Copied(copied_, result);
-    SetNotes(result, {lineage_ == Lineage::kClone, std::move(values)});
+    NoteWrite(result);  // It may be one of the arguments.
+    const bool is_noted = lineage_ == Lineage::kClone || copied_.defined();
+    if (Notes* const notes = is_noted ? MakeNotes(result) : nullptr) {
+      notes->is_clone = lineage_ == Lineage::kClone;
+      notes->values = Copied(copied_, result);
+    }
   });
+  if (!moved_.empty()) NoteMove(op_, moved_, results);
 }
 
 void TrackWithGradients(c10::ArrayRef<c10::IValue> results) {
   ForEachTensor(results, [](const at::Tensor& result) {
     if (IsTracked(result)) return;  // It was made by ops, and so will its gradients be.
     Track(result);
+    SetMayBePermuted(result);
     if (!IsTracked(result) || !result.grad_fn()) return;
     result.grad_fn()->add_post_hook(std::make_unique<TrackGradients>());
   });

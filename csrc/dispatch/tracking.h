@@ -13,23 +13,30 @@ enum class Lineage {
   kCopy,    // Of the first argument, perhaps converted or broadcast.
   kCopyIn,  // The same, of the second.
   kMove,    // A view, a padding or the like.
+  kUpdate,  // It has no result. It says that the second argument has taken the first one's place.
 };
 
 Lineage LineageOf(const c10::OperatorHandle& op);
+
+// The order in which CPU holds the dimensions of an op's results.
+enum class Order { kOfOperands, kContiguous, kPermuted };
+
+Order OrderOf(const c10::OperatorHandle& op);
 
 // Is made before a kernel runs, which takes its arguments away.
 class Tracking {
  public:
   // An upload inside another op is not the program's.
-  Tracking(const c10::OperatorHandle& op, Lineage lineage, c10::ArrayRef<c10::IValue> args,
-           bool writes, bool is_programs_own_call);
+  Tracking(const c10::OperatorHandle& op, Lineage lineage, Order order,
+           c10::ArrayRef<c10::IValue> args, bool writes, bool is_programs_own_call);
   void NoteResults(c10::ArrayRef<c10::IValue> results) const;
 
  private:
+  const c10::OperatorHandle& op_;
   const Lineage lineage_;
-  at::Tensor aliased_;
-  KnownValues copied_;
-  std::shared_ptr<const Move> move_;
+  bool may_be_permuted_;
+  at::Tensor aliased_, copied_;
+  torch::jit::Stack moved_;  // The arguments of a move of known values.
 };
 
 // The same for the kernels that stock has at autograd's key. Their backward calls no op.

@@ -15,7 +15,7 @@ struct Verdict {
   // Of the result, if the op has a single one and the meta kernel knows it.
   std::optional<at::ScalarType> dtype = std::nullopt;
   at::DimVector shape = {};
-  // Who computes the call. Whatever declines it declines every call of its signature.
+  // Who computes the call. Whatever declines it declines every call with its `route_key`.
   enum Route { kCorrection, kLowering, kStock } route = kCorrection;
 };
 

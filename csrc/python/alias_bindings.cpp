@@ -1,9 +1,11 @@
-// Tells Python which tensors share their elements, and which have been written to.
+// Tells Python which tensors share their elements, and the base that they are views of.
+#include <ATen/FunctionalTensorWrapper.h>
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <torch/csrc/autograd/python_variable.h>
 
 #include <unordered_map>
 
-#include "base/strides.h"
+#include "base/live.h"
 #include "python/python.h"
 
 namespace txs {
@@ -25,28 +27,40 @@ bool SharesStorage(const py::tuple& values, const std::vector<size_t>& positions
   });
 }
 
-// Outlives its tensor, and keeps nothing else of it.
-struct Writes {
-  c10::VariableVersion counter;
-  uint32_t start;
-};
+at::functionalization::FunctionalStorageImpl& UpToDateStorageOf(const at::Tensor& wrapper) {
+  at::functionalization::impl::sync(wrapper);
+  c10::StorageImpl* const storage = wrapper.storage().unsafeGetStorageImpl();
+  return *static_cast<at::functionalization::FunctionalStorageImpl*>(storage);
+}
+
+// Every view of the storage follows.
+void SetBase(const at::Tensor& wrapper, const at::Tensor& base) {
+  auto& storage = UpToDateStorageOf(wrapper);
+  if (!storage.base().is_same(base)) storage.add_update(base, {});
+  at::functionalization::impl::sync(wrapper);
+}
+
+// Returns the view of `base` that `wrapper` is of its own base.
+at::Tensor SameViewOf(at::Tensor base, const at::Tensor& wrapper) {
+  namespace functional = at::functionalization::impl;
+  functional::sync(base);
+  const at::AutoDispatchSkipFunctionalize below;
+  for (const auto& step : functional::unsafeGetFunctionalWrapper(wrapper)->view_metas()) {
+    base = at::detail::make_tensor<at::FunctionalTensorWrapper>(
+        step->forward(Inner(base)), functional::unsafeGetFunctionalWrapper(base), step);
+  }
+  return base;
+}
 
 }  // namespace
 
 void BindAliases(py::module_& module) {
   module.def("shares_storage", SharesStorage);
-  module.def("is_contiguous_on_cpu", [](const at::Tensor& tensor) {
-    const at::Tensor strided = WithCpusStrides(tensor);
-    return !strided.defined() || strided.is_contiguous();
-  });
-  py::class_<Writes>(module, "Writes")
-      .def(py::init([](const at::Tensor& tensor) {
-        const c10::VariableVersion& counter = tensor.unsafeGetTensorImpl()->version_counter();
-        return Writes{counter, counter.enabled() ? counter.current_version() : 0};
-      }))
-      .def("__bool__", [](const Writes& self) {
-        return self.counter.enabled() && self.counter.current_version() != self.start;
-      });
+  module.def("base_of",
+             [](const at::Tensor& wrapper) { return UpToDateStorageOf(wrapper).base(); });
+  module.def("set_base", SetBase);
+  module.def("same_view_of", SameViewOf);
+  module.def("forget_strides", SetMayBePermuted);
 }
 
 }  // namespace txs

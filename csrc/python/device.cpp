@@ -25,14 +25,6 @@ Target host::Hardware() {
   return known;
 }
 
-void host::ApplyWaitingSeed() {
-  static std::atomic<bool> is_done = false;
-  if (is_done.load(std::memory_order_relaxed) || !IsAlive()) return;
-  const InPython python;
-  Hook("apply_waiting_seed")();
-  is_done = true;
-}
-
 Target host::CurrentTarget() {
   if (exporting) return *exporting;
   const Target hardware = Hardware();

@@ -46,12 +46,25 @@ void Rewire(const at::Tensor& tensor, const at::Tensor& value) {
   if (Notes* const notes = FindNotes(Inner(tensor))) notes->is_clone = false;
 }
 
-// Stock donates a buffer to the update of the tensor whose id it bears.
-void GiveRootsBufferTo(const Graph& graph, int64_t tensor_id) {
+// Stock donates a buffer to the update of the tensor whose id it bears, unless it is read-only.
+void SetOwners(const Graph& graph, const std::vector<int64_t>& tensor_ids, bool read_only) {
   using Info = torch::lazy::LazyGraphExecutor::DeviceDataInfo;
-  const auto data = torch::lazy::getBackend()->GetComputationDataFromNode(&graph.root(0));
-  const auto* info = data ? static_cast<const Info*>(data->info()) : nullptr;
-  if (info && !info->read_only) data->SetInfo(std::make_shared<Info>(tensor_id, false));
+  for (size_t i = 0; i < graph.computed().size(); ++i) {
+    const auto data = torch::lazy::getBackend()->GetComputationDataFromNode(&graph.root(i));
+    const auto* info = data ? static_cast<const Info*>(data->info()) : nullptr;
+    if (info) data->SetInfo(std::make_shared<Info>(tensor_ids.at(i), read_only || info->read_only));
+  }
+}
+
+// A node shows its XLA shape only in its text.
+std::vector<std::string> ShapesOf(const Graph& graph) {
+  std::vector<std::string> shapes;
+  for (const Graph::Node* node : graph.nodes()) {
+    const std::string text = node->ToString();
+    const size_t start = std::min(text.find("xla_shape="), text.size());
+    shapes.push_back(text.substr(start, text.find(", dynamic_dims", start) - start));
+  }
+  return shapes;
 }
 
 std::vector<size_t> ClonesAmong(const py::list& tensors) {
@@ -98,8 +111,10 @@ void BindGraphs(py::module_& module) {
            })
       .def("roots_without_values",
            [](const Graph& self) { return self.RootsOver(IsInputWithoutValue); })
-      .def("groups", &Graph::Groups)
-      .def("give_buffer_to", GiveRootsBufferTo)
+      .def_property_readonly("skipped_but_read", &Graph::skipped_but_read)
+      .def("roots_that_are_read", &Graph::RootsThatAreRead)
+      .def("shapes", ShapesOf)
+      .def("set_owners", SetOwners)
       .def("settle_labels", SettleLabels);
   module.def("skip_python_frames", SkipPythonFrames);
   module.def("blank_token", [] {
@@ -112,7 +127,8 @@ void BindGraphs(py::module_& module) {
     TORCH_LAZY_COUNTER("DestroyXlaTensor", -count);
     TORCH_LAZY_COUNTER("DestroyLtcTensor", -count);
   });
-  module.def("live_tensors", LiveTensors);
+  module.def("live_tensors", LiveTensors, py::arg("device"), py::arg("since") = 0);
+  module.def("tracked_count", TrackedCount);
   module.def("clones_among", ClonesAmong);
   module.def("forget_clone", [](const at::Tensor& clone) { FindNotes(clone)->is_clone = false; });
   module.def("rewire", Rewire);
@@ -122,12 +138,11 @@ void BindGraphs(py::module_& module) {
                                               : inner.sizes_default().vec();
   });
   module.def("track", [](py::handle results) { ForEachPythonTensor(results, Track); });
-  module.def("forget_values", [](py::handle written) {
-    ForEachPythonTensor(written, [](const at::Tensor& tensor) { SetNotes(tensor, {}); });
-  });
+  module.def("forget_values", [](py::handle written) { ForEachPythonTensor(written, NoteWrite); });
   module.def("note_upload", [](const at::Tensor& source, const at::Tensor& result) {
     const py::gil_scoped_release no_gil;  // A loader's thread must not hold up the tracing.
-    if (source.sym_sizes() == result.sym_sizes()) SetNotes(result, {false, Uploaded(source)});
+    if (MayBePermuted(source)) SetMayBePermuted(result);
+    if (source.sym_sizes() == result.sym_sizes()) MakeNotes(result)->values = Uploaded(source);
   });
   module.def("set_eager", [](bool is_on) { is_eager = is_on; });
 }

@@ -28,6 +28,8 @@ PYBIND11_MODULE(_C, module) {
       });
   txs::BindCustomCalls(module);
   txs::BindUnseen(module);
+  txs::BindInterrupts(module);
+  txs::BindSteps(module);
   txs::BindTable(module);
   txs::BindRecord(module);
   txs::BindTargets(module);

@@ -33,11 +33,24 @@ Result Ask(const char* name, const Args&... args) {
   return Hook(name)(args...).template cast<Result>();
 }
 
+template <typename... Args>
+void Tell(const char* name, const Args&... args) {
+  const InPython python;
+  Hook(name)(args...);
+}
+
+// Calls each function that the generator yields, sends it the result or the exception, and returns
+// what it returns. No frame of the generator's is on the stack meanwhile: PT_XLA_DEBUG tells the
+// cause of a run by the top frames.
+py::object Drive(py::handle generator);
+
 // A function that Python may call. Each py::cpp_function that is made leaks a little.
 struct Callback {
   std::function<py::object(const py::args&)> function;
 };
 
+void BindInterrupts(py::module_& module);
+void BindSteps(py::module_& module);
 void BindUnseen(py::module_& module);
 void BindTable(py::module_& module);
 void BindCustomCalls(py::module_& module);

@@ -96,7 +96,10 @@ Status Read(at::TensorList tensors, const std::function<void()>& copy) {
     }
     return py::none();
   };
-  return Attempt([&] { Ask<void>("read", tensors.vec(), Callback{copy_without_gil}); });
+  return Attempt([&] {
+    const InPython python;
+    Drive(Hook("read")(tensors.vec(), Callback{copy_without_gil}));
+  });
 }
 
 void Raise(const std::string& op, Status status, bool is_dispatched) {

@@ -1,4 +1,4 @@
-// Keeps our own Python out of the sight of Dynamo and of the warnings module.
+// Keeps our own Python out of the sight of Dynamo, the warnings module and PT_XLA_DEBUG.
 #include <c10/util/ScopeExit.h>
 
 #include "dispatch/host.h"
@@ -34,7 +34,30 @@ void host::RunQuietly(const std::function<void()>& function) {
   function();
 }
 
+py::object Drive(py::handle generator) {
+  const char* method = "send";
+  for (py::object value = py::none();;) {
+    // pybind11 would throw the StopIteration, which costs each run a few microseconds.
+    const auto next = py::reinterpret_steal<py::object>(
+        PyObject_CallMethod(generator.ptr(), method, "(O)", value.ptr()));
+    if (!next) {
+      py::error_already_set end;
+      if (!end.matches(PyExc_StopIteration)) throw end;
+      return end.value().attr("value");
+    }
+    try {
+      value = next();
+      method = "send";
+    } catch (const py::error_already_set& error) {
+      value = error.value();
+      if (error.trace()) PyException_SetTraceback(value.ptr(), error.trace().ptr());
+      method = "throw";
+    }
+  }
+}
+
 void BindUnseen(py::module_& module) {
+  module.def("drive", Drive);
   const py::object eval_frame = py::module_::import("torch._C._dynamo.eval_frame");
   set_eval_frame = py::object(eval_frame.attr("set_eval_frame")).release();
   warnings = py::module_::import("warnings").release();
@@ -48,7 +71,8 @@ void BindUnseen(py::module_& module) {
     const auto call = [ours, stock](const py::args& args, const py::kwargs& kwargs) {
       if (!host::IsAlive()) return stock(*args, **kwargs);
       const InPython python;
-      return ours(*args, **kwargs);
+      const py::object result = ours(*args, **kwargs);
+      return PyGen_Check(result.ptr()) ? Drive(result) : result;
     };
     py::options options;
     options.disable_function_signatures();  // Stock's doc has the real one.

@@ -4,8 +4,6 @@
 #include <c10/util/hash.h>
 
 #include <algorithm>
-#include <map>
-#include <numeric>
 
 namespace txs {
 
@@ -86,6 +84,10 @@ Graph::Graph(torch::lazy::Value token) : token_(std::move(token)) {
     for (const Output& operand : nodes_[i]->operands()) connect(operand.node);
   }
   starts_.push_back(edges_.size());
+  for (size_t i = 0; i < top->operands().size(); ++i) {
+    const Node* const root = top->operand(i).node;
+    if (root->op() == skipped && numbers.count(root) > 0) skipped_but_read_.push_back(i);
+  }
   key_ = HashCombine(key_, inputs);  // By these, stock tells `x * x` from `x * y`.
   Digest(is_source);
 }
@@ -128,17 +130,12 @@ bool Graph::Has(const std::function<bool(const Node&)>& is_chosen) const {
   return std::any_of(nodes_.begin(), nodes_.end(), [&](const Node* n) { return is_chosen(*n); });
 }
 
-void Graph::ForEachEdge(const std::function<void(uint32_t, uint32_t)>& visit) const {
-  for (uint32_t user = 0; user < nodes_.size(); ++user) {
-    for (uint32_t edge = starts_[user]; edge < starts_[user + 1]; ++edge) visit(user, edges_[edge]);
-  }
-}
-
 std::vector<size_t> Graph::RootsOver(const std::function<bool(const Node&)>& is_chosen) const {
   std::vector<std::vector<uint32_t>> users(nodes_.size());
-  ForEachEdge([&](uint32_t user, uint32_t operand) { users[operand].push_back(user); });
   std::vector<uint32_t> waiting;
   for (uint32_t i = 0; i < nodes_.size(); ++i) {
+    for (uint32_t edge = starts_[i]; edge < starts_[i + 1]; ++edge)
+      users[edges_[edge]].push_back(i);
     if (is_chosen(*nodes_[i])) waiting.push_back(i);
   }
   std::vector<bool> is_over(nodes_.size());
@@ -155,27 +152,13 @@ std::vector<size_t> Graph::RootsOver(const std::function<bool(const Node&)>& is_
   return roots;
 }
 
-std::vector<std::vector<size_t>> Graph::Groups() const {
-  std::vector<uint32_t> leaders(nodes_.size());
-  std::iota(leaders.begin(), leaders.end(), 0);
-  const auto leader_of = [&](uint32_t node) {
-    for (; leaders[node] != node; node = leaders[node]) leaders[node] = leaders[leaders[node]];
-    return node;
-  };
-  ForEachEdge([&](uint32_t user, uint32_t operand) {
-    if (!nodes_[operand]->operands().empty()) leaders[leader_of(user)] = leader_of(operand);
-  });
-  std::vector<int64_t> sizes(nodes_.size());
-  for (uint32_t i = 0; i < nodes_.size(); ++i) ++sizes[leader_of(i)];
-
-  std::map<std::pair<int64_t, uint32_t>, std::vector<size_t>> largest_first;
+std::vector<size_t> Graph::RootsThatAreRead() const {
+  const ska::flat_hash_set<uint32_t> operands(edges_.begin() + computed_.size(), edges_.end());
+  std::vector<size_t> roots;
   for (size_t i = 0; i < computed_.size(); ++i) {
-    const uint32_t leader = leader_of(edges_[i]);
-    largest_first[{-sizes[leader], leader}].push_back(i);
+    if (operands.count(edges_[i]) > 0) roots.push_back(i);
   }
-  std::vector<std::vector<size_t>> groups;
-  for (auto& [rank, roots] : largest_first) groups.push_back(std::move(roots));
-  return groups;
+  return roots;
 }
 
 }  // namespace txs

@@ -31,6 +31,8 @@ class Graph {
   bool may_have_twins() const { return may_have_twins_; }
   // Which of the roots a run computes. The other functions count only these.
   const std::vector<size_t>& computed() const { return computed_; }
+  // Which of the other roots that graph reads.
+  const std::vector<size_t>& skipped_but_read() const { return skipped_but_read_; }
   const Node& root(size_t position) const { return *nodes_.at(edges_.at(position)); }
   const std::vector<const Node*>& nodes() const { return nodes_; }
   // Describes the mark on the last root, if it has one. The key and the digest leave marks out.
@@ -39,17 +41,15 @@ class Graph {
   bool Has(const std::function<bool(const Node&)>& is_chosen) const;
   // The roots that are, or depend on, a chosen node.
   std::vector<size_t> RootsOver(const std::function<bool(const Node&)>& is_chosen) const;
-  // The roots, in groups that share nothing but inputs. The group with the most nodes is first.
-  std::vector<std::vector<size_t>> Groups() const;
+  // The roots that another node reads.
+  std::vector<size_t> RootsThatAreRead() const;
 
  private:
   void Digest(const std::vector<bool>& is_source);
-  // Calls `visit(user, operand)` with the numbers of the nodes at the ends of each edge.
-  void ForEachEdge(const std::function<void(uint32_t, uint32_t)>& visit) const;
 
   torch::lazy::Value token_;  // It keeps the nodes alive.
   const Node* mark_ = nullptr;
-  std::vector<size_t> computed_;
+  std::vector<size_t> computed_, skipped_but_read_;
   std::vector<const Node*> nodes_;
   std::vector<uint32_t> edges_;   // The number of each root, and then of each node's operands.
   std::vector<uint32_t> starts_;  // Of each node's operands among those, and then their end.

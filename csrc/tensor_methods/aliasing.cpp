@@ -1,6 +1,5 @@
 // Makes a write reach the tensors that it would reach on CPU, and no others.
 #include <ATen/FunctionalTensorWrapper.h>
-#include <ATen/TensorUtils.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/slice_copy.h>
 #include <ATen/ops/view_copy.h>
@@ -20,17 +19,8 @@ using at::functionalization::ViewMeta;
 // Stock gives a view where CPU has to copy. A clone adds nothing to the graph.
 StatusOr<at::Tensor> reshape(const Call& call, const at::Tensor& input) {
   TXS_ASSIGN_OR_RETURN(const at::Tensor view, call.Stock());
-  const at::Tensor strided = WithCpusStrides(input);
-  const bool is_view = !strided.defined() ||
-                       at::detail::computeStride(strided.sizes(), strided.strides(), view.sizes());
-  TXS_RETURN(Catching([&] { return is_view ? view : view.clone(); }));
-}
-
-StatusOr<at::Tensor> ravel(const Call& call, const at::Tensor& input) {
-  TXS_ASSIGN_OR_RETURN(const at::Tensor view, call.Stock());
-  const at::Tensor strided = WithCpusStrides(input);
-  const bool is_view = !strided.defined() || strided.is_contiguous();
-  TXS_RETURN(Catching([&] { return is_view ? view : view.clone(); }));
+  if (!CopiesToReshape(input, view.sym_sizes())) return view;
+  TXS_RETURN(Catching([&] { return view.clone(at::MemoryFormat::Contiguous); }));
 }
 
 // Functionalization takes a write back to the base as if it were a gradient: it adds up elements
@@ -76,7 +66,7 @@ StatusOr<at::Tensor> overlapping_view(const Call& call, const at::Tensor& input)
                                        call.schema().name() == "aten::expand"));
 }
 
-const Export kFunctions = {TXS_METHOD(reshape), TXS_METHOD(ravel), TXS_METHOD(overlapping_view)};
+const Export kFunctions = {TXS_METHOD(reshape), TXS_METHOD(overlapping_view)};
 
 }  // namespace
 }  // namespace txs

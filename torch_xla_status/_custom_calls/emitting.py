@@ -61,7 +61,7 @@ def build_custom_call(
     input_shapes = [xlac.xla_shape(tensor, "") for tensor in like]
     digest = hashlib.sha256(repr((input_shapes, target, shapes, dtypes, options)).encode())
     name, op = f"{kind}_{digest.hexdigest()[:16]}", f"xla::{kind}"
-    computation, order = xlac.capture(name, stock_call, input_shapes)
+    computation, order, size = xlac.capture(name, stock_call, input_shapes)
 
     shown = kind if tpu else target.decode(errors="backslashreplace")
     # Its handler may be registered only after the call.
@@ -91,7 +91,7 @@ def build_custom_call(
             return emit_lazily(inputs)
         with xlac.lazy_mode():  # Eager mode would run the call once for each output.
             outputs = emit_lazily(inputs)
-        runs.run(kind, outputs, lambda: xlac.run_together(outputs))
+        runs.compute(kind, outputs)
         return outputs
 
-    return emit, xlac.bytes_of(computation)
+    return emit, size

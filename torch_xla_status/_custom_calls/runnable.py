@@ -29,6 +29,10 @@ class Call:
     line: Line | None = None
     uses: list[_C.Pending] = dataclasses.field(default_factory=list)
 
+    @property
+    def is_pending(self) -> bool:
+        return any(use.is_alive for use in self.uses)
+
 
 _noted: dict[str, Call] = {}
 _lock = threading.Lock()
@@ -40,6 +44,9 @@ def note(call: Call, result: torch.Tensor) -> None:
         while call.uses and not call.uses[-1].is_alive:
             call.uses.pop()
         call.uses.append(use)
+        if call.name not in _noted:  # Each holds its computation, so those that were dropped go.
+            for each in [each for each in _noted.values() if not each.is_pending]:
+                del _noted[each.name]
         _noted[call.name] = call
         if len(_noted) > _MOST_NOTED_CALLS:
             del _noted[next(iter(_noted))]
@@ -50,10 +57,9 @@ def _refuse_what_cannot_run(run: runs.Run) -> None:
         return
     program = xlac.program_text(run.tensors) if run.tensors else None
     for call in list(_noted.values()):
-        is_pending = any(use.is_alive for use in call.uses)
-        if is_pending and (program is None or call.name in program):
+        if call.is_pending and (program is None or call.name in program):
             _try_compiling(call)
-        if call.runs or not is_pending:
+        if call.runs or not call.is_pending:
             with _lock:
                 _noted.pop(call.name, None)
 

@@ -62,6 +62,10 @@ _KERNEL_CODE = {
 _SIGNAL_HANDLERS = ("torch.utils.data", "torch.distributed")
 
 
+class _OutOfMemoryValueError(torch.OutOfMemoryError, ValueError):
+    """Stock raises ValueError when a compiler refuses a step for its size."""
+
+
 class Reading(NamedTuple):
     """What an exception says of the call that raised it. C++ reads the fields in this order."""
 
@@ -142,10 +146,14 @@ def execution_error(op: str, failure: BaseException, culprit: str = "") -> Statu
             size = f"{int(asked[1]) / 2**30:,.2f} GiB ({asked[1]} bytes)"
             detail = f"out of memory: {subject} asked for {size}.{newline}{rest}"
         code = StatusCode.RESOURCE_EXHAUSTED
-        return python_error(op, f"{detail}\n{ADVICE}", code, torch.OutOfMemoryError)
+        builtin = (
+            _OutOfMemoryValueError if isinstance(failure, ValueError) else torch.OutOfMemoryError
+        )
+        return python_error(op, f"{detail}\n{ADVICE}", code, builtin)
     code = StatusCode[found[1]] if (found := re.search(_CODE, text)) else StatusCode.UNKNOWN
-    builtin = ValueError if isinstance(failure, ValueError) else RuntimeError
-    return python_error(op, detail, code, builtin)
+    return python_error(
+        op, detail, code, ValueError if isinstance(failure, ValueError) else RuntimeError
+    )
 
 
 def cause_of(op: str, failure: BaseException) -> str:

@@ -18,12 +18,13 @@ from .._errors.user_lines import calling_functional
 from .._lowerings.builder import hlo
 from .._ops._core.records import record_of
 from .._ops._core.values import are_checked
-from .._recipes.seeds import apply_waiting_seed
+from .._recipes.seeds import note_use_of_device
 from .._xla import emit
 from .._xla.cuts import is_compiling, is_in_scan, may_cut, watch_pending
 from .._xla.eager import eager_operands
 from .._xla.graphs import has_channels_last
 from .._xla.runs import read
+from .._xla.steps import begin_step
 from .._xla.targets import hardware
 from .._xla.xlac import user_computation, xla_shape
 

@@ -1,6 +1,5 @@
 """Switches the extension on and off, for the whole process."""
 
-import contextlib
 import importlib
 import pkgutil
 from collections.abc import Iterator
@@ -8,7 +7,8 @@ from collections.abc import Iterator
 from .. import _C, _custom_calls, _ops, _recipes, _xla
 from .._debug import record
 from .._ops._core.records import RECORDS, skipped_ops
-from .._xla import needs, patches, xlac
+from .._xla import needs, patches, recovery, steps, xlac
+from .._xla.interrupts import uninterruptible
 from . import host
 
 # A module declares its records, patches and listeners as it is imported.
@@ -18,6 +18,28 @@ for package in (_xla, _ops, record, _custom_calls, _recipes):
 
 _SKIPPED = skipped_ops()
 _enabled = False
+_outer_states: list[bool] = []  # Threads may leave their blocks in any order.
+
+
+@_C.uninterruptible
+def _switch(is_on: bool) -> None:
+    global _enabled
+    with needs.lock:
+        if is_on:
+            _C.interpose(host, _SKIPPED)
+            patches.install()
+        else:
+            for device in list(steps.under_way):
+                steps.end_step(device)
+            # Stock's read of a dormant tensor would end the process.
+            held = needs.held() | (
+                {needs.Need.KERNELS} if recovery.has_dormant_tensors() else set()
+            )
+            reads = {op.name() for op, record in RECORDS.items() if record.reads and held}
+            _C.withdraw(reads, needs.Need.TOOLS in held)
+            patches.restore(held)
+        _C.set_eager(is_on and xlac.is_eager())
+        _enabled = is_on
 
 
 def enable() -> None:
@@ -27,11 +49,7 @@ def enable() -> None:
         torch_xla_status.disable()
         torch_xla_status.enable()
     """
-    global _enabled
-    _C.interpose(host, _SKIPPED)
-    patches.install()
-    _C.set_eager(xlac.is_eager())
-    _enabled = True
+    _switch(True)
 
 
 def disable() -> None:
@@ -43,13 +61,7 @@ def disable() -> None:
         torch_xla_status.disable()
         train()
     """
-    global _enabled
-    held = needs.held()
-    reads = {op.name() for op, record in RECORDS.items() if record.reads and held}
-    _C.withdraw(reads, needs.Need.TOOLS in held)
-    patches.restore(held)
-    _C.set_eager(False)
-    _enabled = False
+    _switch(False)
 
 
 def _suit_the_needs() -> None:
@@ -70,7 +82,7 @@ def is_enabled() -> bool:
     return _enabled
 
 
-@contextlib.contextmanager
+@uninterruptible
 def disabled() -> Iterator[None]:
     """Runs a block with the extension off, then restores the previous state.
 
@@ -78,9 +90,11 @@ def disabled() -> Iterator[None]:
         with torch_xla_status.disabled():
             print(F.elu(x))  # As torch_xla computes it by itself.
     """
-    restore = enable if _enabled else disable
-    disable()
+    with needs.lock:
+        _outer_states.append(_enabled)
+        disable()
     try:
         yield
     finally:
-        restore()
+        with needs.lock:
+            _switch(_outer_states.pop())

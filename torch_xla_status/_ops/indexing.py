@@ -202,7 +202,7 @@ record(
 record(
     *overloads("embedding_bag", "default padding_idx"),
     layer=Layer.ENTRY,
-    checks=[checks.known_rows],
+    checks=[checks.known_bags],
     values=rows_exist,
 )
 record(

@@ -125,7 +125,6 @@ record(aten.roll.out, layer=Layer.FUNCTIONAL, method=methods.out_overload)
 record(aten.view.default, layer=Layer.FUNCTIONAL, checks=[checks.view])
 record(aten.view_copy.default, checks=[checks.view], guard=Guard.OFF)
 record(aten.reshape.default, aten.flatten.using_ints, layer=Layer.ENTRY, method=methods.reshape)
-record(aten.ravel.default, layer=Layer.ENTRY, method=methods.ravel)
 record(*overloads("expand unfold"), layer=Layer.FUNCTIONAL, method=methods.overlapping_view)
 # These reach beyond their input, into a storage that a stand-in does not have.
 STRIDED = {"layer": Layer.ENTRY, "checks": [checks.as_strided]}

@@ -10,7 +10,7 @@ from torch.utils import _pytree as pytree
 from torch_xla._dynamo import dynamo_bridge
 
 from .. import _C
-from .._xla import runs, xlac
+from .._xla import losses, runs, xlac
 from .._xla.patches import Function, always, patch
 
 
@@ -63,6 +63,8 @@ def compile_graph(stock: Function, output: Any, graph: Any, inputs: list[Any]) -
     """
     if output.export:
         return stock(output, graph, inputs)
+    if losses.causes:  # The bridge would discard the graphs of dormant inputs.
+        runs.compute("sync", list(filter(xlac.is_xla_tensor, inputs)))
     examples = (each.meta.get("example_value") for each in graph.graph.find_nodes(op="placeholder"))
     written = [
         position
@@ -73,7 +75,7 @@ def compile_graph(stock: Function, output: Any, graph: Any, inputs: list[Any]) -
     def lazily(*args: Any) -> Any:
         results = graph(*args)
         tensors = list(filter(xlac.is_xla_tensor, pytree.tree_leaves((results, args))))
-        runs.run("sync", tensors, lambda: xlac.run_together(tensors))
+        runs.compute("sync", tensors)
         return results
 
     if written and _C.shares_storage(tuple(inputs), written):

@@ -1,14 +1,10 @@
-"""Two old ways to move a tensor, which fail on xla with no word of what to write."""
+"""`x.type(y.type())`, an old way to move a tensor."""
 
-import dis
-import sys
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._errors import python_error
-from .._xla import patches
 from .._xla.patches import Function, patch
 from .._xla.xlac import is_xla_tensor
 
@@ -32,28 +28,3 @@ def type_(stock: Function, tensor: Tensor, dtype: str, non_blocking: bool = Fals
     return tensor.to(
         tensor.device if is_xla_tensor(tensor) else "xla", _DTYPES[dtype], non_blocking
     )
-
-
-def _can_take_contents(tensor: Tensor, other: Tensor) -> bool:
-    """The setter of `data` asks this, and so do callers that have another way."""
-    can = torch.ops.aten._has_compatible_shallow_copy_type.default.decompose(tensor, other)
-    if can or is_xla_tensor(tensor) == is_xla_tensor(other):
-        return can
-    asker = sys._getframe(1)
-    if dis.opname[asker.f_code.co_code[asker.f_lasti]] == "STORE_ATTR":
-        device = other.device.type
-        detail = (
-            f"expected a tensor on {tensor.device.type} for `.data`, got one on {device}. "
-            f'Write `module.to("{device}")`, or `x = x.to("{device}")` for a tensor outside one.'
-        )
-        raise python_error("set_data", detail)
-    return can
-
-
-def _kernels() -> torch.library.Library:
-    library = torch.library.Library("aten", "IMPL", "AutogradXLA")
-    library.impl("_has_compatible_shallow_copy_type", _can_take_contents)
-    return library
-
-
-patches.LIBRARIES.append(_kernels)

@@ -4,34 +4,49 @@ An xla tensor cannot be built on a storage. So each storage stays on the CPU, wi
 device, and the tensors on it move as they are built.
 """
 
-import warnings
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
 
+from .. import _C
 from .._xla.patches import Function, patch
 
 _NOTE = "_tensors_for_xla"
+# The xla tensor of each host copy that was made to be saved. Only `copy.copy` brings that back.
+sources = WeakIdKeyDictionary()
 
 
 class _Destination:
+    """The device's copy of one storage. Its tensors are that copy, or views of it."""
+
     def __init__(self, device: str) -> None:
         self._device = device
-        self._moved: dict[tuple[Any, ...], Tensor] = {}
+        self._bases: dict[torch.dtype, tuple[Tensor, Tensor]] = {}
 
     def move(self, tensor: Tensor) -> Tensor:
-        """Tensors that were tied are tied on the device too."""
-        key = tensor.dtype, tensor.storage_offset(), tensor.shape, tensor.stride()
-        if key not in self._moved:
-            self._moved[key] = tensor.detach().to(self._device)
-        return self._moved[key].detach().requires_grad_(tensor.requires_grad)
+        count = tensor.untyped_storage().nbytes() // tensor.element_size()
+        if is_first := tensor.dtype not in self._bases:
+            dims = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
+            is_whole = tensor.numel() == count and tensor.permute(dims).is_contiguous()
+            whole = tensor.detach() if is_whole else tensor.detach().as_strided([count], [1], 0)
+            self._bases[tensor.dtype] = whole, whole.to(self._device)
+        whole, moved = self._bases[tensor.dtype]
+        if not tensor.is_set_to(whole):
+            dims = sorted(range(whole.dim()), key=whole.stride, reverse=True)
+            flat = moved.detach().permute(dims).view(-1)
+            return flat.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset()).detach()
+        return moved if is_first else moved.detach()
+
+    @torch.no_grad()
+    def refill(self) -> None:
+        for whole, moved in self._bases.values():
+            moved.copy_(whole)
 
 
 def _is_for_xla(storage: Any = None, location: Any = None, *rest: Any, **options: Any) -> bool:
-    # A file from before PyTorch 1.6 fills its storages only after the tensors are built.
-    is_filled = not getattr(storage, "_torch_load_uninitialized", False)
-    return isinstance(location, str) and location.partition(":")[0] == "xla" and is_filled
+    return isinstance(location, str) and location.partition(":")[0] == "xla"
 
 
 @patch(torch.serialization, "default_restore_location", when=_is_for_xla)
@@ -41,13 +56,24 @@ def restore_location(stock: Function, storage: torch.UntypedStorage, location: s
 
 
 def _has_a_note(storage: Any = None, *rest: Any, **options: Any) -> bool:
-    return hasattr(getattr(storage, "_untyped_storage", None), _NOTE)
+    return hasattr(getattr(storage, "_untyped_storage", storage), _NOTE)
+
+
+@patch(torch.UntypedStorage, "_set_from_file", when=_has_a_note)
+def fill(stock: Function, storage: torch.UntypedStorage, /, *args: Any) -> Any:
+    """A file from before PyTorch 1.6 fills its storages only after the tensors are built."""
+    filled = stock(storage, *args)
+    getattr(storage, _NOTE).refill()
+    return filled
 
 
 @patch(torch._utils, "_rebuild_tensor", when=_has_a_note)
 @patch(torch._utils, "_rebuild_tensor_v3", when=_has_a_note)
 def rebuild(stock: Function, storage: Any, /, *args: Any) -> Tensor:
-    return getattr(storage._untyped_storage, _NOTE).move(stock(storage, *args))
+    tensor = stock(storage, *args)
+    return (
+        getattr(storage._untyped_storage, _NOTE).move(tensor).requires_grad_(tensor.requires_grad)
+    )
 
 
 def _returns_to_xla(
@@ -61,12 +87,9 @@ def _returns_to_xla(
 def rebuild_saved_on_xla(
     stock: Function, data: Tensor, dtype: torch.dtype, device: str, requires_grad: bool
 ) -> Tensor:
-    storage = data.untyped_storage()
-    if getattr(storage, "_torch_load_uninitialized", False):  # Stock would upload it unfilled.
-        warnings.warn(
-            "xla tensors in the format from before PyTorch 1.6 load on the CPU.", stacklevel=2
-        )
-        return data.requires_grad_(requires_grad)
+    if data in sources and (source := sources[data]()) is not None:
+        return source.data.requires_grad_(requires_grad)
     location = str(torch._utils._get_restore_location(device))
-    destination = vars(storage).setdefault(_NOTE, _Destination(location))
-    return destination.move(data).requires_grad_(requires_grad)
+    moved = vars(data.untyped_storage()).setdefault(_NOTE, _Destination(location)).move(data)
+    _C.forget_strides(moved)  # The file has none of those that it had when it was saved.
+    return moved.requires_grad_(requires_grad)

@@ -24,7 +24,7 @@ class _Traced(NamedTuple):
 
 
 def _trace(name: str, results: Sequence[Tensor], inputs: Sequence[Tensor]) -> _Traced:
-    computation, parameters, positions = xlac.lower_with_parameters(name, results, inputs)
+    computation, parameters, positions, _ = xlac.lower_with_parameters(name, results, inputs)
     sources: list[int | Tensor] = list(parameters)
     for position, parameter in enumerate(positions):
         if parameter >= 0:

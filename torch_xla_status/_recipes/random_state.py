@@ -47,11 +47,11 @@ def device_module(stock: Function, device: str) -> Any:
     return _DeviceModule()
 
 
-def _forks(*args: Any, **options: Any) -> bool:
-    return not torch.compiler.is_compiling()
+def _forks_xla(*args: Any, **options: Any) -> bool:
+    return _is_xla(args[4] if len(args) > 4 else options.get("device_type"))
 
 
-@patch(torch.random, "fork_rng", when=_forks)
+@patch(torch.random, "fork_rng", when=_forks_xla)
 @contextlib.contextmanager
 def fork_rng(
     stock: Function,
@@ -61,11 +61,8 @@ def fork_rng(
     **options: Any,
 ) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
-        if not _is_xla(rest[2] if len(rest) > 2 else options.get("device_type")):
-            # A seed that outlasted the fork would give every later step the same dropout masks.
-            stack.enter_context(seeds.undone_afterwards() if enabled else contextlib.nullcontext())
-            stack.enter_context(stock(devices, enabled, *rest, **options))
-        elif enabled:
+        if enabled:
+            seeds.note_use_of_device()
             for device in seeds.every_device() if devices is None else devices:
                 name = f"xla:{device}" if isinstance(device, int) else str(device)
                 stack.callback(xlac.set_random_state, xlac.random_state(name), name)

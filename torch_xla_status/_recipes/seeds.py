@@ -1,31 +1,44 @@
-"""torch.manual_seed seeds the device, unless the program has done so through torch_xla."""
+"""torch.manual_seed seeds the device, unless the program has done so through torch_xla.
 
-import contextlib
-import contextvars
+A seed waits until the device is used, since naming a device rules out a later `use_spmd()`. One
+from a thread that never uses the device, such as a loader's, never reaches it.
+"""
+
+import collections
 import os
 import threading
-from collections.abc import Iterator
 from typing import Any
 
 import torch
 import torch_xla
 import torch_xla.core.xla_model as xm
+from torch.utils.weak import WeakIdKeyDictionary
+from torch_xla._dynamo.dynamo_bridge import GraphInputMatcher
 
-from .._errors.user_lines import owner_of
 from .._xla import runs, xlac
-from .._xla.patches import Function, always, caller, patch
+from .._xla.patches import Function, always, patch
 
 
 class _Process:
-    waiting: int | None = None  # A seed from before the runtime's start, which it must not cause.
+    is_using_device = False
+    waiting: int | None = None  # The main thread's seed, which is for every thread.
     latest: int | None = None
     is_forked_from_runtime = False  # As a DataLoader's worker is. It must leave the runtime alone.
 
 
-_lock = threading.RLock()
+class _Thread(threading.local):
+    is_using_device = False
+    waiting: int | None = None
+
+    def __init__(self) -> None:
+        # For each state of the CPU's that it holds: the seeds that waited then, and the state of
+        # each device that has been seeded since.
+        self.snapshots = WeakIdKeyDictionary()
+
+
+_thread, _lock = _Thread(), threading.RLock()
 _seeded_by_the_program: set[str] = set()
-# Inside fork_rng, the state of each device before it was seeded.
-_overwritten = contextvars.ContextVar[dict[str, int]]("overwritten")
+_states_handed_out = collections.deque[int](maxlen=4096)
 
 
 def _note_fork() -> None:
@@ -39,22 +52,32 @@ def every_device() -> list[torch.device]:
     return [torch_xla.device()] if torch_xla.runtime.is_spmd() else torch_xla.devices()
 
 
+def _own_devices() -> list[Any]:
+    """A replica that is a thread seeds its own device, as one that is a process does."""
+    return [xlac.default_device()] if xlac.shares_the_process() else every_device()
+
+
 def _seed(devices: list[Any], seed: int) -> None:
     for device in set(map(str, devices)) - _seeded_by_the_program:
-        _overwritten.get({}).setdefault(device, xlac.stock["_xla_get_rng_seed"](device))
+        for *_, states in _thread.snapshots.values():
+            states.setdefault(device, xlac.random_state(device))
         xlac.set_random_state(seed, device)
 
 
-def apply_waiting_seed() -> None:
+def note_use_of_device() -> None:
     """Comes before anything that reads or advances the device's state."""
+    _thread.is_using_device = _Process.is_using_device = True
     if _Process.waiting is not None:
         with _lock:
             if _Process.waiting is not None:
                 _seed(every_device(), _Process.waiting)
                 _Process.waiting = None
+    if _thread.waiting is not None:
+        _seed(_own_devices(), _thread.waiting)
+        _thread.waiting = None
 
 
-runs.listen(runs.Stage.REFUSE, lambda _: apply_waiting_seed())
+runs.listen(runs.Stage.REFUSE, lambda _: note_use_of_device())
 
 
 def _is_a_seed(seed: Any = None, *rest: Any, **options: Any) -> bool:
@@ -65,44 +88,72 @@ def _is_a_seed(seed: Any = None, *rest: Any, **options: Any) -> bool:
 @patch(torch.random, "_seed_custom_device", when=_is_a_seed)
 def seed_devices(stock: Function, seed: int, /, *rest: Any) -> Any:
     _Process.latest = seed % 2**64
-    if not xlac.runtime_started():
-        _Process.waiting = _Process.latest
+    if not _thread.is_using_device and threading.current_thread() is not threading.main_thread():
+        _thread.waiting = _Process.latest
+    elif _Process.is_using_device:
+        _seed(_own_devices(), _Process.latest)
     else:
-        apply_waiting_seed()
-        # A replica that is a thread seeds its own device, as one that is a process does.
-        devices = [xlac.default_device()] if xlac.shares_the_process() else every_device()
-        _seed(devices, _Process.latest)
+        _Process.waiting = _Process.latest
     return stock(seed, *rest)
 
 
+def _is_eager_python(*args: Any, **kwargs: Any) -> bool:
+    return not (torch.compiler.is_compiling() or _Process.is_forked_from_runtime)
+
+
+@patch(torch, "get_rng_state", when=_is_eager_python)
+@patch(torch.random, "get_rng_state", when=_is_eager_python)
+def get_cpu_state(stock: Function) -> torch.Tensor:
+    _thread.snapshots[state := stock()] = _Process.waiting, _thread.waiting, {}
+    return state
+
+
+@patch(torch, "set_rng_state", when=_is_eager_python)
+@patch(torch.random, "set_rng_state", when=_is_eager_python)
+def set_cpu_state(stock: Function, new_state: torch.Tensor) -> None:
+    """A seed that outlasted the CPU's would give every later step the same dropout masks."""
+    stock(new_state)
+    if new_state in _thread.snapshots:
+        _Process.waiting, _thread.waiting, states = _thread.snapshots.pop(new_state)
+        for device, state in states.items():
+            xlac.set_random_state(state, device)
+        if _thread.is_using_device:
+            note_use_of_device()
+
+
+def _named(device: Any) -> str:
+    return str(device if ":" in str(device) else xlac.default_device())
+
+
 @patch(xlac.module, "_xla_get_rng_seed", when=always)
-def get_state(stock: Function, /, *args: Any, **kwargs: Any) -> int:
-    apply_waiting_seed()
-    return stock(*args, **kwargs)
+def get_state(stock: Function, /, device: str = "") -> int:
+    note_use_of_device()
+    state = stock(device)
+    if _named(device) not in _seeded_by_the_program:
+        _states_handed_out.append(state)
+    return state
 
 
 @patch(xm, "set_rng_state", when=always)
 def set_state(stock: Function, seed: int, device: Any = None) -> None:
-    """torch_xla also restores states with it, and Accelerate repeats torch's seed."""
-    asker = caller().f_code
-    apply_waiting_seed()
+    """It is the program's seed, unless it puts a state back or repeats torch's seed."""
+    note_use_of_device()
     stock(seed, device)
-    owner = "user" if asker.co_name == "manual_seed" else owner_of(asker.co_filename)
-    if owner == "user" or (owner == "library" and seed != _Process.latest):
-        _seeded_by_the_program.add(str(device if ":" in str(device) else xlac.default_device()))
+    if seed != _Process.latest and seed not in _states_handed_out:
+        _seeded_by_the_program.add(_named(device))
 
 
-@contextlib.contextmanager
-def undone_afterwards() -> Iterator[None]:
-    """Takes back what torch.manual_seed does to the device in the block."""
-    waiting, states = _Process.waiting, dict[str, int]()
-    token = _overwritten.set(states)
+@patch(torch_xla, "manual_seed", when=always)
+def manual_seed(stock: Function, seed: int, device: Any = None) -> None:
+    stock(seed, device)
+    _seeded_by_the_program.add(_named(device))
+
+
+@patch(GraphInputMatcher, "__call__", when=always)
+def match_inputs(stock: Function, /, *args: Any) -> Any:
+    """A compiled function advances the state with `set_rng_state`, which is no seed."""
+    before = set(_seeded_by_the_program)
     try:
-        yield
+        return stock(*args)
     finally:
-        _overwritten.reset(token)
-        for device, state in states.items():
-            xlac.set_random_state(state, device)
-        _Process.waiting = waiting
-        if xlac.runtime_started():
-            apply_waiting_seed()
+        _seeded_by_the_program.intersection_update(before)

@@ -18,7 +18,7 @@ def eager_operands(operands: Sequence[Tensor]) -> list[Tensor]:
     if not xlac.is_eager():
         return list(operands)
     if pending := xlac.pending(operands):
-        runs.run("sync", pending, lambda: xlac.run_together(pending))
+        runs.compute("sync", pending)
     if any(map(xlac.is_placeholder, operands)):
         launching.compute(operands)  # It refuses one that is lost.
     if len(operands) < 3:

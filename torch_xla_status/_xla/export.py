@@ -10,7 +10,7 @@ from torch_xla.stablehlo import XLAExportInterpreter
 
 from .. import _C
 from .._C import Target
-from . import xlac
+from . import runs, steps, xlac
 from .patches import Function, always, patch
 
 
@@ -57,13 +57,19 @@ def mark_tensor(stock: Function, tensor: torch.Tensor, marker: str) -> torch.Ten
     return marked
 
 
-def _has_open_composites(*args: Any, **kwargs: Any) -> bool:
-    return bool(_open.ids)
+def _abandon_composites() -> None:
+    if _open.ids:
+        _open.ids.clear()
+        _C.set_export(None)
 
 
-@patch(xlac.module, "_get_stablehlo", when=_has_open_composites)
-@patch(xlac.module, "_xla_step_marker", when=_has_open_composites)
-def abandon_composites(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
-    _open.ids.clear()
-    _C.set_export(None)
+@patch(xlac.module, "_get_stablehlo", when=always)
+def get_stablehlo(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Given no tensors it exports all that are alive, which a step's earlier values must not be."""
+    _abandon_composites()
+    for device in list(steps.under_way):
+        steps.end_step(device)
     return stock(*args, **kwargs)
+
+
+runs.listen(runs.Stage.REFUSE, lambda run: _abandon_composites() if run.ends_step else None)

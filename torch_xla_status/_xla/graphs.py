@@ -13,7 +13,9 @@ from torch import Tensor
 from .. import _C
 from . import xlac
 from .emit import through
+from .interrupts import uninterruptible
 
+DORMANT = "xla::not_supported"
 _COLLECTIVES = [
     "xla::cross_replica_sum",
     "xla::all_gather",
@@ -23,14 +25,24 @@ _COLLECTIVES = [
     "xla::send",
     "xla::recv",
 ]
-# A sync holds its device's, since it would compute the tensors that we make for a moment.
-sync_locks: dict[int, threading.RLock] = collections.defaultdict(threading.RLock)
+# A run holds its device's. Stock empties a run's tensors for a while, and a sync would compute the
+# tensors that we make for a moment.
+_locks: dict[int, threading.RLock] = collections.defaultdict(threading.RLock)
 
 
-@contextlib.contextmanager
-def undisturbed(device: torch.device) -> Iterator[None]:
+def lock_of(device: torch.device) -> contextlib.AbstractContextManager[object]:
+    """Eager mode's flag must be taken first, so there a run goes without the lock."""
+    return contextlib.nullcontext() if xlac.is_eager() else _locks[device.index]
+
+
+def undisturbed(device: torch.device) -> contextlib.AbstractContextManager[object]:
     """No graph runs on the device during the block."""
-    with xlac.lazy_mode(), sync_locks[device.index]:
+    return _lazily_locked(device) if xlac.is_eager() else _locks[device.index]
+
+
+@uninterruptible
+def _lazily_locked(device: torch.device) -> Iterator[None]:
+    with xlac.lazy_mode(), _locks[device.index]:
         yield
 
 
@@ -52,7 +64,7 @@ def roots_among(tensors: list[Tensor]) -> list[Tensor]:
 
 
 def roots_of_a_sync(device: torch.device) -> list[Tensor]:
-    """Returns them in the sync's order."""
+    """Returns them in the sync's order, with the dormant ones that it skips."""
     roots = _roots_by_id(_C.live_tensors(device.index))
     return [roots[tensor_id] for tensor_id in sorted(roots)]
 
@@ -93,6 +105,13 @@ def graph_of(tensors: list[Tensor]) -> Graph:
         return Graph(tensors)
 
 
+def pending_on(device: torch.device) -> list[Tensor]:
+    """Returns what a sync would compute."""
+    with undisturbed(device):
+        roots = roots_of_a_sync(device)
+        return list(Graph(roots).roots) if roots else []
+
+
 def communicates(tensors: Sequence[Tensor]) -> bool:
     pending = xlac.pending(tensors)
     return bool(pending) and graph_of(pending).communicates()
@@ -117,9 +136,34 @@ def rewire(tensor: Tensor, op: str, source: Tensor, name: str = "identity") -> N
     _C.rewire(tensor, through(op, source, name))
 
 
+def dormant(tensor: Tensor) -> Tensor | None:
+    """Returns a tensor with the same graph, which no sync computes: stock skips this op as a root.
+
+    Stock has no tensor for an int4 result, and where it widens int16 it adds a conversion on top.
+    """
+    is_widened = tensor.dtype == torch.int16 and _C.current_target() == _C.Target.NEURON
+    is_int4 = tensor.dtype == torch.int8 and xlac.xla_shape(tensor, "")["type"] == "s4"
+    return None if is_widened or is_int4 else through(DORMANT, tensor)
+
+
+def wake(tensor: Tensor) -> None:
+    """Makes a dormant tensor pending again."""
+    rewire(tensor, "xla::restored", tensor)
+
+
+def inputs_of(roots: list[Tensor], read_only: bool = False) -> dict[int, Tensor]:
+    """Returns the buffers that their graph reads, by the id of the tensor that has each.
+
+    No sync donates a buffer that has been made `read_only`.
+    """
+    if inputs := xlac.inputs_of(roots):
+        graph_of(list(inputs.values())).nodes.set_owners(list(inputs), read_only)
+    return inputs
+
+
 def hand_over(tensor: Tensor, source: Tensor) -> None:
-    """Gives `tensor` the buffer of `source` as its own, which its next update may take."""
+    """Gives `tensor` the value of `source`. A buffer becomes its own, for its next update."""
     with undisturbed(tensor.device):
         _C.rewire(tensor, source)
-        if (graph := Graph([tensor])).roots:
-            graph.nodes.give_buffer_to(xlac.tensor_id(tensor))
+        _C.forget_values(tensor)
+        Graph([tensor]).nodes.set_owners([xlac.tensor_id(tensor)], False)

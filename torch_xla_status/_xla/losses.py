@@ -9,9 +9,10 @@ from .. import _C
 from .._errors import StatusCode, StatusError, python_error
 from .._errors.classifier import XLA_ERRORS
 from . import graphs, xlac
-from .emit import xla_type
+from .emit import through, xla_type
+from .graphs import Graph
 
-# The last failure of each device that may have lost tensors. Runs are checked only meanwhile.
+# The last failure of each device that has had one.
 causes: dict[torch.device, str] = {}
 NEVER_RAN = "It was made under `profile(run=False)`, which runs nothing."
 
@@ -23,11 +24,11 @@ def drain(device: torch.device) -> None:
 
 
 def mark_as_lost(tensors: list[Tensor]) -> None:
-    """Gives each a buffer with no value. Without any, it would fail every later sync."""
+    """Makes each a dormant tensor whose input has no value. So it stops no sync."""
     for tensor in tensors:
         shape = {"type": xla_type(tensor.dtype), "sizes": _C.last_sizes(tensor)}
         with graphs.undisturbed(tensor.device):
-            _C.rewire(tensor, xlac.placeholder(shape))
+            _C.rewire(tensor, through(graphs.DORMANT, xlac.placeholder(shape)))
 
 
 def lost_among(tensors: list[Tensor]) -> list[Tensor]:
@@ -39,34 +40,29 @@ def lost_among(tensors: list[Tensor]) -> list[Tensor]:
     return lost
 
 
+def find_losses(device: torch.device, cause: str) -> None:
+    """Marks every tensor that has no value. Nothing may be running on the device."""
+    tensors = _C.live_tensors(device.index)
+    mark_as_lost(list(filter(xlac.is_destroyed, tensors)))
+    mark_as_lost(lost_among(tensors))
+    causes[device] = cause
+
+
 def look_for_eager_losses(device: torch.device, tensors: list[Tensor]) -> None:
     """In eager mode a failure comes out of the next op's kernel, where we do not hear of it."""
     if awaited := list(filter(xlac.is_placeholder, tensors)):
         xlac.run_together(awaited)  # It only waits for them.
         if any(map(xlac.is_placeholder, awaited)):
-            causes.setdefault(device, "the one that an op raised after it.")
+            find_losses(device, "the one that an op raised after it.")
 
 
-def give_up_what_needs_them(device: torch.device) -> list[Tensor]:
-    """Marks the pending tensors that are computed from lost ones as lost too, and returns them."""
-    xlac.wait(device)
-    lost = lost_among(_C.live_tensors(device.index))
-    if not lost:
-        del causes[device]
-    mark_as_lost(pending := graphs.roots_among(lost))
-    return pending
-
-
-def refuse(op: str, device: torch.device, tensors: list[Tensor] | None) -> None:
-    """Raises if a run needs a lost tensor. A sync, for None, gives up what depends on one."""
-    if tensors is None:
-        lost = give_up_what_needs_them(device)
-    else:
-        xlac.wait(device)
-        lost = lost_among(tensors)
-    if lost:
-        lost.clear()  # A traceback keeps its frames.
-        raise error(op, causes[device])
+def refuse(op: str, device: torch.device, graph: Graph) -> None:
+    """Raises if the graph needs a lost tensor. What depends on one stops no later sync."""
+    if device in causes and graph.nodes.has([graphs.DORMANT]):
+        xlac.wait(device)  # Until then, a result that is on its way has no value either.
+        if lost := graph.nodes.roots_without_values():
+            mark_as_lost(graph.at(lost))
+            raise error(op, causes[device])
 
 
 def error(op: str, cause: str) -> StatusError:

@@ -13,7 +13,7 @@ class Need(enum.Enum):
 
 
 _holders = collections.Counter[Need]()
-_lock = threading.Lock()
+lock = threading.RLock()  # The switch holds it too.
 on_change: list[Callable[[], None]] = []
 
 
@@ -22,7 +22,7 @@ def held() -> set[Need]:
 
 
 def add_holders(need: Need, count: int) -> None:
-    with _lock:
+    with lock:
         _holders[need] += count
         for listener in on_change:
             listener()

@@ -80,7 +80,14 @@ class Patch:
 
         if inspect.isbuiltin(original):  # Dynamo must take ours for a builtin too.
             return _C.as_builtin(self.name, stand_in, original)
-        return functools.wraps(original)(stand_in)
+        functools.update_wrapper(stand_in, original)
+        # Pickle finds a function by these names, and the original may have been defined elsewhere.
+        if inspect.isclass(owner := self._loaded_owner()):
+            stand_in.__module__ = owner.__module__
+            stand_in.__qualname__ = f"{owner.__qualname__}.{self.name}"
+        elif inspect.ismodule(owner):
+            stand_in.__module__, stand_in.__qualname__ = owner.__name__, self.name
+        return stand_in
 
     def _loaded_owner(self) -> Any:
         if not isinstance(self.owner, str):

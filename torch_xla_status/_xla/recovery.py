@@ -1,5 +1,12 @@
-"""Keeps a run that fails from taking its tensors with it, as stock's does."""
+"""Keeps a run that fails from taking its tensors with it, as stock's does.
 
+Note [A run that fails]
+A graph that has run is kept, whatever was raised after it. Otherwise its roots become dormant: each
+keeps its graph, but is computed only if the program reads it or a later graph needs it. So nothing
+is compiled again unless it is asked for. A sync also undoes its step; see Note [Undoing a step].
+"""
+
+import collections
 import contextlib
 import math
 import os
@@ -12,9 +19,9 @@ from torch import Tensor
 
 from .. import _C
 from .._C import Target
-from .._errors.classifier import XLA_ERRORS
-from . import graphs, losses, xlac
-from .emit import emit, through
+from .._errors.classifier import XLA_ERRORS, cause_of, is_in_a_buffer, is_out_of_memory
+from . import graphs, losses, steps, xlac
+from .emit import emit
 from .graphs import Graph
 from .targets import CPUS
 
@@ -30,18 +37,17 @@ def _host_memory() -> int:
 
 def _may_exhaust_the_host(graph: Graph) -> bool:
     """Whether the results of all its nodes would not fit at once."""
-    results = (line.partition("::")[0] for line in xlac.ir_text(graph.roots).splitlines())
     bits = sum(
-        int(width or 8) * math.prod(int(size or 1) for size in sizes.split(","))
-        for result in results
-        for width, sizes in _RESULTS.findall(result)
+        count * int(width or 8) * math.prod(int(size or 1) for size in sizes.split(","))
+        for shape, count in collections.Counter(graph.nodes.shapes()).items()
+        for width, sizes in _RESULTS.findall(shape)
     )
     return bits // 8 > _host_memory()
 
 
 def _pinned_inputs(roots: list[Tensor]) -> list[object]:
     """While the results live, a run on one CPU leaves its inputs whole, at the cost of a copy."""
-    inputs = [each for each in xlac.inputs_of(roots).values() if not xlac.is_dynamic(each)]
+    inputs = [each for each in graphs.inputs_of(roots).values() if not xlac.is_dynamic(each)]
     if sum(each.nbytes for each in inputs) > _host_memory() // 4:
         return []
     pins = []
@@ -76,14 +82,9 @@ class Safeguard:
         self.is_too_large = target in CPUS and _may_exhaust_the_host(graph)
         may_pin = self.is_too_large and target == Target.CPU
         self._pins = _pinned_inputs(graph.roots) if may_pin else []
-        # A sync skips nodes of this name, so they hold the graph at no cost on the device. Where
-        # int16 is widened, stock puts a conversion on top of one.
         with graphs.undisturbed(self._device):
-            self._held = [
-                (root, through("xla::not_supported", root))
-                for root in graph.roots
-                if not (root.dtype == torch.int16 and target == Target.NEURON)
-            ]
+            held = ((root, graphs.dormant(root)) for root in graph.roots)
+            self._held = [(root, dormant) for root, dormant in held if dormant is not None]
 
     def wait(self) -> None:
         """Raises the run's failure, unless finding it out would wait for other ranks."""
@@ -94,20 +95,65 @@ class Safeguard:
         if static := [root for root in computed if not xlac.is_dynamic(root)]:
             _await_result(min(static, key=Tensor.numel))
 
-    def restore(self) -> bool:
-        """Makes the roots pending again. Returns whether all that they need is still there."""
+    def restore(self, undoes: bool) -> str:
+        """Makes the roots dormant. Returns a sentence on the updates that were undone."""
         with graphs.undisturbed(self._device):
-            for root, held in self._held:
-                graphs.rewire(root, "xla::restored", held)
-        is_whole = len(self._held) == len(self._graph.roots)
-        self._held.clear()
-        losses.mark_as_lost(list(filter(xlac.is_destroyed, self._graph.roots)))
-        lost = losses.lost_among(self._graph.roots)
-        losses.mark_as_lost(lost)
-        return is_whole and not lost
+            for root, dormant in self._held:
+                _C.rewire(root, dormant)
+                graphs.wake(root)
+            roots = [root for root, _ in self._held]
+            lost = set(losses.lost_among(roots))
+            step, pairs = steps.under_way.get(self._device), []
+            if undoes:
+                prepared = () if step else self._graph.at(self._graph.nodes.roots_that_are_read())
+                updates = set(roots) - lost - set(prepared)
+                pairs = steps.earlier_values([root for root in roots if root in updates])
+            for root, dormant in self._held:
+                if root not in lost:
+                    _C.rewire(root, dormant)
+            undone = steps.undo(step if undoes else None, pairs)
+            # The step's own results may lose their inputs to a retry. The other tensors may not.
+            others = [root for root in roots if not step or _C.earlier_value(root) is not None]
+            graphs.inputs_of(
+                xlac.pending([each for each in others if each not in lost]), read_only=True
+            )
+        return undone
 
     def release(self) -> None:
         """A traceback keeps its frames, and the program must be free to drop what failed."""
         _C.uncount_tensors(len(self._held))
         self._held.clear()
         self._pins.clear()
+
+
+def _has_run(graph: Graph, failure: Exception) -> bool:
+    """The CPU device gives a run that had no memory results that hold the error."""
+    if is_out_of_memory(failure) or any(map(xlac.is_destroyed, graph.roots)):
+        return False
+    return not (xlac.pending(graph.roots) or any(map(xlac.is_placeholder, graph.roots)))
+
+
+def recover(
+    op: str,
+    device: torch.device,
+    failure: Exception,
+    graph: Graph | None,
+    safeguard: Safeguard | None,
+    ends_step: bool,
+) -> None:
+    losses.drain(device)
+    if graph and (op == "compile" or _has_run(graph, failure)):
+        return
+    cause = cause_of(op, failure)
+    if safeguard and (undone := safeguard.restore(undoes=ends_step)):
+        vars(failure).setdefault("__notes__", []).append(undone)
+    losses.find_losses(device, cause)
+    if ends_step:
+        xlac.abandon_step(device)
+    if is_in_a_buffer(failure) and not (safeguard and safeguard.is_too_large):
+        raise losses.error(op, cause) from failure
+
+
+def has_dormant_tensors() -> bool:
+    pairs = ((graphs.roots_of_a_sync(each), graphs.pending_on(each)) for each in losses.causes)
+    return any(len(roots) > len(pending) for roots, pending in pairs)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import enum
+import functools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -13,8 +14,9 @@ from torch.utils import _pytree as pytree
 from .. import _C
 from .._errors import StatusError, python_error
 from .._errors.classifier import XLA_ERRORS, execution_error, is_interruption
-from . import launching, losses, twins, xlac
+from . import graphs, launching, losses, xlac
 from .graphs import Graph
+from .launching import Launch
 from .needs import Need
 from .patches import Function, always, patch
 
@@ -51,15 +53,18 @@ def listen(stage: Stage, listener: Listener) -> None:
     _listeners[stage].append(listener)
 
 
-def run(
+def _device_named(name: str) -> torch.device:
+    return torch.device(name if ":" in name else xlac.default_device())
+
+
+def _running(
     op: str,
     tensors: Sequence[torch.Tensor] | None,
     action: Callable[[], Result],
     device: str = "",
-) -> Result:
-    """Calls `action`, which computes `tensors`, or every live tensor of `device` for None."""
-    named = device if ":" in device else xlac.default_device()
-    where = tensors[0].device if tensors else torch.device(named)
+) -> Launch[Result]:
+    """`action` computes `tensors`, or every live tensor of `device` for None."""
+    where = tensors[0].device if tensors else _device_named(device)
     if tensors is None:
         _C.note_sync(where)
     elif tensors and op != "compile":
@@ -71,11 +76,15 @@ def run(
                 for listener in listeners:
                     if block := listener(this):
                         stack.enter_context(block)
-            return launching.launch(op, where, tensors, action, this.on_graph)
+            return (yield from launching.launch(op, where, tensors, action, this.on_graph))
     except XLA_ERRORS as failure:
         if isinstance(failure, StatusError) or is_interruption(failure):
             raise
         raise execution_error(op, failure) from failure
+
+
+def compute(op: str, tensors: Sequence[torch.Tensor]) -> None:
+    _C.drive(_running(op, tensors, functools.partial(xlac.run_together, tensors)))
 
 
 class _Reads(threading.local):
@@ -86,11 +95,11 @@ class _Reads(threading.local):
 _reads = _Reads()
 
 
-def read(tensors: Sequence[torch.Tensor], copy: Callable[[], None]) -> None:
+def read(tensors: Sequence[torch.Tensor], copy: Callable[[], None]) -> Launch[None]:
     if _reads.are_refused:
         _reads.was_refused = True
         raise python_error("read", "expected no use of a value that is only being traced.")
-    run("read", tensors, copy)
+    return _running("read", tensors, copy)
 
 
 def unless_it_reads(trace: Callable[[], Result]) -> Result | None:
@@ -121,16 +130,27 @@ def _runs_a_graph(*bindings: str) -> Callable[[Function], Function]:
     return declare
 
 
-@_runs_a_graph("_xla_step_marker", "_xla_sync_live_tensors")
-def sync_everything(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
+@_runs_a_graph("_xla_sync_live_tensors")
+def sync_everything(stock: Function, /, *args: Any, **kwargs: Any) -> Launch[Any]:
     device = args[0] if args else kwargs.get("device", "")
-    return run("sync", None, lambda: stock(*args, **kwargs), device)
+    return _running("sync", None, functools.partial(stock, *args, **kwargs), device)
+
+
+@_runs_a_graph("_xla_step_marker")
+def end_step(stock: Function, /, *args: Any, **kwargs: Any) -> Launch[Any]:
+    """An error that comes after the graph has run would cut `torch_xla.sync()` short."""
+    try:
+        return (yield from sync_everything(stock, *args, **kwargs))
+    except StatusError:
+        if not graphs.pending_on(_device_named(args[0] if args else kwargs.get("device", ""))):
+            xlac.finish_step()
+        raise
 
 
 def _on_its_tensors(op: str) -> Function:
-    def run_graph(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
+    def run_graph(stock: Function, /, *args: Any, **kwargs: Any) -> Launch[Any]:
         tensors = _xla_tensors(args[0] if args else kwargs["tensors"])
-        return run(op, tensors, lambda: stock(*args, **kwargs))
+        return _running(op, tensors, functools.partial(stock, *args, **kwargs))
 
     return run_graph
 
@@ -141,28 +161,38 @@ _runs_a_graph("_xla_warm_up_cache")(_on_its_tensors("compile"))
 
 
 @_runs_a_graph("_run_cached_graph")
-def run_cached_graph(stock: Function, graph_hash: bytes, inputs: Sequence[Any]) -> Any:
-    if losses.causes and (tensors := _xla_tensors(inputs)) and tensors[0].device in losses.causes:
-        losses.refuse("compile", tensors[0].device, tensors)
-    return run("compile", [], lambda: stock(graph_hash, inputs))
+def run_cached_graph(stock: Function, /, *args: Any) -> Launch[Any]:
+    return _running("compile", [], functools.partial(stock, *args))
 
 
 @_runs_a_graph("_xla_wait_device_ops")
-def wait_device_ops(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
-    return run("wait_device_ops", [], lambda: stock(*args, **kwargs))
+def wait_device_ops(stock: Function, /, *args: Any, **kwargs: Any) -> Launch[Any]:
+    return _running("wait_device_ops", [], functools.partial(stock, *args, **kwargs))
 
 
 @_runs_a_graph("_get_graph_hash")
 def graph_hash(stock: Function, tensors: Sequence[torch.Tensor]) -> bytes:
     """torch.compile finds its program by this hash."""
     if ours := _xla_tensors(tensors):
-        twins.told_apart(ours[0].device, ours)
+        launching.graph_to_run(ours[0].device, ours)
     return stock(tensors)
 
 
-@_runs_a_graph("_get_local_shards", "_get_local_shard_replica_and_indices", "_run_stablehlo")
+@_runs_a_graph(
+    "_get_local_shards", "_get_local_shard_replica_and_indices", "_run_stablehlo", "_to_dlpack"
+)
 def compute_each(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
-    """These run a graph for each pending tensor in their list."""
+    """These run a graph for each pending tensor among their arguments."""
     for tensor in _xla_tensors(pytree.tree_leaves((args, kwargs))):
-        twins.told_apart(tensor.device, [tensor])
+        if graph := launching.graph_to_run(tensor.device, [tensor]):
+            losses.refuse("read", tensor.device, graph)
     return stock(*args, **kwargs)
+
+
+@patch(xlac.module, "_clear_pending_irs", when=lambda *args, **kwargs: bool(losses.causes))
+def clear_pending(stock: Function, device: str) -> None:
+    """torch.compile discards what it has traced, and with that the graphs of dormant tensors."""
+    stock(device)
+    if (cause := losses.causes.get(where := _device_named(device))) is not None:
+        xlac.wait(where)
+        losses.find_losses(where, cause)

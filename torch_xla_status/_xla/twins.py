@@ -6,9 +6,6 @@ A later one gets a mark: its last root passes through a node that is named for i
 
 import os
 
-import torch
-from torch import Tensor
-
 from . import graphs
 from .graphs import Graph
 
@@ -29,14 +26,7 @@ def _needs_a_mark(graph: Graph) -> bool:
     return _first_digests.setdefault(nodes.key, nodes.digest) != nodes.digest
 
 
-def told_apart(device: torch.device, tensors: list[Tensor] | None) -> Graph | None:
-    """Returns the graph of the tensors, or of a sync for None, with a hash of its own."""
-    if tensors is not None and not graphs.roots_among(tensors):
-        return None  # The commonest read needs no lock.
-    with graphs.undisturbed(device):
-        roots = graphs.roots_of(device, tensors)
-        if not roots or not (graph := Graph(roots)).roots:
-            return None
-        if _needs_a_mark(graph) and (name := graph.nodes.digest.hex()) not in graph.nodes.mark:
-            graphs.rewire(graph.roots[-1], "xla::wiring", graph.roots[-1], f"wiring_{name}")
-        return graph
+def tell_apart(graph: Graph) -> None:
+    """Gives the graph a hash of its own."""
+    if _needs_a_mark(graph) and (name := graph.nodes.digest.hex()) not in graph.nodes.mark:
+        graphs.rewire(graph.roots[-1], "xla::wiring", graph.roots[-1], f"wiring_{name}")

@@ -14,6 +14,7 @@ import torch_xla.core.xla_model as xm
 from torch_xla.core import xla_builder as xb
 
 from .. import _C
+from .interrupts import uninterruptible
 from .patches import Function, always, patch
 
 module = _XLAC = torch_xla._XLAC
@@ -34,7 +35,6 @@ is_placeholder = _XLAC._is_placecholder
 need_computing = _XLAC._check_tensor_need_materialization
 node_or_buffer_id = _XLAC._unique_id_for_ir_and_data
 execution_is_allowed = _XLAC._get_allow_execution
-ir_text = _XLAC._get_xla_tensors_text
 replica_count = _XLAC._xla_get_replication_devices_count
 
 
@@ -59,8 +59,19 @@ def finish_step() -> None:
     _XLAC._set_all_reduce_token(xm._run_step_closures().device, None)
 
 
+def abandon_step(device: torch.device) -> dict[str, Any]:
+    """Resets the token, which leads to the step's collectives, and takes its closures away."""
+    _XLAC._set_all_reduce_token(str(device), None)
+    context = vars(xm._get_device_context())
+    return {name: context.pop(name) for name in list(context) if name.endswith("step_closures")}
+
+
+def restore_closures(closures: dict[str, Any]) -> None:
+    vars(xm._get_device_context()).update(closures)
+
+
 def random_state(device: object = "") -> int:
-    return _XLAC._xla_get_rng_seed(str(device))
+    return stock["_xla_get_rng_seed"](str(device))
 
 
 def set_random_state(seed: int, device: object) -> None:
@@ -112,12 +123,13 @@ def set_eager(binding: Function, /, *args: Any) -> None:
         _C.set_eager(is_eager())
 
 
-@contextlib.contextmanager
-def lazy_mode() -> Iterator[None]:
+def lazy_mode() -> contextlib.AbstractContextManager[None]:
     """The block must wait for no device: in eager mode, it holds the other threads up."""
-    if not is_eager():
-        yield
-        return
+    return _suspending_eager_mode() if is_eager() else contextlib.nullcontext()
+
+
+@uninterruptible
+def _suspending_eager_mode() -> Iterator[None]:
     with _eager_flag:
         was_eager = is_eager()
         try:
@@ -228,10 +240,7 @@ def is_destroyed(tensor: torch.Tensor) -> bool:
 
 
 def inputs_of(tensors: Sequence[torch.Tensor]) -> dict[int, torch.Tensor]:
-    """Returns the buffers that their graph reads, by the id of the tensor that had each.
-
-    Under SPMD this takes the buffers from those tensors, which can then not donate them.
-    """
+    """Use `graphs.inputs_of()`: these take the buffers from the tensors that had them."""
     return dict(zip(*_XLAC._get_tensors_xla_device_data_node(tensors), strict=True))
 
 
@@ -274,28 +283,29 @@ def placeholder(shape: Any) -> torch.Tensor:
 
 def capture(
     name: str, function: Callable[[list[torch.Tensor]], list[torch.Tensor]], shapes: Sequence[Any]
-) -> tuple[Computation, list[int]]:
+) -> tuple[Computation, list[int], int]:
     """Lowers `function` on tensors of these XLA shapes, without running it.
 
-    Returns the computation, and for each of its parameters the position of its shape.
+    Returns the computation, for each of its parameters the position of its shape, and its bytes.
     """
     with lazy_mode():  # Eager mode would run the placeholders, which have no memory.
         inputs = [placeholder(shape) for shape in shapes]
-        computation, _, positions = lower_with_parameters(name, function(inputs), inputs)
-    return computation, sorted(range(len(inputs)), key=positions.__getitem__)
+        computation, _, positions, size = lower_with_parameters(name, function(inputs), inputs)
+    return computation, sorted(range(len(inputs)), key=positions.__getitem__), size
 
 
 def lower_with_parameters(
     name: str, results: Sequence[torch.Tensor], inputs: Sequence[torch.Tensor]
-) -> tuple[Computation, list[torch.Tensor], list[int]]:
-    """Returns the computation, its parameters, and each input's place among those, or -1."""
+) -> tuple[Computation, list[torch.Tensor], list[int], int]:
+    """Returns the computation, its parameters, each input's place there or -1, and its bytes."""
     context = _XLAC.lowering.LoweringContext(name)
     context.build(results)
-    parameters = context.device_parameter_id_tensor_mapping()
+    parameters, proto = context.device_parameter_id_tensor_mapping(), context.hlo()
     return (
-        _XLAC._xla_op_computation_from_module_proto(name, context.hlo()),
+        _XLAC._xla_op_computation_from_module_proto(name, proto),
         [parameters[place] for place in range(len(parameters))],
         list(map(context.tensor_parameter_id, inputs)),
+        _BYTES_A_CHARACTER * len(proto),
     )
 
 
@@ -322,6 +332,7 @@ def start_profiler() -> Any:
 def sync_live_tensors(device: torch.device) -> None:
     """A sync that leaves the random state and the step closures alone."""
     _XLAC._xla_sync_live_tensors(str(device), [], False)
+    _XLAC._set_all_reduce_token(str(device), None)
 
 
 @contextlib.contextmanager

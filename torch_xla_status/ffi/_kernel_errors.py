@@ -11,9 +11,8 @@ import torch
 from .. import _C
 from .._errors import StatusError
 from .._errors.user_lines import Line, user_line
-from .._xla import runs, xlac
+from .._xla import launching, runs, steps, xlac
 from .._xla.graphs import Graph
-from .._xla.settling import take_back
 from .._xla.targets import ONE_CPU
 from . import _plugin
 
@@ -44,20 +43,20 @@ class _Updates:
 
     def __init__(self, run: runs.Run) -> None:
         self._may_donate = run.op == "sync"
-        self._tensors: list[torch.Tensor] = []
-        self._inputs: dict[int, torch.Tensor] = {}
+        self._pairs: list[tuple[torch.Tensor, torch.Tensor]] = []
 
     def keep(self, graph: Graph) -> None:
-        self._tensors = graph.at(graph.nodes.roots_over(["xla::custom_call"]))
-        if self._tensors:
-            xlac.wait(self._tensors[0].device)
-            self._inputs = xlac.inputs_of(self._tensors)
+        if tensors := graph.at(graph.nodes.roots_over(["xla::custom_call"])):
+            xlac.wait(tensors[0].device)
+            self._pairs = steps.earlier_values(tensors)
             if self._may_donate:
                 xlac.run_together(graph.roots)
 
     def take_back(self) -> str:
-        tensors, inputs, self._tensors, self._inputs = self._tensors, self._inputs, [], {}
-        return take_back(tensors, inputs)
+        pairs, self._pairs = self._pairs, []
+        undone = steps.undo(None, pairs)
+        launching.compute([tensor for tensor, _ in pairs])
+        return undone
 
 
 @contextlib.contextmanager

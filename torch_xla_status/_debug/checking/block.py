@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, TypeVar, cast
 
+from ... import _C
 from ..record.places import Steps
 from ..record.recorder import recording
 
@@ -34,21 +35,22 @@ class checked:
         self._steps = Steps()
         self._entered: list[contextlib.AbstractContextManager[None]] = []
 
+    @_C.uninterruptible
     def __enter__(self) -> None:
         block = self._block(_owner())
         block.__enter__()
         self._entered.append(block)
 
+    @_C.uninterruptible
     def __exit__(self, *exception: Any) -> None:
         self._entered.pop().__exit__(*exception)
 
     @contextlib.contextmanager
     def _block(self, owner: FrameType | None) -> Iterator[None]:
         from .checker import Checker
-        from .copies import copying_as_on_cpu
         from .scopes import Scope
 
-        with recording(self._steps) as recorder, copying_as_on_cpu():
+        with recording(self._steps) as recorder:
             checker, scope = recorder.find(Checker) or Checker(recorder), Scope(self._nans, owner)
             checker.open(scope)
             settles = True

@@ -8,15 +8,15 @@ from ..._C import Detail, Layer
 from ..._errors.user_lines import calling_functional
 from ..._ops._core import values
 from ..._ops._core.records import Record
-from ..._xla import xlac
+from ..._xla import steps, xlac
 from ..._xla.runs import Run
 from ..record import running
 from ..record.listener import Call, Event, Listener, OnCall, Probing
 from ..record.recorder import Recorder, current
 from ..record.trail import inner
-from .copies import warn_of_writes
 from .ledger import Ledger
 from .nans import Watch
+from .rollback import Rollback
 from .scopes import Scope, Scopes
 
 _GAPS = {
@@ -35,6 +35,9 @@ class Checker(Listener):
         self._announced: Record | None = None
 
     def open(self, scope: Scope) -> None:
+        if not self._scopes:  # A failure in the block undoes nothing from before it.
+            for device in list(steps.under_way):
+                steps.end_step(device)
         self._scopes.append(scope)
         self._recorder.add(self)
 
@@ -79,7 +82,7 @@ class Checker(Listener):
             for check in call.record.value_checks(call.args, call.outputs):
                 ledger.add(op, call.place, check, device)
             if xlac.is_eager() and self._scopes.is_piling_up():
-                self._read(self._scopes.take_ledgers(is_sync=False), [])
+                self._read(self._scopes.take_ledgers(is_sync=False), [], [])
 
     def on_event(self, event: Event) -> None:
         if event == Event.DISCARDED:
@@ -95,20 +98,23 @@ class Checker(Listener):
     def probing(self, run: Run) -> Probing | None:
         if not run.ends_step and xlac.rank_among_several() and not self._scopes.is_piling_up():
             return None  # What we did at one rank's read would set its next graph apart.
-        if run.ends_step:
-            warn_of_writes()
         watches, watched = [], []
-        if run.ends_step and any(scope.nans for scope in self._scopes):
-            watches = [Watch.of_what_is_kept(self._trail, run.device, donates=True)]
+        ledgers = self._scopes.take_ledgers(run.ends_step)
+        looks_for_nans = any(scope.nans for scope in self._scopes)
+        rollbacks = [Rollback(run.device)] if ledgers or looks_for_nans else []
+        if run.ends_step and looks_for_nans:
+            donates = not rollbacks[0].keep_inputs()
+            watches = [Watch.of_what_is_kept(self._trail, run.device, donates)]
+        elif run.ends_step and ledgers:
+            rollbacks[0].leave_to_the_graph([ledger for _, ledger in ledgers])
         elif run.op == "read" and not running.is_in_a_fallback() and self._scopes.wants_nans():
             watched = list(map(inner, run.tensors or ()))
             watches = [Watch(self._trail, watched)]
-        ledgers = self._scopes.take_ledgers(run.ends_step)
 
         def read() -> None:
             for tensor in watched:
                 self._trail.cut(tensor)
-            self._read(ledgers, watches)
+            self._read(ledgers, watches, rollbacks)
 
         return Probing([*(ledger for _, ledger in ledgers), *watches], read)
 
@@ -116,6 +122,8 @@ class Checker(Listener):
         """Runs and reads the checks so far, without a sync."""
         watches, waits, trail = [], False, self._trail
         with self._recorder.working():
+            has_checks = looks_for_nans or any(scope.ledgers for scope in self._scopes)
+            rollbacks = list(map(Rollback, list(steps.under_way))) if has_checks else []
             kept = trail.live() if looks_for_nans and not self._recorder.is_on_placeholders else []
             for device in {tensor.device for tensor in kept}:
                 if running.may_run_now(trail.pending(device)):
@@ -127,9 +135,11 @@ class Checker(Listener):
         for scope in self._scopes.mine():
             scope.nans = scope.nans and (scope.is_open or waits)
         with running.naming_the_op("read"):
-            self._read(ledgers, watches)
+            self._read(ledgers, watches, rollbacks)
 
-    def _read(self, ledgers: list[tuple[Scope, Ledger]], watches: list[Watch]) -> None:
+    def _read(
+        self, ledgers: list[tuple[Scope, Ledger]], watches: list[Watch], rollbacks: list[Rollback]
+    ) -> None:
         """Raises the first failure of the code that is running."""
         mine = list(self._scopes.mine())
         with self._recorder.working():
@@ -137,6 +147,8 @@ class Checker(Listener):
                 scope.failures += filter(None, [ledger.read()])
             failures = [failure for scope in mine for failure in scope.failures]
             failures = failures or list(filter(None, (watch.read() for watch in watches)))
+            for rollback in rollbacks:
+                rollback.finish(bool(failures))
         for scope in mine:
             scope.failures = []
         self._drop_finished()

@@ -1,5 +1,6 @@
 """Tests what a step keeps or reads for NaN and infinities, at one small kernel a tensor."""
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -11,19 +12,21 @@ from ..._C import current_target
 from ..._lowerings.builder.hlo import Op, reduce, shape_of, stack
 from ..._xla import xlac
 from ..._xla.emit import emit
-from ..._xla.recent import Recent
 from ..._xla.targets import Compiler
 from ..record.trail import Leaf, Result, Trail, ancestors, parents
 from . import origins
 from .ledger import Failure
 
-# What the result of an op at a place may hold, once a search has found that it is meant.
-_excused = Recent(set[str], 4096)
+
+@functools.lru_cache(maxsize=4096)
+def _excused(*place: object) -> set[str]:
+    """What the result of an op at a place may hold, once a search has found that it is meant."""
+    return set()
 
 
 def _excuses(result: Result) -> set[str]:
     node, index = result
-    return _excused[node.op, node.place.line, node.place.module, index]
+    return _excused(node.op, node.place.line, node.place.module, index)
 
 
 def sums_of_squares(compiler: Compiler, *tensors: Op) -> Op:

@@ -1,14 +1,15 @@
 """compare(). Its parts are loaded at the first use, so that the import does not pay for them."""
 
-import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
+
+from ..._xla.interrupts import uninterruptible
 
 if TYPE_CHECKING:
     from .report import Comparison
 
 
-@contextlib.contextmanager
+@uninterruptible
 def compare(*, rtol: float | None = None, atol: float | None = None) -> Iterator["Comparison"]:
     """Repeats each xla op of this thread on CPU, forward and backward, and reports what differs.
 

@@ -1,14 +1,15 @@
 """explain(). Its parts are loaded at the first use, so that the import does not pay for them."""
 
-import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
+
+from ..._xla.interrupts import uninterruptible
 
 if TYPE_CHECKING:
     from .report import Explanation
 
 
-@contextlib.contextmanager
+@uninterruptible
 def explain(*, strict_after: int | None = None) -> Iterator["Explanation"]:
     """Reports what makes this thread's xla steps slow: recompiles, CPU fallbacks and early reads.
 

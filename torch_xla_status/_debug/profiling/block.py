@@ -1,17 +1,17 @@
 """profile(). Its parts are loaded at the first use, so that the import does not pay for them."""
 
-import contextlib
 import importlib.util
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ..._errors import StatusCode, python_error
+from ..._xla.interrupts import uninterruptible
 
 if TYPE_CHECKING:
     from .report import Profile
 
 
-@contextlib.contextmanager
+@uninterruptible
 def profile(*, run: bool = True, memory: int | None = None) -> Iterator["Profile"]:
     """Lays the device's peak memory and its time at the lines and modules of this thread's steps.
 

@@ -1,6 +1,7 @@
 """profile(run=False): compiles each graph, and gives its results stand-ins with no memory."""
 
 import gc
+import itertools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -10,13 +11,11 @@ from torch import Tensor
 from ... import _C
 from ..._errors import StatusCode, python_error
 from ..._errors.classifier import XLA_ERRORS, cause_of, is_out_of_memory
-from ..._xla import graphs, losses, xlac
-from ..._xla.emit import through
+from ..._xla import graphs, losses, steps, xlac
 from ..._xla.graphs import Graph
 from ..._xla.runs import Run
 from ..record.recorder import Recorder
 from ..record.running import is_in_a_fallback
-from ..record.trail import inner
 from .bindings import Bindings
 from .report import Profile
 
@@ -42,15 +41,13 @@ def _programs_tensors(found: list[Tensor], device: torch.device) -> list[Tensor]
         return wrappers + [t.grad for t in wrappers if _is_trained(t) and t.grad is not None]
 
 
-def _pending(device: torch.device) -> list[Tensor]:
-    """Returns what a sync would compute. That leaves out the nodes that only hold a graph."""
-    roots = graphs.roots_of_a_sync(device)
-    return list(graphs.graph_of(roots).roots) if roots else []
-
-
-def _up_to_date(tensor: Tensor) -> Tensor:
-    torch._sync(tensor)
-    return inner(tensor)
+def _every_object() -> list[Any]:
+    if not gc.get_freeze_count():
+        return gc.get_objects()
+    gc.unfreeze()  # What is frozen is not listed.
+    objects = gc.get_objects()
+    gc.freeze()
+    return objects
 
 
 class DryRun:
@@ -59,73 +56,67 @@ class DryRun:
     def __init__(self, recorder: Recorder, report: Profile) -> None:
         self._recorder, self._report = recorder, report
         self._device = torch.device(xlac.default_device())
-        self._states: dict[torch.optim.Optimizer, dict[Tensor, Any]] = {}
-        self._overwritten: dict[int, tuple[Tensor, Tensor]] = {}
+        self.step = steps.Step()
 
     def __enter__(self) -> "DryRun":
         with self._recorder.working():
-            objects = gc.get_objects()
+            steps.end_step(self._device)
+            objects = _every_object()
             tensors = _programs_tensors(_instances(Tensor, objects), self._device)
-            self._contents = [(each, _up_to_date(each)) for each in tensors]
+            self._bases = [(each, _C.base_of(each)) for each in tensors]
             self._bindings = Bindings(_instances(torch.nn.Module, objects), tensors)
             self._gradients = [(each, each.grad) for each in filter(_is_trained, tensors)]
-            if self._device in losses.causes:  # A view of a lost tensor has just become pending.
-                losses.give_up_what_needs_them(self._device)
-            self._seed = xlac.random_state(self._device)
-            # Weights that were never allocated are pending. They are inputs of the block's steps.
-            pending = _pending(self._device)
+            self._seed = xlac.module._xla_get_rng_seed(str(self._device))
+            self._closures = xlac.abandon_step(self._device)
+            # Some ops write to the tensor itself, as copy_() and batch norm do.
+            xlac.wait(self._device)
             with graphs.undisturbed(self._device):
-                self._held = [(each, through("xla::not_supported", each)) for each in pending]
+                live = itertools.filterfalse(
+                    xlac.is_placeholder, _C.live_tensors(self._device.index)
+                )
+                self._values = [(each, graphs.dormant(each)) for each in live]
+            # Weights that were never allocated are pending. They are inputs of the block's steps.
+            pending = graphs.pending_on(self._device)
+            self._pending = set(map(xlac.tensor_id, pending))
+            self._computed = {t for t, _ in self._values if not xlac.pending([t])} - set(pending)
             self._stand_in_for(pending)
         return self
 
     def __exit__(self, *exception: object) -> None:
         torch.clear_autocast_cache()  # Its casts of the weights have no values.
-        with self._recorder.working():
+        with self._recorder.working(), graphs.undisturbed(self._device):
+            steps.end_step(self._device)
             self._bindings.restore_memory()
-            contents = [(each, before, _up_to_date(each)) for each, before in self._contents]
-            if left := _pending(self._device):  # By an error.
-                self._inputs_of(left)
-                self._stand_in_for(left)
-            with graphs.undisturbed(self._device):
-                for tensor, earlier in self._overwritten.values():
-                    graphs.hand_over(tensor, earlier)
-                for tensor, held in self._held:
-                    graphs.rewire(tensor, "xla::restored", held)
-                for tensor, before, now in contents:
-                    if now is not before:
-                        graphs.hand_over(tensor, before)
-        for tensor, gradient in self._gradients:
-            tensor.grad = gradient
-        for optimizer, state in self._states.items():
-            for weight in list(filter(xlac.is_xla_tensor, optimizer.state)):
-                del optimizer.state[weight]
-            optimizer.state.update(state)
-        self._bindings.restore_modules()
+            self._stand_in_for(graphs.pending_on(self._device))  # Those that an error has left.
+            for tensor, value in self._values:
+                if value is not None:
+                    self._put_back(tensor, value)
+            for tensor, base in self._bases:
+                _C.set_base(tensor, base)
+            for tensor, gradient in self._gradients:
+                tensor.grad = gradient
+            self.step.restore_optimizers()
+            self._bindings.restore_modules()
+            del (
+                self._bases,
+                self._bindings,
+                self._gradients,
+                self._values,
+                self._computed,
+                self.step,
+            )
+            xlac.wait(self._device)
+            losses.find_losses(self._device, losses.NEVER_RAN)
         xlac.set_random_state(self._seed, self._device)
-        losses.causes.setdefault(self._device, losses.NEVER_RAN)
-        del self._contents, self._bindings, self._gradients
-        del self._held, self._states, self._overwritten
+        xlac.abandon_step(self._device)
+        xlac.restore_closures(self._closures)
 
-    def keep_state_of(self, optimizer: torch.optim.Optimizer) -> None:
-        def kept(value: Any) -> Any:
-            """A count of steps is on the host, where its update does run."""
-            return value.clone() if isinstance(value, Tensor) and value.is_cpu else value
-
-        if optimizer not in self._states:
-            self._states[optimizer] = {
-                weight: {name: kept(value) for name, value in state.items()}
-                for weight, state in optimizer.state.items()
-                if xlac.is_xla_tensor(weight)
-            }
-
-    def _inputs_of(self, roots: list[Tensor]) -> dict[int, Tensor]:
-        """Also keeps what an op has written to below functionalization, as batch norm does."""
-        inputs = xlac.inputs_of(roots)
-        for root in roots:
-            if (number := xlac.tensor_id(root)) in inputs:
-                self._overwritten.setdefault(number, (root, inputs[number]))
-        return inputs
+    def _put_back(self, tensor: Tensor, value: Tensor) -> None:
+        if tensor in self._computed:
+            (value,) = xlac.inputs_of([value]).values()
+        graphs.hand_over(tensor, value)
+        if xlac.tensor_id(tensor) in self._pending:
+            graphs.wake(tensor)
 
     def _stand_in_for(self, tensors: list[Tensor]) -> None:
         for tensor in tensors:
@@ -147,7 +138,7 @@ class DryRun:
         if roots and (graph := graphs.graph_of(roots)).roots:
             roots = list(graph.roots)
             updated = set(map(xlac.alias_id, roots)) if run.ends_step else set()
-            inputs = self._inputs_of(roots).items()
+            inputs = graphs.inputs_of(roots).items()
             donors = [t for number, t in inputs if number in updated]
             mark(graph)
             graph.release()

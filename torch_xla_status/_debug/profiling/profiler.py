@@ -46,7 +46,7 @@ class Profiler(Listener):
             self._is_in_optimizer = True
             self._optimizers.add(optimizer)
             if self.dry_run:
-                self.dry_run.keep_state_of(optimizer)
+                self.dry_run.step.keep_state_of(optimizer)
 
     def after_optimizer(self, optimizer: torch.optim.Optimizer) -> None:
         self._is_in_optimizer = False

@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from ... import _C
-from ..._errors import StatusError
 from ..._xla import runs, xlac
 from ..._xla.needs import Need
 from ..._xla.patches import Function, patch
@@ -68,16 +67,6 @@ def full_to_shard_shape(stock: Function, /, *args: Any, **kwargs: Any) -> Tensor
     if recorder := current():
         recorder.trail.mark_shard(shard)
     return shard
-
-
-@patch(xlac.module, "_xla_step_marker", when=_keeps_a_trail, stays_for=[Need.KERNELS, Need.TOOLS])
-def end_step(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
-    """An error in the marker cuts `torch_xla.sync()` short, which puts ranks out of step."""
-    try:
-        return stock(*args, **kwargs)
-    except StatusError:
-        xlac.finish_step()
-        raise
 
 
 def _tell_before(binding: str, tell: Callable[[Recorder], None]) -> None:

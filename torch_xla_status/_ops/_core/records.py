@@ -32,8 +32,8 @@ class Record:
     method: _C.Function | None = None
     guard: Guard = Guard.ON
     # Each returns None where stock is right, and may decide that only on what a signature holds:
-    # shapes, dtypes, integers, flags, and the class of a number (its sign, and whether it is 0, 1,
-    # 2 or infinite). Of a pointwise op's shapes it holds only which are 0-d, empty or the result's.
+    # shapes, dtypes, numbers, flags, and whether a tensor needs a gradient or is a subclass. Of a
+    # pointwise op's shapes it holds only which are 0-d, empty or the result's.
     corrections: Sequence[Declared] = ()
     # The same, for calls that stock sends to the CPU. It gets only xla tensors that have elements,
     # in dtypes that the meta kernel accepts.

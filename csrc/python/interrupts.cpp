@@ -1,0 +1,40 @@
+// Puts Ctrl-C off until a function has returned. Python looks for signals as it enters any function
+// of its own, so an `__exit__` that must run cannot begin in Python.
+#include <c10/util/ScopeExit.h>
+
+#include <csignal>
+
+#include "python/python.h"
+
+namespace txs {
+namespace {
+
+py::object CallUninterrupted(py::handle function, const py::args& args) {
+  static const py::handle signals = py::module_::import("_signal").release();
+  const py::object handler = signals.attr("getsignal")(SIGINT);
+  const py::dict arrived;
+  if (!PyCallable_Check(handler.ptr())) return function(*args);
+  try {
+    signals.attr("signal")(SIGINT, arrived.attr("__setitem__"));
+  } catch (const py::error_already_set& error) {
+    if (!error.matches(PyExc_ValueError)) throw;
+    return function(*args);  // Only the main thread gets signals.
+  }
+  const auto restore = c10::make_scope_exit([&] {
+    signals.attr("signal")(SIGINT, handler);
+    if (!arrived.empty()) PyErr_SetInterrupt();
+  });
+  return function(*args);
+}
+
+}  // namespace
+
+void BindInterrupts(py::module_& module) {
+  module.def("uninterruptible", [](py::object method) {
+    const py::cpp_function call(
+        [method](const py::args& args) { return CallUninterrupted(method, args); });
+    return py::reinterpret_steal<py::object>(PyInstanceMethod_New(call.ptr()));
+  });
+}
+
+}  // namespace txs

@@ -1,0 +1,44 @@
+// What torch_xla_status/_xla/steps.py needs: the moment when a step begins, and earlier values.
+#include <ATen/SequenceNumber.h>
+
+#include "base/arguments.h"
+#include "base/live.h"
+#include "dispatch/host.h"
+#include "python/python.h"
+
+namespace txs {
+namespace {
+
+thread_local bool has_run_an_op = false, awaits_a_step = true;
+thread_local uint64_t autograd_nodes = 0;  // That this thread had made at its last op.
+
+}  // namespace
+
+void host::BeforeOp(c10::ArrayRef<c10::IValue> args) {
+  if (!std::exchange(has_run_an_op, true) && IsAlive()) Tell("note_use_of_device");
+  // Autograd makes an op's node before the op comes here.
+  const uint64_t now = at::sequence_number::peek();
+  const bool is_recorded = std::exchange(autograd_nodes, now) != now && at::GradMode::is_enabled();
+  if (!is_recorded || !awaits_a_step || !IsAlive()) return;
+  const std::vector<at::Tensor> operands = XlaTensorsAmong(args);
+  if (operands.empty() || !IsTracked(operands[0])) return;
+  awaits_a_step = false;
+  Tell("begin_step", operands[0].device());
+}
+
+void BindSteps(py::module_& module) {
+  module.def("await_step", [] { awaits_a_step = true; });
+  module.def("earlier_value", [](const at::Tensor& tensor) {
+    return FindNotes(tensor) != nullptr ? FindNotes(tensor)->earlier : at::Tensor();
+  });
+  module.def("set_earlier_value", [](const at::Tensor& tensor, const at::Tensor& earlier) {
+    if (Notes* const notes = MakeNotes(tensor)) notes->earlier = earlier;
+  });
+  module.def("forget_earlier_values", [](c10::DeviceIndex device) {
+    for (const at::Tensor& tensor : LiveTensors(device, 0)) {
+      if (Notes* const notes = FindNotes(tensor)) notes->earlier.reset();
+    }
+  });
+}
+
+}  // namespace txs

@@ -1,0 +1,53 @@
+"""Takes a step back if one of its checks fails; see Note [Undoing a step]."""
+
+import torch
+from torch import Tensor
+
+from ... import _C
+from ..._lowerings.builder.hlo import Op, constant, shape_of
+from ..._xla import graphs, steps, xlac
+from ..._xla.emit import emit
+from .ledger import Ledger
+
+
+def unless_failed(state: Op, updated: Op, earlier: Op) -> Op:
+    has_failed = state >= constant(state, 0)
+    return has_failed.broadcast(shape_of(updated)).select(earlier, updated)
+
+
+class Rollback:
+    """The updates in place that are pending, with their tensors' values from before the step."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device, self._step = device, steps.under_way.get(device)
+        self._pairs: list[tuple[Tensor, Tensor]] = []
+        roots = graphs.pending_on(device) if self._step else []
+        if roots and graphs.graph_of(roots).communicates():
+            self._step = None  # The other ranks keep their updates.
+        elif roots:
+            self._pairs = steps.earlier_values(
+                [each for each in roots if not xlac.is_dynamic(each)]
+            )
+
+    def keep_inputs(self) -> bool:
+        """Keeps the sync from donating the earlier values. Returns whether there are any."""
+        graphs.inputs_of([tensor for tensor, _ in self._pairs], read_only=True)
+        return bool(self._pairs)
+
+    def leave_to_the_graph(self, ledgers: list[Ledger]) -> None:
+        """Each update takes its earlier value if a check has failed. That needs no more memory."""
+        pairs, self._pairs = self._pairs, []
+        states = [each.tensors[0] for each in ledgers if each.tensors]
+        with graphs.undisturbed(self._device):
+            for state in (each for each in states if each.device == self._device):
+                for tensor, earlier in pairs:
+                    operands = [state, tensor, earlier]
+                    _C.rewire(tensor, emit(_C.current_target(), unless_failed, operands, [])[0])
+
+    def finish(self, has_failed: bool) -> None:
+        pairs, self._pairs = self._pairs, []
+        if has_failed:
+            steps.undo(self._step, pairs)
+            for tensor in xlac.pending([tensor for tensor, _ in pairs]):
+                graphs.wake(tensor)
+        steps.end_step(self._device)  # Work that has passed its checks is never undone.
