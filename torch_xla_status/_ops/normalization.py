@@ -44,6 +44,32 @@ def unless_portable(op: Op, input: Tensor, training: bool, momentum: float, eps:
     return in_training(op, input, training, momentum, eps)
 
 
+def through_views(
+    op: Op, input: Tensor, running_mean: Tensor | None, running_var: Tensor | None, training: bool
+) -> Result:
+    """Lets the new running statistics reach their views, and the tensors that they are views of.
+
+    The schema does not say that they are written, so functionalization must be told.
+    """
+    if not training or running_mean is None or input.numel() == 0:
+        return None
+    results = op.stock()
+    for statistic in running_mean, running_var:
+        if statistic is not None and torch._is_functional_tensor(statistic):
+            torch._functionalize_commit_update(statistic)
+            torch._functionalize_sync(statistic)
+    return results
+
+
+def update_statistics(
+    input: Tensor, running_mean: Tensor | None, running_var: Tensor | None, momentum: float
+) -> tuple[Tensor, Tensor]:
+    """Updates the running statistics, which the fallback does not copy back."""
+    torch.batch_norm(input, None, None, running_mean, running_var, True, momentum, 1e-5, False)
+    variance, mean = torch.var_mean(input, [0, *range(2, input.dim())], correction=0)
+    return mean, variance
+
+
 def mixed_in_eval(op: Op, input: Tensor, training: bool) -> Result:
     """Gives bf16 or f16 back from f32 statistics."""
     dtypes = {tensor.dtype for tensor in _given(op).values()}
@@ -102,6 +128,8 @@ def empty_layer_norm(
 
 
 record(aten.native_layer_norm.default, layer=Layer.ENTRY, corrections=[empty_layer_norm])
+record(aten.batch_norm.default, layer=Layer.ENTRY, corrections=[through_views])
+record(aten.batch_norm_update_stats.default, layer=Layer.ENTRY, corrections=[update_statistics])
 # Its meta kernel is a slow decomposition that checks little.
 record(
     aten.native_batch_norm.default,
