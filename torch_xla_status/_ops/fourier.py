@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .._lowerings import fourier
-from ._core import CPUS, EXPORT, TPU, Op, aten, on, record
+from ._core import CPUS, EXPORT, TPU, Layer, Op, aten, on, record
 from ._core.lowered import in_steps
 
 _REAL = (torch.float32, torch.float64)
@@ -51,6 +51,22 @@ def complex_to_real(
     return _transformed(op, input, fourier.TO_REAL, dim, last_dim_size, normalization)
 
 
+def keeps_the_sizes(op: Op, input: Tensor) -> Tensor | None:
+    """Keeps the gradient of a real transform from reading freed memory.
+
+    PyTorch's fft_r2c_backward points at its gradient's sizes, calls new_zeros() on it, and then
+    reads them. They belong to the tensor inside functionalization's wrapper, which that call
+    replaces if the gradient was written to through a view. So that one is held to the pass's end.
+    """
+    if not input.is_complex():
+        return None
+    if torch._is_functional_tensor(input) and torch._C._current_graph_task_id() != -1:
+        held = [torch._from_functional_tensor(input)]
+        torch.autograd.Variable._execution_engine.queue_callback(held.clear)
+    return op.stock()
+
+
+record(aten.new_zeros.default, layer=Layer.ENTRY, corrections=[keeps_the_sizes])
 WITH_FFT = CPUS | TPU | EXPORT
 record(aten._fft_c2c.default, lowering=on(WITH_FFT, in_steps(complex_to_complex)), name="fft")
 record(aten._fft_r2c.default, lowering=on(WITH_FFT, in_steps(real_to_complex)), name="rfft")
