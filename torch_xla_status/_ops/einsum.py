@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._xla import xlac
 from ._core import Guard, Layer, Op, aten, record
 
 
@@ -47,7 +48,8 @@ class _DifferentiableBackward(torch.autograd.Function):
     def backward(context: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         needs = context.needs_input_grad[2:]
         if not torch.is_grad_enabled():
-            return grad, None, *(None for _ in needs)
+            # It may be one of the operands, and eager mode's hash tells which only of a clone.
+            return grad.clone() if xlac.is_eager() else grad, None, *(None for _ in needs)
         # As copies, the operands are told apart even if one descends from another.
         operands = [operand.to(grad.dtype, copy=True) for operand in context.saved_tensors]
         result = aten.einsum.default.decompose(context.equation, operands)
