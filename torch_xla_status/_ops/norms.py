@@ -46,16 +46,18 @@ def _distances(differences: Tensor, order: float) -> Tensor:
 
 def pdist(input: Tensor, p: float) -> Tensor | None:
     """Computes the infinity norm and the 0 norm."""
-    if p not in (0, math.inf) or input.numel() == 0:
+    if p not in (0, math.inf):
         return None
     first, second = torch.triu_indices(len(input), len(input), 1, device="cpu").to(input.device)
     return _distances(input[first] - input[second], p)
 
 
-def cdist(x1: Tensor, x2: Tensor, p: float) -> Tensor | None:
+def cdist(op: Op, x1: Tensor, x2: Tensor, p: float) -> Result:
     """Broadcasts the batch, and computes the infinity norm and the 0 norm."""
     if x1.shape[:-2] == x2.shape[:-2] and p not in (0, math.inf):
         return None
+    if x1.shape[-1] == 0:  # Points with no coordinates have no infinity norm.
+        return of_nothing(op, x1)
     return _distances(x1.unsqueeze(-2) - x2.unsqueeze(-3), p)
 
 
@@ -114,5 +116,5 @@ record(
     checks=[checks.computed_in_floats],
     corrections=[of_magnitudes, in_f32, norm],
 )
-record(aten._pdist_forward.default, corrections=[pdist])
+record(aten._pdist_forward.default, corrections=[of_nothing, pdist])
 record(aten._cdist_forward.default, checks=[checks.same_precision], corrections=[cdist])
