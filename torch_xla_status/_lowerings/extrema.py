@@ -76,6 +76,10 @@ def extreme_and_index(
     return values, reduce(found, xb.Op.min, size - 1, [dim]).cast(index_type)
 
 
+def with_positive_nans(input: Op) -> Op:
+    return where(input != input, math.nan, input)
+
+
 def stable_sort(input: Op, dim: int, descending: bool, index_type: str) -> tuple[Op, Op]:
     """Every NaN is the largest value, and -0 equals 0."""
 

@@ -1,7 +1,5 @@
 """Extremes and sorting."""
 
-import math
-
 import torch
 from torch import Tensor
 
@@ -62,7 +60,7 @@ def nan_is_largest(op: Op, input: Tensor) -> WithIndices | None:
     """Takes every NaN for the largest value, though its sign bit is set."""
     if not input.is_floating_point():
         return None
-    return op.stock(input=input.masked_fill(input.isnan(), math.nan))
+    return op.stock(input=op.emit(extrema.with_positive_nans, [input], input.dtype))
 
 
 def zeros_are_equal(
