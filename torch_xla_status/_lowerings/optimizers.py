@@ -78,4 +78,7 @@ def fused_step(
     if "found_inf" in given:
         skips = (given["found_inf"] == constant(grad, 1)).broadcast(shape_of(grad))
         new = {name: hlo.where(skips, given[name], value) for name, value in new.items()}
-    return tuple(new[name].cast(dtype_of(old[name])) for name in written)
+    return tuple(
+        old[name].cast("f32") if name == "step" else new[name].cast(dtype_of(old[name]))
+        for name in written
+    )

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .._lowerings import optimizers
+from .._xla.emit import xla_type
 from ._core import Layer, Op, aten, overloads, record
 from ._core.op import overwrite
 
@@ -20,7 +21,12 @@ def _step(op: Op, lists: dict[str, list[Tensor]], numbers: dict[str, float], **r
     if any(torch._C._dispatch_keys(each).has(torch._C.DispatchKey.Python) for each in params[:1]):
         return None  # A tracer's tensors cannot join a computation.
     lists = {name: each for name, each in lists.items() if each}
-    written = ["param", *(name for name in lists if name != "step")]
+    # XLA_USE_BF16 holds a step in bf16, where it stops at 256, unless it is a computation's f32.
+    is_narrow = xla_type(torch.float32) != "f32"
+    if is_narrow and xla_type(torch.float64) == "f32":  # XLA_DOWNCAST_BF16 calls an f32 a double.
+        for step in lists.get("step", ()):
+            step.data = step.double()
+    written = ["param", *(name for name in lists if name != "step" or is_narrow)]
     written += [] if given["grad_scale"] is None else ["grad"]
     lists |= {"param": params, "grad": given["grads"]}
     shared = {name: given[name] for name in ("grad_scale", "found_inf") if given[name] is not None}
