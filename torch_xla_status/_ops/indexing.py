@@ -2,25 +2,14 @@
 
 import torch
 from torch import Tensor
+from torch.utils import _pytree as pytree
 
 from .._lowerings import extrema
 from .._xla import xlac
-from .._xla.targets import Compiler
-from ._core import (
-    ACCELERATORS,
-    DEVICES,
-    ONE_CPU,
-    Guard,
-    Layer,
-    Op,
-    Scalar,
-    aten,
-    checks,
-    on,
-    overloads,
-    record,
-)
+from .._xla.targets import ACCELERATORS, CPUS, DEVICES, ONE_CPU, Compiler
+from ._core import Guard, Layer, Op, Scalar, aten, checks, on, overloads, record
 from ._core.degenerate import along_a_scalar, lift
+from ._core.op import overwrite
 from ._core.precision import counter_of, in_f32
 from ._core.specified import only
 from ._core.values import Check, Checks, in_range, outside, size_of
@@ -56,6 +45,25 @@ def index_from_a_sort(op: Op) -> Tensor | None:
     if index.dim() > 1 or not index.is_xla:
         return None
     return op.stock(**{name: index + 0 if xlac.has_siblings(index) else index})
+
+
+def in_uneven_shards(op: Op) -> Tensor:
+    """Takes uneven shards, as int32 indices: the partitioner aborts if it has to pad others."""
+
+    def narrowed(index: Tensor) -> Tensor:
+        return index.to(counter_of(op.tensors[0])) if index.dtype == torch.int64 else index
+
+    name = "index" if "index" in op.arguments else "indices"
+    return op.stock(**{name: pytree.tree_map_only(Tensor, narrowed, op.arguments[name])})
+
+
+def by_index_put(
+    op: Op, input: Tensor, dim: int, index: Tensor, source: Tensor | None = None
+) -> Tensor:
+    """Takes uneven shards by way of `index_put`, since stock's own kernel insists on int64."""
+    values = input.new_empty(()).fill_(op.arguments["value"]) if source is None else source
+    result = aten.index_put(input, [*[None] * (dim % input.dim()), lift(index)], values)
+    return overwrite(input, result) if op.overload._schema.is_mutable else result
 
 
 def _is_mask(index: Tensor) -> bool:
@@ -98,7 +106,7 @@ def scatter_extremes(
     if not (reduce in ("amax", "amin") and include_self and input.is_floating_point()):
         return None
     nans = input.isnan().int().scatter_add(dim, index, src.isnan().int())
-    return op.stock().masked_fill(nans > 0, torch.nan)
+    return in_uneven_shards(op).masked_fill(nans > 0, torch.nan)
 
 
 def dense_gradient(op: Op, sparse: bool) -> Tensor | None:
@@ -193,6 +201,7 @@ def classes_exist(input: Tensor, num_classes: int) -> Checks:
         yield Check(outside, (0, 2**63 - 1, None), [input], "expected no negative class, got {}")
 
 
+UNEVEN, PUT = (on(CPUS - ONE_CPU, each) for each in (in_uneven_shards, by_index_put))
 record(
     aten.embedding.default,
     checks=[checks.embedding, checks.known_rows],
@@ -212,6 +221,7 @@ record(
     name="embedding_bag",
 )
 record(aten.embedding_backward.default, layer=Layer.ENTRY, corrections=[dense_gradient])
+record(aten.embedding_dense_backward.default, corrections=[UNEVEN])
 record(aten._embedding_bag_backward.default, corrections=[dense_gradient])
 record(aten.one_hot.default, layer=Layer.ENTRY, values=classes_exist)
 record(
@@ -225,34 +235,38 @@ SCATTER = {
     "values": elements_exist,
 }
 SCALARS = [along_a_scalar, write_scalars]
-record(
-    *overloads("scatter", "src reduce"), aten.scatter_add.default, corrections=SCALARS, **SCATTER
-)
-record(
-    *overloads("scatter", "value value_reduce"), corrections=[*SCALARS, scatter_a_number], **SCATTER
-)
-# The partitioner aborts on a scatter of flags into uneven shards, so SPMD keeps stock's graph.
-record(aten.scatter_reduce.two, corrections=[*SCALARS, on(ONE_CPU, scatter_extremes)], **SCATTER)
+OF_TENSORS, OF_NUMBERS = (overloads("scatter", f) for f in ("src reduce", "value value_reduce"))
+record(*OF_TENSORS, aten.scatter_add.default, corrections=[*SCALARS, UNEVEN], **SCATTER)
+record(*OF_NUMBERS, corrections=[*SCALARS, scatter_a_number, UNEVEN], **SCATTER)
+EXTREMES = on(CPUS, scatter_extremes)
+record(aten.scatter_reduce.two, corrections=[*SCALARS, EXTREMES, UNEVEN], **SCATTER)
 SLICES, LONG = {"values": slices_exist}, [checks.long_index]
 record(aten.index_select.default, corrections=[along_a_scalar, index_from_a_sort], **SLICES)
-record(aten.index_add.default, corrections=[*SCALARS, index_from_a_sort], **SLICES)
-record(aten.index_copy.default, checks=LONG, corrections=[*SCALARS, index_from_a_sort], **SLICES)
-record(aten.index_add_.default, corrections=[index_from_a_sort], **SLICES)
-record(aten.index_copy_.default, checks=LONG, corrections=[index_from_a_sort], **SLICES)
+record(aten.index_add.default, corrections=[*SCALARS, UNEVEN, index_from_a_sort], **SLICES)
+record(
+    aten.index_copy.default, checks=LONG, corrections=[*SCALARS, PUT, index_from_a_sort], **SLICES
+)
+record(aten.index_add_.default, corrections=[UNEVEN, index_from_a_sort], **SLICES)
+record(aten.index_copy_.default, checks=LONG, corrections=[PUT, index_from_a_sort], **SLICES)
 record(
     *overloads("index_fill index_fill_", "int_Scalar int_Tensor"),
     checks=[checks.long_index],
-    corrections=[fill_a_scalar, index_from_a_sort],
+    corrections=[fill_a_scalar, PUT, index_from_a_sort],
     values=slices_exist_from_either_end,
 )
 record(aten.take.default, checks=[checks.take], values=flat_elements_exist)
-record(aten.put_.default, checks=[checks.put, checks.integer_index], values=flat_elements_exist)
+record(
+    aten.put_.default,
+    checks=[checks.put, checks.integer_index],
+    corrections=[UNEVEN],
+    values=flat_elements_exist,
+)
 record(aten.index.Tensor, checks=[checks.indices], values=indices_exist)
 PUTS = overloads("index_put_ _index_put_impl_")
 record(
     *PUTS,
     checks=[checks.index_put],
-    corrections=[on(DEVICES, counted_masks)],
+    corrections=[on(DEVICES, counted_masks), UNEVEN],
     values=indices_exist,
     name="index_put_",
 )
