@@ -65,6 +65,8 @@ def _resampled(op: Op, values: Tensor, axes: list[taps.Axis], backward: bool) ->
         changed.reverse()
     passes, operands = [], [values]
     for dim, axis in changed:
+        if values.dtype == torch.uint8 and axis.sample is taps.linear:
+            axis = axis._replace(sample=taps.linear_of_bytes)
         source = axis, values.dtype == torch.float64, backward
         table = table_of(*source)
         constant_of = source if table.is_constant else None
@@ -121,11 +123,6 @@ def interpolation(op: Op, input: Tensor, align_corners: bool | None = None) -> T
     """A weighted gather along each axis."""
     copies_bytes = input.dtype == torch.uint8 and align_corners is None  # A nearest mode has none.
     return _lowered(op, input, backward=False) if input.dtype in FLOATS or copies_bytes else None
-
-
-def trilinear(op: Op, input: Tensor) -> Tensor | None:
-    """Is one gather along each axis."""
-    return forward(op, input) if input.dtype in FLOATS else None
 
 
 def interpolation_backward(op: Op, grad_output: Tensor) -> Tensor:
@@ -193,7 +190,7 @@ IN_2D = {"checks": [checks.upsample2d, checks.real, checks.numeric], **INTERPOLA
 SAMPLING = [on(CPUS, forward), on(ACCELERATORS | EXPORT, by_scale_factor)]
 record(aten.upsample_nearest2d.default, corrections=SAMPLING, **IN_2D)
 record(aten.upsample_bilinear2d.default, corrections=[*SAMPLING, in_f32], **IN_2D)
-record(aten.upsample_trilinear3d.default, corrections=[on(CPUS, trilinear)], **INTERPOLATE)
+record(aten.upsample_trilinear3d.default, corrections=[on(CPUS, of_floats(forward))], **INTERPOLATE)
 record(aten.upsample_trilinear3d_backward.default, lowering=of_floats(interpolation_backward))
 for overload, with_a_kernel in [
     (aten.upsample_nearest2d_backward.default, TPU | NEURON),

@@ -72,6 +72,14 @@ def linear(axis: Axis, real: Real) -> Taps:
     return axis.reading(first + np.arange(2), np.hstack([1 - share, share]))
 
 
+def linear_of_bytes(axis: Axis, real: Real) -> Taps:
+    """CPU weighs uint8 in fixed point, with as many bits as keep the largest weight in an int16."""
+    positions, weights = linear(axis, np.float64)
+    weights[positions[:, 0] == positions[:, 1]] = 1, 0
+    unit = 2**15 if weights.max() * 2**15 + 0.5 < 2**15 else 2**14
+    return Taps(positions, np.floor(weights * unit + 0.5) / unit)
+
+
 def _cubic_filter(distance: np.ndarray, slope: float) -> np.ndarray:
     near = ((slope + 2) * distance - (slope + 3)) * distance**2 + 1
     far = slope * (distance - 1) * (distance - 2) ** 2
