@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._lowerings import extrema
 from .._xla.emit import Builder
-from ._core import CPUS, Op, aten, checks, on, record
+from ._core import CPUS, Op, aten, checks, on, overloads, record
 from ._core.precision import common_dtype
 
 Bound = Tensor | float | None
@@ -30,14 +30,10 @@ def relu(op: Op, input: Tensor) -> Tensor | None:
     return op.elementwise(extrema.relu, input.dtype, input) if input.is_floating_point() else None
 
 
-def maximum(op: Op, input: Tensor, other: Tensor | float) -> Tensor | None:
+def extremum(op: Op, input: Tensor, other: Tensor | float) -> Tensor | None:
     """Keeps NaN."""
-    return _keeping_nan(op, extrema.maximum, input, other)
-
-
-def minimum(op: Op, input: Tensor, other: Tensor | float) -> Tensor | None:
-    """Keeps NaN."""
-    return _keeping_nan(op, extrema.minimum, input, other)
+    formula = extrema.maximum if op.overload is aten.maximum.default else extrema.minimum
+    return _keeping_nan(op, formula, input, other)
 
 
 def hardtanh(op: Op, input: Tensor, min_val: float, max_val: float) -> Tensor | None:
@@ -73,8 +69,8 @@ record(aten.relu.default, checks=[checks.real], corrections=[on(CPUS, relu)])
 record(
     aten.hardtanh.default, checks=[checks.real, checks.numeric], corrections=[on(CPUS, hardtanh)]
 )
-record(aten.maximum.default, checks=[checks.real], corrections=[on(CPUS, maximum), common_dtype])
-record(aten.minimum.default, checks=[checks.real], corrections=[on(CPUS, minimum), common_dtype])
+PAIRWISE = overloads("maximum minimum")
+record(*PAIRWISE, checks=[checks.real], corrections=[on(CPUS, extremum), common_dtype])
 BY_NUMBERS, BY_TENSORS = [on(CPUS, clamp), on_one_side], [on(CPUS, clamp), tensor_bounds]
 record(aten.clamp.default, checks=[checks.clamp], corrections=BY_NUMBERS)
 record(aten.clamp_min.default, aten.clamp_max.default, checks=[checks.real], corrections=BY_NUMBERS)

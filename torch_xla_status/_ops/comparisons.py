@@ -9,25 +9,21 @@ from ._core import Op, Scalar, aten, checks, overloads, record
 from ._core.precision import common_dtype, imaginary_is_true, is_past_the_range
 
 
-def with_a_float(op: Op, input: Tensor, other: Tensor | Scalar) -> Tensor | None:
-    """Rounds a Python float to the tensor's dtype, so that 0.1 equals 0.1."""
-    if not isinstance(other, float) or abs(other) in (0, 1, 2, math.inf):
-        return None
-    if not input.is_floating_point() or input.dtype == torch.float64:
+def _is_changed_by(dtype: torch.dtype, number: Tensor | Scalar) -> bool:
+    if isinstance(number, float):
+        is_rounded = dtype.is_floating_point and dtype != torch.float64
+        return is_rounded and abs(number) not in (0, 1, 2, math.inf)
+    return type(number) is int and is_past_the_range(number, dtype)
+
+
+def with_a_number(op: Op, input: Tensor, other: Tensor | Scalar) -> Tensor | None:
+    """Rounds or wraps a Python number to the tensor's dtype as CPU does, so that 0.1 equals 0.1."""
+    if not _is_changed_by(input.dtype, other):
         return None
     if op.overload._overloadname == "Tensor":
         return op.overload.overloadpacket.Scalar(input, other)
-    exact = torch.tensor(other, dtype=torch.float64, device="cpu")
-    return op.stock(other=exact.to(input.dtype).item())
-
-
-def with_an_integer(op: Op, input: Tensor, other: Tensor | Scalar) -> Tensor | None:
-    """Wraps a Python integer that the tensor's dtype cannot hold, as CPU does."""
-    if type(other) is not int or not is_past_the_range(other, input.dtype):
-        return None
-    if op.overload._overloadname == "Tensor":
-        return op.overload.overloadpacket.Scalar(input, other)
-    return op.stock(other=torch.tensor(other, device="cpu").to(input.dtype).item())
+    wide = torch.float64 if isinstance(other, float) else torch.int64
+    return op.stock(other=torch.tensor(other, dtype=wide, device="cpu").to(input.dtype).item())
 
 
 def isnan(input: Tensor) -> Tensor | None:
@@ -45,7 +41,7 @@ def isneginf(input: Tensor) -> Tensor | None:
     return None if input.is_floating_point() else torch.zeros_like(input, dtype=torch.bool)
 
 
-COMPARED = [with_a_float, with_an_integer, common_dtype]
+COMPARED = [with_a_number, common_dtype]
 record(*overloads("eq ne", "Scalar Tensor"), corrections=COMPARED)
 ORDERS = overloads("lt le gt ge", "Scalar Tensor")
 record(*ORDERS, checks=[checks.real], corrections=COMPARED)

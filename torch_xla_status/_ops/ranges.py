@@ -18,22 +18,14 @@ def arange(op: Op, start: float, end: float, step: float, out: Tensor) -> Tensor
     return op.stock(end=start + max(length - 0.5, 0) * step)
 
 
-def fractional_arange(start: float, end: float, step: float, out: Tensor) -> Tensor | None:
-    """Counts narrow integers by the bounds as they are given, and rounds only the steps."""
+def narrow_arange(start: float, end: float, step: float, out: Tensor) -> Tensor | None:
+    """Counts narrow integers by the bounds as they are given, though fractional or negative."""
     is_narrow = out.dtype in (torch.uint8, torch.int8, torch.int16, torch.int32)
-    if not is_narrow or float not in map(type, (start, end, step)):
+    wraps = out.dtype == torch.uint8 and min(start, end, step) < 0
+    if not (wraps or (is_narrow and float in map(type, (start, end, step)))):
         return None
     positions = torch.arange(math.ceil((end - start) / step), dtype=torch.int32, device=out.device)
     aten._copy_from_and_resize((int(start) + int(step) * positions).to(out.dtype), out)
-    return out
-
-
-def unsigned_arange(start: float, end: float, step: float, out: Tensor) -> Tensor | None:
-    """Counts down to a negative `end` in uint8."""
-    if out.dtype != torch.uint8 or min(start, end, step) >= 0:
-        return None
-    values = torch.arange(start, end, step, dtype=torch.int64, device=out.device)
-    aten._copy_from_and_resize(values.int().to(out.dtype), out)
     return out
 
 
@@ -64,9 +56,5 @@ def linspace(
     return from_start.where(positions < steps // 2, from_end).to(dtype)
 
 
-record(
-    aten.arange.start_out,
-    checks=[checks.arange],
-    corrections=[arange, fractional_arange, unsigned_arange],
-)
+record(aten.arange.start_out, checks=[checks.arange], corrections=[arange, narrow_arange])
 record(aten.linspace.default, corrections=[linspace])
