@@ -57,8 +57,8 @@ KNOWN = [
         inputs="float16",
     ),
     Known(
-        "An infinity stays one in `gelu`, and in the mean that `var_mean`, `std_mean` and "
-        "layer norm return. CPU's arithmetic turns it into NaN.",
+        "`gelu` of infinity, and the mean that `var_mean`, `std_mean` and layer norm return for "
+        "it, are infinity. CPU gives that or NaN, depending on the layout and the order.",
         "torch.var_mean(V([inf, 1.0]))[1]",
         r"gelu (var|std)_mean.* native_layer_norm",
         "non-finite",
@@ -128,15 +128,6 @@ KNOWN = [
         inputs=r"\[\], 0[],]",
     ),
     Known(
-        "Bilinear `interpolate` of uint8 can be off by 1, since CPU rounds its weights to "
-        "fixed point.",
-        "F.interpolate(T(2, 3, 4, 4).abs().mul(19).byte(), 7, mode='bilinear')",
-        r"interpolate\.bilinear",
-        "dtypes mixed",
-        inputs="uint8",
-        detail="absolute difference: 1 ",
-    ),
-    Known(
         "A lazy module cannot be moved to the device before its first call.",
         "torch.nn.LazyConv1d(2, 1).to(device)(T(1, 2, 3)) * 0",
         "nn.Lazy.*",
@@ -191,6 +182,32 @@ KNOWN = [
         _BAD_CALLS,
         ("other type",),
         detail="CPU: IndexError",
+    ),
+    Known(
+        "`nll_loss` of one sample with both a bad `target` and a bad `weight` raises "
+        "`RuntimeError`, where CPU raises `ValueError`.",
+        "F.nll_loss(T(2), L(2), T(3))",
+        "cross_entropy nll_loss",
+        _BAD_CALLS,
+        ("other type",),
+        detail="CPU: ValueError: For 1D input",
+    ),
+    Known(
+        "`put` and `take` accept an index out of range, which CPU refuses. `checked()` finds it.",
+        "T(3).put(V([-9]), T(1))",
+        "put take",
+        _BAD_CALLS,
+        ("missed",),
+        detail="tried to access index",
+    ),
+    Known(
+        "A product of a real and a complex matrix, which CPU refuses, can fail at the sync.",
+        "torch.pca_lowrank(T(4, 2) @ T(2, 3).cfloat(), 2, center=False)",
+        "(pca|svd)_lowrank",
+        "mixed",
+        ("late",),
+        inputs="complex",
+        detail="different element types",
     ),
     Known(
         "`embedding_bag` takes offsets that are out of order, and gives other bags than CPU.",

@@ -70,6 +70,12 @@ grad(lambda x: x + grad(lambda y: torch.einsum("i,i->i", y, y), x, create_graph=
 STATE = lines("""
 (lambda m, v: (F.batch_norm(T(2, 3) * 8, m, v, T(3), T(3), True, 0.3), m, v))(T(3), T(3))
 (lambda m, v: (F.instance_norm(T(2, 3, 4), m, v), m, v))(T(3), T(3))
+(lambda m, v: (F.batch_norm(T(4, 2), m[:2], v[1:], training=True), m, v))(T(3), T(3))
+(lambda both: (F.batch_norm(T(4, 3), *both, training=True), both))(T(2, 3))
+(lambda m, v: (m[1:], v.view(1, 3), F.batch_norm(T(4, 3), m, v, training=True)))(T(3), T(3))
+(lambda m, v: (m[1:], F.batch_norm(T(4, 3), m.detach(), v.data, training=True), v))(T(3), T(3))
+(lambda m, v: (F.instance_norm(T(2, 2, 4), m[:2], v.data[1:]), m, v))(T(3), T(3))
+(lambda m, v: (torch.batch_norm_update_stats(T(4, 2), m[:2], v, 0.3), m, v))(T(3), T(2))
 F.batch_norm(T(4, 2), None, None, T(1, 2), T(2, 1), True)
 F.batch_norm(T(4, 1), None, None, T(), T(), True)
 F.layer_norm(T(2, 4) + 4096, [4])
@@ -141,6 +147,8 @@ F.conv1d(T(1, 2, 900).half() / 30, T(1, 2, 500).half() / 70)
 grad(lambda w: F.conv1d(T(1, 1, 900).half() / 300, w), T(1, 1, 50).half())
 (T(2, 20, 900).half() / 3000) @ (T(2, 900, 30).half() / 7000)
 F.interpolate(T(1, 1, 300, 1).bfloat16(), (700, 1))
+[F.interpolate(T(2, 3, 4, 4).abs().mul(19).byte(), size, mode="bilinear") for size in (2, 7, 23)]
+V([1.0, 2]).scatter_reduce(0, V([0, 0, 1]), V([nan, 3, -inf]), "amax")
 """)
 
 WRAPPING = lines("""
@@ -168,13 +176,13 @@ torch.linalg.inv_ex(V([[1.0, 2, 3], [0, 0, 0], [4, 5, 7]])).info
 torch.linalg.inv_ex(V([[1j, 2], [2j, 4]])).info
 torch.zeros(2, 3, device=device).copy_(T(3).cpu()), torch.zeros(2, 3).copy_(T(3)).to(device)
 T(2, 3).copy_(torch.tensor(2))
+F.pdist(T(3, 0), inf), torch.cdist(T(3, 0), T(2, 0), inf), torch.cdist(T(2, 3, 0), T(2, 0), 0)
 """)
 
 CORNERS_ON_THE_CPU_DEVICE = lines("""
 V([-inf, 4.0]) ** 0.5, V([-inf, -0.0, 4.0]) ** -0.5, V([4.0]) ** 0.3
 1 / V([-0.0, -2.0]).sign(), 1 / V([-0.0]).sgn()
 F.gelu(V([-1e30, -1e10, -1.0, 3.0]))
-V([1.0, 2]).scatter_reduce(0, V([0, 0, 1]), V([nan, 3, -inf]), "amax")
 """)
 
 # An accelerator may hold f64 in 32 bits.
@@ -183,6 +191,7 @@ F.gelu(T(9).double()), grad(lambda x: F.gelu(x, approximate="tanh"), T(9).double
 V([8.0, 1000]).double().log2(), F.threshold(V([0.1, 1], torch.double), 0.1, 0.3)
 torch.linspace(0, 1, 7, dtype=torch.double, device=device)
 V([0.1]) == V(0.1, torch.double)
+torch.cat([V([1j]), V([], torch.complex128)]), torch.cat([V([]), V([], torch.complex128)])
 """)
 
 ON_EVERY_DEVICE = SHAPES + FORMULAS + STATE + NARROWING + NON_FINITE + COMPLEX + WRAPPING + CORNERS

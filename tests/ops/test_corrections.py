@@ -92,6 +92,54 @@ def test_matches_cpu_in_eager_mode(expression, eager):
     assert_matches_cpu(expression)
 
 
+def test_gradients_through_a_spectrum_and_back():
+    """The allocator spoils what is freed, so a read of that cannot pass by luck."""
+    run_script(
+        """
+        import torch, torch_xla, torch_xla_status
+        from support import assert_same, evaluate
+        torch.zeros(1).to("xla")
+        for eager in False, True:
+            torch_xla.experimental.eager_mode(eager)
+            for there, back in ("rfft", "irfft"), ("rfft2", "irfft2"), ("ihfftn", "hfftn"):
+                call = f"grad(lambda x: torch.fft.{back}(torch.fft.{there}(x)), T(4, 6))"
+                assert_same(evaluate(call, "xla"), evaluate(call, "cpu"))
+        """,
+        GLIBC_TUNABLES="glibc.malloc.tcache_count=0:glibc.malloc.perturb=165",
+    )
+
+
+def test_an_einsums_gradient_may_be_either_operand_in_eager_mode(eager):
+    def gradients(device):
+        x, y = (each.to(device).requires_grad_() for each in (data(2, 2), data(2, 2).exp()))
+        products = [torch.einsum("ij,jk->ik", x, y) for _ in range(2)]
+        return list(map(torch.autograd.grad, products, [(x, y)] * 2, (x.detach(), y.detach())))
+
+    assert_same(gradients("xla"), gradients("cpu"))
+
+
+def test_an_empty_batch_keeps_a_write_to_the_running_statistics():
+    call = "m[0].add_(1), F.batch_norm(T(0, 3), m, T(3), training=True), m"
+    assert_matches_cpu(f"(lambda m: ({call}))(T(3))")
+
+
+@pytest.mark.parametrize("mode", ["XLA_USE_BF16", "XLA_DOWNCAST_BF16"])
+def test_a_fused_optimizer_counts_past_256_in_bf16(mode):
+    run_script(
+        """
+        import torch, torch_xla, torch_xla_status
+        for kind in torch.optim.AdamW, torch.optim.Adagrad:
+            weight = torch.nn.Parameter(torch.ones(4).to("xla"))
+            weight.grad, optimizer = torch.ones(4).to("xla"), kind([weight], fused=True)
+            for _ in range(301):
+                optimizer.step()
+                torch_xla.sync()
+            assert optimizer.state[weight]["step"].item() == 301
+        """,
+        **{mode: "1"},
+    )
+
+
 def test_matches_cpu_without_functionalization():
     run_script(
         """

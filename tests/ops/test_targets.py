@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import data, run_script
+from support import data, lines, run_script
 from torch_xla import _XLAC
 
 from torch_xla_status import _C
@@ -73,18 +73,47 @@ def test_spmd_on_cpus_keeps_nan():
     )
 
 
-def test_a_scatter_of_maxima_into_uneven_shards():
+UNEVEN_WRITES = lines("""
+(x * 2).scatter_add(0, index, source), x.scatter(1, index[:, :1], 2.5)
+x.scatter_reduce(1, index, source, "amax"), (x * 2).scatter_reduce(0, index, source, "amin")
+x.index_add(0, rows, source), x.index_put((rows,), source, accumulate=True)
+x.index_copy(0, rows, source), x.index_fill(0, rows - 5, 2), x.clone().index_fill_(0, rows, V(3.0))
+x.put(rows, rows.float()), aten.embedding_dense_backward(source, rows, 9, -1, False)
+""")
+
+
+def test_writes_at_indices_in_uneven_shards():
     run_script(
         """
         import torch, torch_xla, torch_xla_status
-        from support import assert_same, data
+        from ops.test_targets import UNEVEN_WRITES
+        from support import assert_same, data, evaluate
         from torch_xla.distributed import spmd
         torch_xla.runtime.use_spmd()
-        x, index, source = data(10, 5), torch.arange(20).view(10, 2) % 5, data(10, 2) * 3
-        sharded = x.to("xla")
-        spmd.mark_sharding(sharded, spmd.Mesh(range(4), (4,)), (0, None))
-        actual = sharded.scatter_reduce(-1, index.to("xla"), source.to("xla"), "amax")
-        assert_same(actual, x.scatter_reduce(-1, index, source, "amax"))
+        given = dict(x=data(5, 3), source=data(5, 3).log(), rows=data(5).argsort())
+        given["index"] = data(5, 3).argsort()
+        sharded = {name: tensor.to("xla") for name, tensor in given.items()}
+        for each in sharded.values():
+            spmd.mark_sharding(each, spmd.Mesh(range(4), (4,)), (0, None)[: each.dim()])
+        for write in UNEVEN_WRITES:
+            assert_same(evaluate(write, "xla", **sharded), evaluate(write, "cpu", **given))
+        """,
+        CPU_NUM_DEVICES="4",
+    )
+
+
+def test_a_sort_after_a_late_use_spmd():
+    """A number that is an operand then ends the process, and stock's sort has none."""
+    run_script(
+        """
+        import torch_xla, torch_xla_status
+        from support import data
+        from torch_xla.distributed import spmd
+        data(1).to("xla")
+        torch_xla.runtime.use_spmd()
+        x = data(5, 3).to("xla")
+        spmd.mark_sharding(x, spmd.Mesh(range(4), (2, 2)), (0, 1))
+        assert x.sort(0).values.cpu().equal(data(5, 3).sort(0).values)
         """,
         CPU_NUM_DEVICES="4",
     )
