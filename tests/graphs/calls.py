@@ -53,6 +53,7 @@ F.rrelu(T(1 << 18), inplace=True), L(1 << 18).int().__rshift__(2).__lshift__(1)
 aten.adaptive_avg_pool3d_backward.grad_input(T(64, 2, 2, 2), T(64, 9, 9, 9), grad_input=T(0))
 torch.ops.xla.max_pool2d_backward(torch.ops.xla.max_pool2d_forward(x := T(8, 64, 56, 56), 2), x, 2)
 torch._amp_update_scale_(V([1.0]), V([0], torch.int32), V([0.0]), 2.0, 0.5, 1)
+torch.batch_norm_update_stats(T(8, 64, 24, 24), T(64), T(64), 0.1)
 """)
 
 # An accelerator has no good form for these.
