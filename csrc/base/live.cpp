@@ -106,8 +106,8 @@ bool MayBePermuted(const at::Tensor& tensor) {
   return tensor.layout() == at::kStrided && !tensor.is_contiguous_or_false();
 }
 
-void SetMayBePermuted(const at::Tensor& tensor) {
-  if (Entry* const entry = EntryOf(tensor)) entry->may_be_permuted = true;
+void SetMayBePermuted(const at::Tensor& tensor, bool may_be) {
+  if (Entry* const entry = EntryOf(tensor)) entry->may_be_permuted = may_be;
 }
 
 }  // namespace txs

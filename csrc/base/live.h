@@ -36,6 +36,6 @@ void NoteWrite(const at::Tensor& tensor);
 
 // Whether CPU might hold the tensor's dimensions out of order, as it does for `x.t() + 1`.
 bool MayBePermuted(const at::Tensor& tensor);
-void SetMayBePermuted(const at::Tensor& tensor);
+void SetMayBePermuted(const at::Tensor& tensor, bool may_be = true);
 
 }  // namespace txs

@@ -104,9 +104,12 @@ std::vector<Layouts> Repeated(const c10::OperatorHandle& op, c10::ArrayRef<c10::
 }
 
 // AccumulateGrad takes a gradient with detach() if its strides are the weight's, as all are on xla.
-bool TakesAGradient(const c10::OperatorHandle& op) {
-  return op.schema().name() == "aten::detach" &&
-         dynamic_cast<torch::autograd::AccumulateGrad*>(torch::autograd::get_current_node().get());
+// Returns that weight, or an undefined tensor.
+at::Tensor TakerOfAGradient(const c10::OperatorHandle& op) {
+  const auto node =
+      op.schema().name() == "aten::detach" ? torch::autograd::get_current_node() : nullptr;
+  const auto* const taker = dynamic_cast<torch::autograd::AccumulateGrad*>(node.get());
+  return taker != nullptr ? taker->variable : at::Tensor();
 }
 
 }  // namespace
@@ -123,12 +126,12 @@ void NoteStrides(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> args,
   Layouts of_input = LayoutsOf(wrapper);
   const auto* const noted = dynamic_cast<const LayoutsOnCpu*>(wrapper.get_backend_meta());
   bool is_expanded = op.schema().name() == "aten::expand" || (noted && noted->is_expanded);
-  if (TakesAGradient(op)) {
+  if (const at::Tensor weight = TakerOfAGradient(op); weight.defined()) {
     // On CPU a gradient has memory of its own, so that the next one can be added to each element.
     if (std::exchange(is_expanded, false)) {
       views = at::functionalization::impl::to_functional_tensor(Inner(views.toTensor()));
     }
-    of_input.clear();
+    of_input = LayoutsOfBase(weight);
   }
   const std::vector<Layouts> of_views = Repeated(op, args, of_input, XlaTensorsAmong(views));
   auto layouts = of_views.begin();

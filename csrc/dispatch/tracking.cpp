@@ -78,6 +78,7 @@ Tracking::Tracking(const c10::OperatorHandle& op, Lineage lineage, Order order,
       if (moved_.empty() && ValuesOf(operand).defined()) moved_ = args.vec();
     });
   } else if (lineage == Lineage::kUpdate) {
+    SetMayBePermuted(args[1].toTensor(), MayBePermuted(args[0].toTensor()));
     const Notes* const old = FindNotes(args[0].toTensor());
     Notes* const updated = old && old->earlier.defined() ? MakeNotes(args[1].toTensor()) : nullptr;
     if (updated != nullptr) updated->earlier = old->earlier;

@@ -14,11 +14,15 @@ py::object CallUninterrupted(py::handle function, const py::args& args) {
   const py::object handler = signals.attr("getsignal")(SIGINT);
   const py::dict arrived;
   if (!PyCallable_Check(handler.ptr())) return function(*args);
-  try {
-    signals.attr("signal")(SIGINT, arrived.attr("__setitem__"));
-  } catch (const py::error_already_set& error) {
-    if (!error.matches(PyExc_ValueError)) throw;
-    return function(*args);  // Only the main thread gets signals.
+  for (bool is_put_off = false; !is_put_off;) {
+    try {
+      signals.attr("signal")(SIGINT, arrived.attr("__setitem__"));
+      is_put_off = true;
+    } catch (const py::error_already_set& error) {
+      if (error.matches(PyExc_ValueError)) return function(*args);  // This thread gets no signals.
+      if (!error.matches(PyExc_KeyboardInterrupt)) throw;
+      arrived[py::int_(SIGINT)] = true;  // It was waiting already.
+    }
   }
   const auto restore = c10::make_scope_exit([&] {
     signals.attr("signal")(SIGINT, handler);

@@ -56,8 +56,17 @@ StatusOr<torch::jit::Stack> unwritten_out(const Call& call) {
   TXS_RETURN(Write(results, call.args().back()));
 }
 
-const Export kFunctions = {TXS_METHOD(unwritten_out), TXS_METHOD(out_overload),
-                           TXS_METHOD(adaptive_avg_pool3d_backward_out)};
+// With no `dtype`, CPU converts the input to that of `out` first. Stock converts only the result.
+StatusOr<torch::jit::Stack> in_the_dtype_of_out(const Call& call) {
+  torch::jit::Stack args = call.args().vec();
+  c10::IValue& dtype = args[*call.schema().argumentIndexWithName("dtype")];
+  const at::ScalarType of_out = args.back().toTensor().scalar_type();
+  if (dtype.isNone() && of_out != args[0].toTensor().scalar_type()) dtype = of_out;
+  TXS_RETURN(Catching([&] { return call.RunStockOrThrow(args); }));
+}
+
+const Export kFunctions = {TXS_METHOD(in_the_dtype_of_out), TXS_METHOD(unwritten_out),
+                           TXS_METHOD(out_overload), TXS_METHOD(adaptive_avg_pool3d_backward_out)};
 
 }  // namespace
 }  // namespace txs

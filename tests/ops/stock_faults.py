@@ -35,6 +35,8 @@ F.nll_loss(T(3), V(2)), grad(lambda x: F.nll_loss(x, V(2), reduction="none"), T(
 T(4).slice_scatter(L(2), 0, 0, 2), T(4).as_strided_scatter(T(2).double(), [2], [1])
 torch.view_as_real_copy(T(2, 3).cfloat()).permute(2, 0, 1), F.pad(T(0, 2), (1, 1, 2, 0), value=3)
 V([1, 1, nan, 2, nan, 0]).cummax(0), T(50, 3, 50).floor().cummax(-1), V([False, True]).cummax(0)
+torch.cumsum(T(9).abs(), 0, out=L(9))
+torch.sum(T(3, 9).abs(), 1, out=L(3))
 torch.linalg.slogdet(T(2, 3, 3), out=(T(2), T(2)))
 grad(torch.nn.BatchNorm2d(2).to(device).eval(), T(2, 2, 3, 3))
 V([[100.0, 0], [0, 1]]).scatter(0, L(5, 2), 2.5), T().scatter(0, L(2), 2.5)

@@ -98,6 +98,8 @@ def is_interruption(error: BaseException) -> bool:
     """Whether the exception came from code that cut in, such as a signal handler."""
     if not isinstance(error, Exception) or isinstance(error, MemoryError | RecursionError):
         return True
+    if type(error).__module__ == "torch.utils.checkpoint":  # It stops a recomputation that is done.
+        return True
     modules = (f.f_globals.get("__name__") or "" for f, _ in traceback.walk_tb(error.__traceback__))
     return any(
         module.partition(".")[0] not in _KERNEL_CODE or module.startswith(_SIGNAL_HANDLERS)

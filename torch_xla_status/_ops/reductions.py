@@ -13,9 +13,11 @@ from ._core import (
     Dims,
     Dtype,
     Guard,
+    Layer,
     Op,
     aten,
     checks,
+    methods,
     on,
     overloads,
     record,
@@ -137,3 +139,5 @@ SCANS = [on(ACCELERATORS, scan_by_doubling), integer_scan, in_bytes, in_f32]
 record(aten.cumsum.default, corrections=[*DEGENERATE, on(DEVICES, short_sums), *SCANS])
 record(aten.cumprod.default, corrections=[*DEGENERATE, *SCANS])
 record(aten.count_nonzero.default, aten.count_nonzero.dim_IntList, corrections=[count_nonzero])
+OUTS = [*overloads("cumsum cumprod nansum", "out"), aten.sum.IntList_out, aten.prod.int_out]
+record(*OUTS, layer=Layer.FUNCTIONAL, method=methods.in_the_dtype_of_out)

@@ -82,7 +82,12 @@ def _has_an_xla_gradient(*args: Any, **kwargs: Any) -> bool:
 def backward(stock: Function, context: Any, *gradients: Any) -> Any:
     for gradient in reversed(gradients):
         _note(gradient)
-    return stock(context, *gradients)
+    results = stock(context, *gradients)
+    # A function that writes to an argument has done so again, to its copy.
+    for original, copy in vars(context).pop("delayed_inputs", ()):
+        if copy is not original and copy._version > 0:
+            original.detach().copy_(copy.detach())
+    return results
 
 
 def _starts_a_recomputation(inputs: Any = None, *rest: Any, **options: Any) -> bool:
@@ -94,7 +99,9 @@ def _starts_a_recomputation(inputs: Any = None, *rest: Any, **options: Any) -> b
 
 @patch(checkpoint, "detach_variable", when=_starts_a_recomputation)
 def detach_variable(stock: Function, inputs: tuple[Any, ...]) -> Any:
-    return stock(_with_delayed_tensors(inputs))
+    delayed, node = _with_delayed_tensors(inputs), torch._C._current_autograd_node()
+    vars(node)["delayed_inputs"] = list(zip(inputs, delayed, strict=True))
+    return stock(delayed)
 
 
 # Without it, the nearest gradient that can be had is that of the next checkpoint's input.
