@@ -1,9 +1,11 @@
+import gc
 import html.parser
 import re
 
 import pytest
 import torch
 import torch_xla
+import torch_xla.core.xla_model as xm
 from support import assert_same, data, error_of, here, run_script
 from torch import nn
 from torch_xla.debug import metrics
@@ -238,16 +240,58 @@ def test_what_a_dry_run_has_made_stops_no_later_step(make, capfd):
     assert capfd.readouterr().err == ""
 
 
-def test_a_clone_of_a_tensor_without_values_stops_one_sync():
+def test_a_result_of_a_tensor_without_values_stops_one_sync():
     with profile(run=False):
         lost = data(4).to("xla") * 2
-    clone = lost.clone()
+    result = lost + 1
     assert str(error_of(torch_xla.sync)) == (
         "sync(): expected tensors that have values, got one that has none. "
         "It was made under `profile(run=False)`, which runs nothing."
     )
     torch_xla.sync()
-    del clone
+    del result
+
+
+def test_a_dry_run_keeps_frozen_objects_views_and_what_is_copied_over():
+    weight, ids = nn.Parameter(data(4, 2).to("xla")[:3]), torch.tensor([1, 2]).to("xla")
+    torch_xla.sync()
+    gc.freeze()
+    try:
+        with profile(run=False), torch.no_grad():
+            weight.mul_(2)
+            ids.copy_(torch.tensor([40, 41]))
+            torch_xla.sync()
+    finally:
+        gc.unfreeze()
+    weight.data.add_(1)
+    assert_same(nn.functional.embedding(ids, weight), data(4, 2)[1:3] + 1)
+
+
+def test_a_dry_run_runs_no_earlier_closure_and_leaves_none():
+    ran = []
+    xm.add_step_closure(ran.append, ["before"])
+    with profile(run=False):
+        torch_xla.sync()
+        xm.add_step_closure(ran.append, ["inside"])
+    assert ran == []
+    torch_xla.sync()
+    assert ran == ["before"]
+
+
+@pytest.mark.parametrize("run", [True, False])
+def test_a_profile_leaves_no_token(run):
+    output = run_script(
+        f"""
+        import torch, torch_xla, torch_xla_status
+        import torch_xla.core.xla_model as xm
+        x = torch.ones(2).to("xla")
+        with torch_xla_status.profile(run={run}):
+            x += xm.all_reduce("sum", x)
+        print(torch_xla._XLAC._get_xla_tensors_text([xm.all_reduce("sum", x)]).count("_sum("))
+        """,
+        XLA_ALWAYS_ALLREDUCE="1",
+    )
+    assert output == "1\n"
 
 
 def test_a_block_with_no_graph_gets_no_verdict():

@@ -1,10 +1,13 @@
+import copy
 import ctypes
 import io
+import pickle
 
 import pytest
 import safetensors.torch
 import torch
 import torch_xla.core.xla_model as xm
+import transformers
 from accelerate import PartialState
 from accelerate.utils import clean_state_dict_for_safetensors
 from support import assert_same, data, error_of, run_script
@@ -59,12 +62,91 @@ def test_a_second_save_sees_an_update_and_equal_tensors_stay_apart():
         x += 1
 
 
-def test_a_devices_file_in_the_old_format_stays_on_the_cpu_where_stock_reads_garbage():
-    torch.save(data(4).to("xla"), file := io.BytesIO(), _use_new_zipfile_serialization=False)
-    with pytest.warns(
-        UserWarning, match=r"^xla tensors in .* before PyTorch 1.6 load on the CPU.$"
-    ):
-        assert torch.equal(torch.load(io.BytesIO(file.getvalue())), data(4))
+def reloaded(value, location=None, **options):
+    torch.save(value, file := io.BytesIO(), **options)
+    return torch.load(io.BytesIO(file.getvalue()), location)
+
+
+@pytest.mark.parametrize("source", ["cpu", "xla"])
+def test_a_file_in_the_format_from_before_zip_archives(source):
+    x = data(4).to(source)
+    both = reloaded([x, x.detach()], "xla", _use_new_zipfile_serialization=False)
+    both[0].add_(1)
+    assert_same(both, [data(4) + 1] * 2)
+
+
+def test_a_pickle_comes_back_on_the_device():
+    assert_same(pickle.loads(pickle.dumps(data(4).to("xla"))), data(4))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda each: list(map(copy.copy, each))])
+def test_copies_share_what_they_share_on_cpu(duplicate, order):
+    def written(device):
+        x = data(3, 4).to(device)
+        copies = duplicate([x, x.detach(), x.t(), x[1:, ::2]][::order])
+        copies[0].mul_(2), copies[-1].add_(1)
+        return x, copies
+
+    assert_same(written("xla"), written("cpu"))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_views_in_a_cpus_file_stay_views(order):
+    def written(device):
+        x = data(3, 4)
+        loaded = reloaded([x.t(), x, x[1:, ::2]][::order], device)
+        loaded[0].mul_(2), loaded[-1].add_(1)
+        return loaded
+
+    assert_same(written("xla"), written("cpu"))
+
+
+def test_a_loaded_transpose_loses_no_write():
+    loaded = reloaded(data(2, 3).to("xla").t())
+    loaded.t().flatten().zero_()
+    assert_same(loaded, torch.zeros(3, 2))
+
+
+def test_a_loaded_tensor_can_grow():
+    assert reloaded(data(2).to("xla")).resize_(4).shape == (4,)
+
+
+def test_a_copy_that_a_pickler_still_holds_is_not_saved_again():
+    x = data(2).to("xla")
+    earlier = x.__reduce_ex__(2)
+    torch.ops.aten._copy_from(data(2) + 1, torch._from_functional_tensor(x))
+    assert_same(reloaded(x), data(2) + 1)
+    del earlier
+
+
+def test_trainers_save_takes_a_tie_that_the_model_does_not_declare(tmp_path):
+    class Towers(transformers.PreTrainedModel):
+        config_class = transformers.PretrainedConfig
+
+        def __init__(self, config):
+            super().__init__(config)
+            self.query = self.passage = nn.Linear(4, 4, bias=False)
+            self.post_init()
+
+    model = Towers(transformers.PretrainedConfig()).to("xla")
+    model.save_pretrained(tmp_path, state_dict=xm._maybe_convert_to_cpu(model.state_dict()))
+    saved = safetensors.torch.load_file(tmp_path / "model.safetensors")
+    torch.testing.assert_close(saved, dict(model.cpu().state_dict()))
+
+
+def test_a_saved_gru_opens_without_torch_xla(tmp_path):
+    torch.save(nn.GRU(2, 2).to("xla").cpu(), file := tmp_path / "gru.pt")
+    assert type(torch.load(file, weights_only=False)) is nn.GRU
+    output = run_script(
+        f"""
+        import sys
+        sys.modules["torch_xla"] = None
+        import torch
+        print(torch.load("{file}", weights_only=False)(torch.ones(3, 2))[0].shape)
+        """
+    )
+    assert output == "torch.Size([3, 2])\n"
 
 
 @pytest.mark.parametrize(("source", "target"), [("xla", "cpu"), ("cpu", "xla"), ("xla", "xla")])

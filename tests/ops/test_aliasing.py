@@ -1,13 +1,11 @@
 """A write reaches the tensors that it reaches on CPU, and no others."""
 
 import contextlib
-import warnings
 
 import pytest
 import torch
+import torch_xla
 from support import assert_same, data, evaluate, lines
-
-from torch_xla_status import checked
 
 RESULTS = lines("""
 x.unfold(1, 2, 3)
@@ -27,6 +25,13 @@ x[:, 0].ravel()
 x[0].ravel()
 x[:, 0].reshape(1, 2)
 x.chunk(2, 1)[1].reshape(-1)
+x.t().contiguous()
+x[:, 0].contiguous()
+x[0].contiguous()
+x.t().data.contiguous()
+x.t().t().contiguous()
+x[None].expand(1, 2, 6).mT.contiguous()
+x.t()[:, :1].contiguous()
 """)
 
 
@@ -56,32 +61,55 @@ def test_the_gradient_of_a_write_through_unfold():
     assert_same(evaluate(call, "xla"), evaluate(call, "cpu"))
 
 
-WRITTEN = (
-    "contiguous() copies here on CPU and under checked(), and one of the two tensors has been "
-    "written to since. Without checked(), that write changes both: use clone()."
+@pytest.mark.parametrize(
+    "base",
+    lines("""
+    T(3, 4)[:, 1:].contiguous().t()
+    T(3, 4).t() * 2
+    T(3, 4).t().clone()
+    T(3, 4).t_()
+    T(3, 4).cpu().t().to(device)
+    T(2, 2, 2, 2).contiguous(memory_format=torch.channels_last).permute(0, 2, 3, 1).mT
+    T(2, 2, 2, 2).clone(memory_format=torch.channels_last).permute(0, 2, 3, 1).mT
+    torch.empty_strided((2, 3), (1, 2), device=device).fill_(1)
+    """),
 )
+def test_no_write_is_lost_where_the_base_is_not_contiguous_on_cpu(base):
+    x = evaluate(base, "xla")
+    x.mT.contiguous().flatten().zero_()
+    assert_same(x, torch.zeros(x.shape))
 
 
-@pytest.mark.parametrize("side", [0, 1])
-def test_checked_catches_a_write_beside_contiguous(side):
-    def written(device):
-        x = data(2, 3).to(device)
-        both = x, x[:, 0].contiguous()
-        both[side].add_(1)
-        return both
-
-    with pytest.warns(UserWarning) as caught, checked():
-        actual = written("xla")
-    assert_same(actual, written("cpu"))
-    line = written.__code__.co_firstlineno + 2
-    assert [(w.filename, w.lineno, str(w.message)) for w in caught] == [(__file__, line, WRITTEN)]
-    assert "contiguous" not in vars(torch.Tensor)
+def test_contiguous_copies_in_torchscript():
+    x = data(2, 3).to("xla")
+    torch.jit.CompilationUnit("def f(x):\n  return x.t().contiguous().zero_()\n").f(x)
+    assert_same(x, data(2, 3))
 
 
-def test_checked_leaves_a_harmless_write():
-    with warnings.catch_warnings(), checked():
-        warnings.simplefilter("error")
-        x = data(2, 3).to("xla")
-        row, copy = x[0].contiguous(), (x * 2).t().contiguous()
-        row.add_(1), copy.add_(1)
-    assert_same([x[0], copy], [data(2, 3)[0] + 1, data(2, 3).t() * 2 + 1])
+@pytest.mark.parametrize("first", ["x.sum()", "x.t().sum(0).sum()", "(x.t().sum(0) * 2).mean()"])
+def test_gradients_add_up_after_an_expanded_one(first):
+    def gradient(device):
+        x = data(2, 3).to(device).requires_grad_()
+        evaluate(first, device, x=x).backward()
+        (x * x).sum().backward()
+        return x.grad
+
+    assert_same(gradient("xla"), gradient("cpu"))
+
+
+def test_a_view_of_a_tensor_whose_buffer_was_donated():
+    x = data(2, 2).to("xla")
+    torch_xla.sync()
+    x.detach().add_(1)
+    torch_xla.sync()
+    flat = x.view(-1)
+    torch_xla.sync()
+    assert_same(flat, data(2, 2).view(-1) + 1)
+
+
+def test_a_gradient_has_the_strides_of_its_weight():
+    layer = torch.nn.Linear(3, 2).to("xla")
+    layer(torch.ones(1, 3).to("xla")).sum().backward()
+    layer.weight.grad.t().flatten().zero_()
+    layer.weight.grad.flatten().add_(1)
+    assert_same(layer.weight.grad, torch.full((2, 3), 2.0))

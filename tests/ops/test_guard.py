@@ -161,3 +161,24 @@ def test_an_error_about_the_step_is_not_sent_to_the_cpu():
         caught.value
     )
     assert not isinstance(caught.value, torch_xla_status.StatusError)
+
+
+@pytest.mark.parametrize("divisors", [(255, 256), (256, 255)])
+def test_a_route_does_not_depend_on_an_earlier_number(divisors):
+    rows = "[1]" if divisors[0] == 255 else "1"  # Each order has a signature of its own.
+    for divisor in divisors:
+        assert_matches_cpu(f"V({rows}, torch.uint8) / {divisor}")
+
+
+def test_a_step_on_fake_tensors_leaves_the_route_of_real_ones():
+    def step():
+        weight = torch.nn.Parameter(torch.ones(3, 11, device="xla"))
+        weight.grad = torch.ones_like(weight)
+        torch._fused_sgd_([weight.data], [weight.grad], [], **options)
+        return weight
+
+    options = {"weight_decay": 0, "momentum": 0, "lr": 0.5, "dampening": 0}
+    options |= {"nesterov": False, "maximize": False, "is_first_step": False}
+    with contextlib.suppress(Exception), torch._subclasses.FakeTensorMode():
+        step()
+    assert_same(step(), torch.full((3, 11), 0.5))

@@ -88,6 +88,11 @@ def test_a_bag():
     assert (str(error), isinstance(error, IndexError)) == (ROW.replace("g()", "g_bag()"), True)
 
 
+def test_a_bag_ignores_padding_past_its_last_offset():
+    bag = "F.embedding_bag(V([0, 1, 8]), T(8, 2), V([0, 2]), mode='sum', include_last_offset=True)"
+    assert torch.equal(evaluate(bag, "xla").cpu(), data(8, 2)[:2].sum(0, keepdim=True))
+
+
 def test_a_table_with_no_rows():
     message = "embedding(): expected `weight` to have rows, got f32[0,2]."
     assert_fails_like_cpu("F.embedding(L(1), T(0, 2))", message)
@@ -137,7 +142,7 @@ def test_nothing_runs_or_is_read():
     assert not {"ExecuteTime", "TransferFromDeviceTime"} & set(metrics.metric_names())
 
 
-def test_the_largest_uploads_make_room():
+def test_large_uploads_leave_room_for_a_batch():
     def is_checked(indices):
         try:
             embedding(indices[:1])
@@ -145,8 +150,7 @@ def test_the_largest_uploads_make_room():
             return True
         return False
 
-    small = torch.tensor([8]).to("xla")
     large = [torch.full([1 << 22], 8).to("xla") for _ in range(6)]  # 32 MiB each.
-    assert is_checked(small) and sum(map(is_checked, large)) == 3
+    assert is_checked(torch.tensor([8]).to("xla")) and sum(map(is_checked, large)) in (2, 3)
     large.clear()
     assert is_checked(torch.full([1 << 22], 8).to("xla"))

@@ -5,13 +5,15 @@ import gc
 import pytest
 import torch
 import torch_xla
+import torch_xla.core.xla_model as xm
 from debug.test_checked import broken
 from support import assert_same, data, error_of, run_script
 from torch import nn
+from torch_xla.debug import metrics, profiler
 
-from torch_xla_status import StatusCode
-from torch_xla_status._errors.classifier import ADVICE
-from torch_xla_status._xla import losses
+from torch_xla_status import StatusCode, disabled
+from torch_xla_status._errors.classifier import ADVICE, execution_error
+from torch_xla_status._xla import xlac
 
 MIXED = (
     "XLA could not run the pending graph: Seen floating point types of different precisions, but "
@@ -35,50 +37,154 @@ def computed(*shape):
     return tensor
 
 
-def test_a_failed_compile_leaves_the_others_pending():
+def test_the_results_of_a_failed_sync_wait_until_they_are_used():
     x = computed(3)
     doubled, whole, copy = x * 2, (x * 4).long(), x.clone()
-    x += 1
     bad = broken(doubled)
+    metrics.clear_counters()
     assert str(error_of(torch_xla.sync)) == f"sync(): {MIXED}"
-    assert str(error_of(bad.cpu)) == f"read(): {MIXED}"
-    del bad
-    gc.collect()
     torch_xla.sync()
-    start = data(3)
-    assert_same([x, doubled, whole, copy], [start + 1, start * 2, (start * 4).long(), start])
-    assert not losses.causes
+    assert metrics.counter_value("UncachedCompile") == 1
+    x += 1
+    torch_xla.sync()
+    with disabled():
+        assert_same(copy, data(3))
+    assert_same([x, doubled, whole], [data(3) + 1, data(3) * 2, (data(3) * 4).long()])
+    assert str(error_of(bad.cpu)) == f"read(): {MIXED}"
 
 
-def test_what_still_fails_does_not_stop_the_next_sync():
-    x = computed(3)
-    doubled = x * 2
+def test_a_result_that_a_later_sync_reads_is_computed_once():
+    doubled = computed(3) * 2
     bad = broken(doubled)
     error_of(torch_xla.sync)
-    x += 1
+    later = doubled + 1
     torch_xla.sync()
-    assert_same([x, doubled], [data(3) + 1, data(3) * 2])
-    assert str(error_of(bad.cpu)) == (
-        "read(): expected tensors that have values, got one that was lost when an earlier graph "
-        f"failed. Make or load it again. That graph's error was: {MIXED}"
-    )
+    assert xlac.pending([doubled, later, bad]) == [bad]
 
 
-def test_only_the_updates_that_fail_are_undone():
-    good, bad, other = computed(3), computed(4), computed(5)
-    good.sin_().cos_().exp_().add_(2)
-    bad += broken(bad)
-    other *= 2
+def test_without_a_step_an_update_is_undone_unless_it_was_read():
+    merged, state = computed(3), computed(4)
+    merged += 1
+    state += broken(merged).sum()
     message = f"sync(): {MIXED}" + UNDONE.format("1 tensor has its value")
     assert str(error_of(torch_xla.sync)) == message
-    assert_same([good, bad, other], [data(3).sin().cos().exp() + 2, data(4), data(5) * 2])
+    assert_same([merged, state], [data(3) + 1, data(4)])
+
+
+def network():
+    return nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Linear(4, 2))
+
+
+def built_on_the_device():
+    with torch.device("xla"):
+        return network()
+
+
+def loaded(source):
+    model = network().to("xla")
+    model.load_state_dict(network().to(source).state_dict())
+    return model
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: network().to("xla"),
+        lambda: network().to("xla").double(),
+        built_on_the_device,
+        lambda: loaded("cpu"),
+        lambda: loaded("xla"),
+    ],
+)
+@pytest.mark.parametrize("options", [{}, {"fused": True}])
+def test_failed_first_steps_leave_the_model_as_it_was_prepared(make, options):
+    def trained(failures):
+        torch.manual_seed(0)
+        model, closures = make(), []
+        optimizer = torch.optim.AdamW(model.parameters(), 0.01, eps=0.1, **options)
+        x = data(3, 4).to("xla", model[0].weight.dtype)
+        for fails in [True] * failures + [False] * 2:
+            optimizer.zero_grad()
+            model(broken(x.float()).to(x.dtype) if fails else x).square().mean().backward()
+            optimizer.step()
+            xm.add_step_closure(closures.append, [fails])
+            error_of(torch_xla.sync) if fails else torch_xla.sync()
+        assert closures == [False, False]
+        return [each.cpu() for each in model.state_dict().values()]
+
+    torch.testing.assert_close(trained(failures=2), trained(failures=0))
+
+
+def test_weights_that_were_changed_after_a_forward_pass_are_kept():
+    layer = nn.Linear(4, 2).to("xla")
+    layer(data(3, 4).to("xla"))
+    nn.init.constant_(layer.weight, 2)
+    layer.weight.grad = broken(layer.weight.detach()).float()
+    torch.optim.SGD([layer.weight], 1).step()
+    error_of(torch_xla.sync)
+    assert_same(layer.weight, torch.full((2, 4), 2.0))
+
+
+def test_a_step_that_ran_is_kept_whatever_is_raised_after_it():
+    x, closures = computed(7, 3), []
+    with profiler.Trace("step"):
+        x += 1
+        xm.add_step_closure(closures.append, ["ran"])
+        error_of(torch_xla.sync)
+    assert_same(x, data(7, 3) + 1)
+    assert closures == ["ran"]
+
+
+def test_a_retry_with_a_collective_runs():
+    output = run_script(
+        """
+        import torch, torch_xla, torch_xla_status
+        import torch_xla.core.xla_model as xm
+        from debug.test_checked import broken
+        from support import error_of
+        weight = torch.ones(2).to("xla")
+        weight -= xm.all_reduce("sum", broken(weight).float())
+        error_of(torch_xla.sync)
+        weight += xm.all_reduce("sum", weight * 2)
+        torch_xla.sync()
+        print(weight.tolist())
+        """,
+        XLA_ALWAYS_ALLREDUCE="1",
+    )
+    assert output == "[3.0, 3.0]\n"
+
+
+def test_syncs_after_a_failure_do_not_wait(monkeypatch):
+    x = computed(3)
+    bad = broken(x)
+    error_of(torch_xla.sync)
+    for turn in range(4):
+        if turn == 2:
+            monkeypatch.setattr(xlac, "wait", pytest.fail)
+        x += 1
+        torch_xla.sync()
+    monkeypatch.undo()
+    del bad
+
+
+def test_a_refusal_for_size_keeps_stocks_type():
+    error = execution_error("sync", ValueError("Ran out of memory in memory space hbm."))
+    assert isinstance(error, ValueError) and isinstance(error, torch.OutOfMemoryError)
+
+
+def test_a_live_int4_tensor_syncs():
+    values = [1, 2, -3, 4]
+    weight = torch.tensor(values, dtype=torch.int8).to("xla")
+    narrow = torch_xla._XLAC._xla_cast_int4(weight, values)
+    torch_xla.sync()
+    assert not xlac.pending([narrow])
 
 
 def test_a_step_that_is_too_large_leaves_the_model():
     def trained(device):
         torch.manual_seed(0)
         model = nn.Sequential(nn.Linear(4, 64), nn.Tanh(), nn.Linear(64, 4)).to(device)
-        optimizer = torch.optim.AdamW(model.parameters(), 0.01, capturable=device == "xla")
+        optimizer = torch.optim.AdamW(model.parameters(), 0.01)
 
         def step(rows):
             optimizer.zero_grad()
@@ -92,11 +198,11 @@ def test_a_step_that_is_too_large_leaves_the_model():
         if device == "xla":
             error = error_of(step, 2**33)
             assert error.code == StatusCode.RESOURCE_EXHAUSTED
-            assert str(error).endswith(f"{UNDONE.format('16 tensors have their values')}\n{ADVICE}")
+            assert str(error).endswith(f"{UNDONE.format('13 tensors have their values')}\n{ADVICE}")
         step(2)
         return list(model.parameters())
 
-    assert_same(trained("xla"), trained("cpu"), at_least=1e-2)
+    assert_same(trained("xla"), trained("cpu"))
 
 
 def test_a_lost_tensor_is_a_clear_error():
@@ -104,7 +210,7 @@ def test_a_lost_tensor_is_a_clear_error():
         """
         import torch, torch_xla, torch_xla_status
         from support import error_of
-        from torch_xla_status._xla import launching, losses
+        from torch_xla_status._xla import launching
         launching.Safeguard = lambda graph: None  # As for a graph that has run before.
         weight, other = torch.ones(4).to("xla"), torch.ones(4).to("xla")
         torch_xla.sync()
@@ -118,10 +224,6 @@ def test_a_lost_tensor_is_a_clear_error():
         torch_xla.sync()
         weight.copy_(fine)
         print(weight.tolist())
-        del huge, later, read
-        __import__("gc").collect()
-        torch_xla.sync()
-        print(losses.causes)
         """
     )
     cause = "out of memory: the pending graph asked for 4,096.00 GiB (4398046511104 bytes)."
@@ -135,7 +237,6 @@ def test_a_lost_tensor_is_a_clear_error():
         *[lost] * 3,
         "DATA_LOSS DATA_LOSS",
         "[2.0, 2.0, 2.0, 2.0]",
-        "{}",
     ]
 
 

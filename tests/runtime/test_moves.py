@@ -151,19 +151,27 @@ def test_type_on_cpu_still_compiles_whole():
     assert torch.equal(convert(data(9)), data(9).int() + 1)
 
 
-@pytest.mark.parametrize(("source", "target"), [("cpu", "xla"), ("xla", "cpu")])
-def test_a_move_through_data_says_what_to_write(source, target):
-    parameter = nn.Parameter(data(2).to(source))
+def test_a_module_may_have_an_attribute_named_parameters():
+    model = nn.Linear(2, 2)
+    model.parameters = {"width": 2}
+    assert model.to("cpu").to("xla").cpu().weight.is_cpu
 
-    def move(device):
-        parameter.data = parameter.data.to(device) + 1
 
-    assert str(error_of(move, target)) == (
-        f"set_data(): expected a tensor on {source} for `.data`, got one on {target}. "
-        f'Write `module.to("{target}")`, or `x = x.to("{target}")` for a tensor outside one.'
+def test_a_tied_weight_keeps_the_first_of_its_shardings():
+    output = run_script(
+        """
+        import torch, torch_xla, torch_xla_status
+        from torch_xla.distributed import spmd
+        torch_xla.runtime.use_spmd()
+        model = torch.nn.Sequential(torch.nn.Embedding(4, 4), torch.nn.Linear(4, 4))
+        model[1].weight = model[0].weight
+        for layer, spec in zip(model.to("xla"), [(0, None), (None, 0)]):
+            spmd.mark_sharding(layer.weight, spmd.Mesh(range(2), (2,)), spec)
+        print(torch_xla._XLAC._get_xla_sharding_spec(model[1].weight))
+        """,
+        CPU_NUM_DEVICES="2",
     )
-    move(source)
-    assert torch.equal(parameter.cpu(), data(2) + 1)
+    assert output == "{devices=[2,1]0,1}\n"
 
 
 @pytest.mark.parametrize(

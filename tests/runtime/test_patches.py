@@ -1,9 +1,11 @@
 """Every patch of another library's Python. The cases are generated from the declarations."""
 
+import gc
 import importlib
 import inspect
 import itertools
 import os
+import pickle
 import threading
 
 import pytest
@@ -14,6 +16,7 @@ from torch import nn
 import torch_xla_status
 import torch_xla_status._cli.run
 from torch_xla_status._xla.patches import PATCHES
+from torch_xla_status._xla.recovery import has_dormant_tensors
 
 for late in (each.owner for each in PATCHES if isinstance(each.owner, str)):
     importlib.import_module(late.partition(":")[0])
@@ -23,6 +26,8 @@ for late in (each.owner for each in PATCHES if isinstance(each.owner, str)):
 def with_the_commands_patches():
     """They were declared after the import."""
     torch_xla_status.enable()
+    if has_dormant_tensors():  # Syncs and reads stay ours for as long as one is alive.
+        gc.collect()
 
 
 def name_of(patch):
@@ -64,8 +69,8 @@ def assert_passes_every_call_on(patch):
         assert list(named) == list(kwargs)
 
 
-# A fork of the CPU's state must also take a seed back from the device; see test_seeds.py.
-@each_of([p for p in PATCHES if not is_only_for_the_device(p) and p.name != "fork_rng"])
+# Putting the CPU's state back must also take a seed back from the device; see test_seeds.py.
+@each_of([p for p in PATCHES if not (is_only_for_the_device(p) or p.name.endswith("_rng_state"))])
 def test_without_xla_it_is_the_original_call_with_the_original_objects(patch):
     assert patch.is_on
     assert_passes_every_call_on(patch)
@@ -86,6 +91,8 @@ def test_it_looks_like_the_original_which_comes_back(patch):
     assert (ours.__name__, ours.__doc__) == (original.__name__, original.__doc__)
     if inspect.isfunction(original):
         assert inspect.signature(ours) == inspect.signature(original)
+    if inspect.isfunction(ours):
+        assert pickle.loads(pickle.dumps(ours)) is ours
 
 
 def test_nothing_is_patched_but_what_is_declared():

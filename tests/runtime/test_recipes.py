@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torch_xla
-from support import assert_same, data, gradient, run_script
+from support import assert_same, data, gradient, python, run_script
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -180,3 +180,79 @@ def test_torch_xlas_checkpoint_trains_a_tensor_in_a_tuple():
     x, weight = (data(3).to("xla").requires_grad_() for _ in range(2))
     checkpoint(lambda x, extra: x * extra[0], x, (weight,)).sum().backward()
     assert_same(weight.grad, data(3))
+
+
+@pytest.mark.parametrize("use_reentrant", [False, True])
+@pytest.mark.parametrize(
+    "make", [lambda: nn.BatchNorm1d(4), lambda: nn.LayerNorm(4), lambda: nn.Bilinear(4, 4, 1)]
+)
+def test_a_checkpoint_whose_function_ends_in_an_op_of_ours_or_writes(make, use_reentrant):
+    def results(device):
+        torch.manual_seed(0)
+        layer, x, count = make().to(device), data(3, 4).to(device), torch.zeros(1).to(device)
+
+        def function(x, count):
+            if use_reentrant:  # The other kind refuses it.
+                count += 1
+            return layer(x, x) if isinstance(layer, nn.Bilinear) else layer(x)
+
+        x.requires_grad_()
+        checkpoint(function, x, count, use_reentrant=use_reentrant).sin().sum().backward()
+        return x.grad, count, list(layer.buffers())
+
+    assert_same(results("xla"), results("cpu"))
+
+
+def test_checkpointed_attention_with_keywords():
+    def gradient(device):
+        torch.manual_seed(0)
+        attention, x = nn.MultiheadAttention(4, 2).to(device), data(3, 2, 4).to(device)
+        output, _ = checkpoint(attention, x.requires_grad_(), key=x, value=x, use_reentrant=False)
+        return torch.autograd.grad(output.square().sum(), x)
+
+    assert_same(gradient("xla"), gradient("cpu"))
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_clipping_takes_foreach_and_compiles_whole(is_compiled):
+    weight = nn.Parameter(torch.ones(2).to("xla"))
+    weight.grad = torch.tensor([3.0, 4.0]).to("xla")
+
+    def clip():
+        return nn.utils.clip_grad_norm_([weight], 1.0, foreach=True)
+
+    norm = (torch.compile(clip, backend="openxla", fullgraph=True) if is_compiled else clip)()
+    assert_same([norm, weight.grad], [torch.tensor(5.0), torch.tensor([0.6, 0.8])])
+
+
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_backward_on_xla_after_one_on_cpu(place):
+    steps = ["torch.ones(1, requires_grad=True).sum().backward()"]
+    steps.insert(place, "import torch_xla_status")
+    output = run_script(
+        f"""
+        import torch
+        {"; ".join(steps)}
+        x = torch.ones(1).to("xla").requires_grad_()
+        (x * 3).sum().backward()
+        print(x.grad.item())
+        """
+    )
+    assert output == "3.0\n"
+
+
+def test_stocks_debugger_sees_the_programs_own_frames():
+    program = """if True:
+        import torch, torch_xla, torch_xla_status
+        def step():
+            kept = torch.ones(2).to("xla") * 3
+            torch_xla.sync()
+            (kept + 1).cpu()
+        step()
+    """
+    log = python("-c", program, PT_XLA_DEBUG_LEVEL="1").stderr
+    assert re.findall(r"Compilation Cause\n.*?: +(.*)", log) == [
+        "user torch_xla.sync",
+        "most likely user code trying to access tensor value before torch_xla.sync",
+    ]
+    assert re.findall(r"Triggered Execution: \n.*?: +(\w+)", log) == ["sync", "step"]

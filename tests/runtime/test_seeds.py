@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -12,6 +14,7 @@ from torch_xla_status._recipes import seeds
 @pytest.fixture(autouse=True)
 def as_if_never_seeded(monkeypatch):
     monkeypatch.setattr(seeds, "_seeded_by_the_program", set())
+    seeds._states_handed_out.clear()
 
 
 def mask():
@@ -54,6 +57,42 @@ def test_a_seed_ends_with_its_fork():
         assert mask_after(1) == first
         mask_after(2)
     assert (first, mask()) == expected
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_seed_ends_when_the_cpus_state_is_put_back(seed):
+    masks = set()
+    for _ in range(3):
+        state = torch.get_rng_state()
+        mask_after(seed)
+        torch.set_rng_state(state)
+        masks.add(tuple(mask()))
+    assert len(masks) == 3
+
+
+def test_the_seed_of_a_thread_reaches_the_device_only_if_the_thread_does():
+    def in_a_thread(function):
+        (thread := threading.Thread(target=function, args=[9])).start()
+        thread.join()
+
+    in_a_thread(torch.manual_seed)
+    assert xm.get_rng_state() == 0
+    masks = []
+    in_a_thread(lambda seed: masks.append(mask_after(seed)))
+    assert masks == [mask_after(9)]
+
+
+def test_a_seed_leaves_room_for_use_spmd():
+    output = run_script(
+        """
+        import torch, torch_xla, torch_xla_status
+        torch.manual_seed(7 + torch_xla.runtime.process_index())
+        torch_xla.runtime.use_spmd()
+        print((torch.ones(2).to("xla") * 2.5).tolist(), torch_xla.core.xla_model.get_rng_state())
+        """,
+        CPU_NUM_DEVICES="2",
+    )
+    assert output == "[2.5, 2.5] 7\n"
 
 
 def test_a_seed_waits_for_the_runtime_and_reaches_every_device():

@@ -1,0 +1,109 @@
+"""Ctrl-C at any moment, and switches from several threads."""
+
+import contextlib
+import itertools
+import signal
+import sys
+import threading
+
+import pytest
+import torch_xla
+from support import assert_same, data
+
+import torch_xla_status
+from torch_xla_status._debug.record.recorder import current
+from torch_xla_status._xla import needs
+
+
+def interruptions(function, stride=1):
+    """Sends SIGINT at each Python call of `function` in turn, and keeps the last traceback."""
+    for calls in itertools.count(0, stride):
+        left = [calls]
+
+        def count(frame, event, argument, left=left):
+            left[0] -= event == "call"
+            if left[0] < 0:
+                sys.setprofile(None)
+                signal.raise_signal(signal.SIGINT)
+
+        try:
+            try:
+                sys.setprofile(count)
+                function()
+            finally:
+                sys.setprofile(None)
+        except KeyboardInterrupt as error:
+            yield error
+        if left[0] >= 0:
+            return
+
+
+@pytest.fixture(autouse=True)
+def pythons_handler():
+    outer = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, outer)
+
+
+@pytest.mark.parametrize(
+    ("tool", "options", "stride"),
+    [
+        ("checked", {"nans": True}, 1),
+        ("compare", {}, 1),
+        ("explain", {}, 1),
+        ("profile", {}, 7),
+        ("profile", {"run": False}, 1009),
+        ("disabled", {}, 101),
+    ],
+)
+def test_no_tool_is_left_on(tool, options, stride):
+    def block():
+        with getattr(torch_xla_status, tool)(**options):
+            pass
+
+    x = data(3).to("xla") * 2
+    block()
+    states = [
+        (current(), needs.Need.TOOLS in needs.held(), torch_xla_status.is_enabled())
+        for _ in itertools.islice(interruptions(block, stride), 60)
+    ]
+    assert set(states) == {(None, False, True)}
+    assert_same(x, data(3) * 2)
+
+
+@pytest.mark.parametrize("is_eager", [False, True])
+def test_no_lock_is_left_held(is_eager):
+    def step():
+        kept = x.relu() + 1  # noqa: F841
+        torch_xla.sync()
+
+    x = data(4).to("xla")
+    with torch_xla.experimental.eager_mode_context(is_eager):
+        step()
+        for _ in interruptions(step):
+            (reader := threading.Thread(target=lambda: (x * 2).cpu(), daemon=True)).start()
+            reader.join(60)
+            assert not reader.is_alive() and torch_xla.experimental.is_eager_mode() == is_eager
+
+
+def test_blocks_that_overlap_leave_the_extension_on():
+    first, second = contextlib.ExitStack(), contextlib.ExitStack()
+    first.enter_context(torch_xla_status.disabled())
+    second.enter_context(torch_xla_status.disabled())
+    first.close()
+    assert not torch_xla_status.is_enabled()
+    second.close()
+    assert torch_xla_status.is_enabled()
+
+
+def test_threads_may_switch_at_once():
+    def switch():
+        for _ in range(3):
+            with torch_xla_status.disabled():
+                pass
+
+    threads = [threading.Thread(target=switch) for _ in range(3)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        list(map(step, threads))
+    assert torch_xla_status.is_enabled()
+    assert_same(data(3).to("xla").amax(), data(3).amax())
