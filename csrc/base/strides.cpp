@@ -137,6 +137,9 @@ void NoteStrides(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> args,
   auto layouts = of_views.begin();
   views = MapTensors(views, [&](at::Tensor view) {
     if (!view.is_xla() || !at::functionalization::impl::isFunctionalTensor(view)) return view;
+    // Stock has viewed the input's old value, whose buffer a sync may have donated. The input must
+    // stay as it is: PyTorch's composites hold its sizes across a view op.
+    if (!wrapper.is_up_to_date()) at::functionalization::impl::sync(view);
     if (!MayBeContiguous(*layouts, at::MemoryFormat::Contiguous)) {
       view = at::detail::make_tensor<StridedView>(*unsafeGetFunctionalWrapper(view));
     }

@@ -1,7 +1,6 @@
 // The way of a call: record, checks, verdict, execution, observation.
 #include "dispatch/kernel.h"
 
-#include <ATen/FunctionalTensorWrapper.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/lazy/core/ir_metadata.h>
 
@@ -284,8 +283,6 @@ void RunKernel(Site& site, c10::DispatchKeySet keys, Stack& stack) {
   if (site.key == DispatchKey::Functionalize && site.makes_view &&
       IsTracked(args()[0].toTensor())) {
     const Stack view_args = args().vec();
-    // Stock would view an input that is out of date, whose buffer a sync may have donated.
-    at::functionalization::impl::sync(view_args[0].toTensor());
     Dispatch(site, keys, stack);
     return NoteStrides(site.op, view_args, stack.back());
   }

@@ -152,6 +152,23 @@ def test_replicas_that_meet_a_new_collective_at_once():
     assert output == "28 {3.0}\n"
 
 
+def test_cpu_replicas_gather_and_meet():
+    output = run_script(
+        """
+        import torch, torch_xla, torch_xla_status
+        import torch_xla.core.xla_model as xm
+        def replica(rank):
+            ranks = xm.all_gather(torch.tensor([rank]).to("xla")).tolist()
+            payloads = xm.rendezvous("meeting", b"x" * rank)
+            if rank:
+                print(ranks, payloads, flush=True)
+        torch_xla.launch(replica, start_method="fork")
+        """,
+        CPU_NUM_DEVICES="2",
+    )
+    assert output == "[0, 1] [b'', b'x']\n"
+
+
 def test_complex_magnitudes_in_eager_mode(eager):
     x = torch.tensor([3 + 4j, 1j])
     assert_same(x.to("xla").abs().sum(), x.abs().sum())

@@ -5,20 +5,32 @@ graph at the same moment each get their own, wait for each other, and end the pr
 """
 
 import threading
+from typing import Any
 
 import torch
+import torch_xla.core.xla_model as xm
 from torch import Tensor
 
 from .. import _C
 from . import xlac
 from .graphs import Graph
+from .patches import Function, patch
 
 _turn = threading.Lock()
 
 
+def _are_cpu_replicas(*args: Any, **kwargs: Any) -> bool:
+    return xlac.replica_count() > 1 and _C.current_target() == _C.Target.CPU
+
+
+@patch(xm, "_all_gather_using_all_reduce", when=_are_cpu_replicas)
+def all_gather(stock: Function, value: Tensor, dim: int = 0, groups: Any = None, **_: Any) -> Any:
+    """Stock pads each rank's value in a way of its own, so that no two have one graph."""
+    return xm.all_gather(value, dim, groups, pin_layout=False)
+
+
 def must_take_turns(graph: Graph) -> bool:
-    is_replicated = xlac.replica_count() > 1 and _C.current_target() == _C.Target.CPU
-    return is_replicated and graph.communicates()
+    return _are_cpu_replicas() and graph.communicates()
 
 
 def start_in_turn(device: torch.device, tensors: list[Tensor] | None) -> None:
