@@ -27,11 +27,17 @@ _NOT_IN_THE_SIGNATURE = re.compile(
 )
 
 
+AGREE = "agree"
+NO_VALUES = "no values compared"
+BAD_CALL_RUNS = "bad call runs"
+
+
 @dataclasses.dataclass
 class Outcome:
     fault: str = ""  # Empty if there is none.
     detail: str = ""
     error: float = math.inf  # Of wrong values, as a share of the largest right one.
+    verdict: str = AGREE  # If there is no fault: how much that shows.
 
 
 def summarize(inputs):
@@ -71,7 +77,8 @@ def compared(expected, actual, trial):
             torch.testing.assert_close(got, want, rtol=tolerance, atol=floor, equal_nan=True)
         except AssertionError as error:
             outcomes.append(Outcome("wrong", _one_line(error), _error(want, got)))
-    return max(outcomes, key=lambda outcome: outcome.error, default=Outcome())
+    faultless = Outcome(verdict=AGREE if wanted[trial.compared_values] else NO_VALUES)
+    return max(outcomes, key=lambda outcome: outcome.error, default=faultless)
 
 
 def ask_cpu(trial):
@@ -117,8 +124,9 @@ def _run_on_xla(trial, expected, dtypes_were_changed):
         if refused_by_cpu:
             for tensor in tensors_in(actual):
                 tensor.cpu()
-            is_excused = _may_run(trial, expected, dtypes_were_changed)
-            return Outcome() if is_excused else Outcome("missed", _one_line(expected))
+            if _may_run(trial, expected, dtypes_were_changed):
+                return Outcome(verdict=BAD_CALL_RUNS)
+            return Outcome("missed", _one_line(expected))
         return compared(expected, actual, trial)
     except Exception as error:
         return Outcome("late", _one_line(error))

@@ -68,6 +68,27 @@ def test_nothing_excuses_a_case_that_stock_gets_right():
     assert output == "['known', 'worse', 'new', 'worse']\n"
 
 
+def test_what_shows_no_agreement_is_counted_apart():
+    output = run_script(
+        """
+        import torch
+        from conformance.cases import Trial
+        from conformance.judge import ask_cpu, judge
+        def verdict(function, *args, values=slice(None)):
+            trial = Trial(lambda device, args, kwargs: function(*args), (args, {}), values)
+            outcome = judge(trial, ask_cpu(trial))
+            print(outcome.fault or outcome.verdict)
+        x = torch.ones(2, 3)
+        verdict(torch.sin, x)
+        verdict(torch.mm, x, x, values=slice(0))
+        verdict(torch.sin, x, values=slice(0))
+        verdict(torch.numel, x)
+        verdict(lambda x, index: x.index_select(0, index + 5), x, torch.tensor([0]))
+        """
+    )
+    assert output.splitlines() == ["agree"] * 2 + ["no values compared"] * 2 + ["bad call runs"]
+
+
 def test_the_table_of_limits_is_current():
     run_script(
         """

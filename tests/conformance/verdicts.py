@@ -1,11 +1,15 @@
 """Decides each case, by CPU first and then by stock.
 
-agree        It gives CPU's answer or error.
-worse        It does not, and stock does; or it dies where stock lives. Nothing excuses this.
-known        Stock differs from CPU too, and known.py lists the difference.
-as on stock  Stock differs from CPU too, in one of the contexts.
-new          Stock differs from CPU too, on a plain call, and known.py does not list it.
-skipped      The op has no such sample, or CPU cannot judge it.
+agree               It gives CPU's answer or error.
+no values compared  It gives CPU's shapes and dtypes. The case is large, or has many answers or
+                    no tensor among them.
+bad call runs       CPU refuses its values or dtypes, and it runs with no error.
+worse               It differs from CPU, and stock does not; or it dies where stock lives. Nothing
+                    excuses this.
+known               Stock differs from CPU too, and known.py lists the difference.
+as on stock         Stock differs from CPU too, in one of the contexts.
+new                 Stock differs from CPU too, on a plain call, and known.py does not list it.
+skipped             The op has no such sample, or CPU cannot judge it.
 """
 
 from .known import is_known
@@ -32,6 +36,6 @@ def verdicts(batches, jobs):
         if outcome and outcome.fault:
             faults[case] = inputs, outcome
         else:
-            yield "agree" if outcome else "skipped", case, inputs, outcome
+            yield outcome.verdict if outcome else "skipped", case, inputs, outcome
     for case, _, stocks in run_all([[case] for case in faults], jobs, run_case_on_stock):
         yield verdict_on(case, *faults[case], stocks), case, *faults[case]
