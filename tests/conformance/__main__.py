@@ -33,7 +33,7 @@ def batches_of(options):
     for subject in filter(re.compile(options.only).search, SUBJECTS):
         cases = cases_of(subject, options.kinds, options.seed, options.repeats)
         drawn = [case for case in cases if rng.random() < options.share]
-        for _, batch in itertools.groupby(drawn, lambda case: case.context):
+        for _, batch in itertools.groupby(drawn, lambda case: case.process):
             yield list(batch)
 
 

@@ -13,7 +13,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.common_modules import module_db
 from torch.utils import _pytree as pytree
 
-from . import variations
+from . import siblings, variations
 from .contexts import CONTEXTS
 from .variations import NothingToDraw, tensors_in
 
@@ -30,8 +30,12 @@ KINDS = {
     "large": 1,
     "errors": 2,
     "module": 2,
+    "after-sibling": 1,
+    "before-sibling": 1,
     **dict.fromkeys(CONTEXTS, 1),
 }
+# A call and another of its signature, in both orders. The later one is judged.
+SIBLINGS = ("after-sibling", "before-sibling")
 _CONTEXTS_AN_OP = 3  # Drawn by the seed, unless the kinds are named.
 
 # The xla device has no sparse layouts or complex32, and these take a CPU tensor or a CUDA kernel.
@@ -77,6 +81,7 @@ class Case:
     kind: str
     turn: int
     seed: int
+    is_alone: bool = False  # Leaves out the earlier of two siblings.
 
     def __str__(self):
         return f"{self.subject} {self.kind} {self.turn}"
@@ -85,11 +90,20 @@ class Case:
     def context(self):
         return CONTEXTS.get(self.kind)
 
+    @property
+    def process(self):
+        """Cases of one subject with the same value here may share a process, and so its caches."""
+        return self.kind if self.context or self.kind in SIBLINGS else ""
+
     def draw(self):
-        rng = random.Random(f"{self} {self.seed}")
+        kind = "siblings" if self.kind in SIBLINGS else self.kind  # Both orders get the same pair.
+        rng = random.Random(f"{self.subject} {kind} {self.turn} {self.seed}")
         info = SUBJECTS[self.subject]
         torch.manual_seed(rng.getrandbits(32))
-        run, inputs = (_module if self.kind == "module" else _op)(info, self.kind, rng)
+        if self.kind in SIBLINGS:
+            run, inputs = _siblings(info, self, rng)
+        else:
+            run, inputs = (_module if self.kind == "module" else _op)(info, self.kind, rng)
         compared = slice(1 if self.subject in _ANY_INDEX else None)
         if self.kind == "large" or _MANY_ANSWERS.search(self.subject):
             compared = slice(0)
@@ -124,6 +138,12 @@ def _applies(subject, kind):
     return offered.get(kind, True) and not (kind in _UNFIT and _UNFIT[kind].search(subject))
 
 
+def _turns(subject, kind):
+    """What a number does to a call depends most on the dtype, so each dtype gets a turn."""
+    has_numbers = kind in SIBLINGS and siblings.takes_a_number(OPS[subject])
+    return len(variations.DTYPES) if has_numbers else KINDS[kind]
+
+
 def cases_of(subject, kinds, seed, repeats):
     if kinds is None:
         drawn = random.Random(f"{subject} {seed}").sample(list(CONTEXTS), _CONTEXTS_AN_OP)
@@ -132,7 +152,7 @@ def cases_of(subject, kinds, seed, repeats):
         Case(subject, kind, turn, seed)
         for kind in kinds
         if _applies(subject, kind)
-        for turn in range(KINDS[kind] * repeats)
+        for turn in range(_turns(subject, kind) * repeats)
     ]
 
 
@@ -171,6 +191,27 @@ def _op(op, kind, rng):
         inputs[1]["out"] = outs[0] if torch.is_tensor(result) else tuple(outs)
     run = {"gradients": _differentiate, "in-place": _mutate_a_view, "out": _fill}.get(kind, _call)
     return functools.partial(run, op), inputs
+
+
+def _siblings(op, case, rng):
+    """Each turn has its own dtype, so that it finds the caches cold for its signature."""
+    dtypes = [dtype for dtype in variations.DTYPES if dtype in op.supported_dtypes("cpu")]
+    random.Random(f"{case.subject} {case.seed}").shuffle(dtypes)
+    if case.turn >= len(dtypes):
+        raise NothingToDraw
+    sample = _pick(rng, op.sample_inputs("cpu", dtypes[case.turn]))
+    device = {"device": "cpu"} if op.is_factory_function else {}
+    pair = siblings.pair_of(rng, op, ((sample.input, *sample.args), device | sample.kwargs))
+    earlier, (inputs, is_fake) = reversed(pair) if case.kind == "after-sibling" else pair
+    if is_fake:
+        raise NothingToDraw  # It has no values to judge.
+
+    def run(device, args, kwargs):
+        if device == "xla" and not case.is_alone:
+            siblings.call_and_discard(op, on_device(earlier[0], device), is_fake=earlier[1])
+        return op(*args, **kwargs)
+
+    return run, inputs
 
 
 def _call(op, device, args, kwargs):

@@ -53,6 +53,26 @@ def test_every_context_can_run_an_op():
     assert output == "[]\n"
 
 
+def test_a_result_that_depends_on_an_earlier_call_is_found():
+    output = run_script(
+        """
+        import torch
+        from conformance.cases import OPS, SIBLINGS, cases_of
+        from conformance.verdicts import verdicts
+        first_numbers = {}
+        def add(x, number, **options):
+            if x.is_xla and not torch.is_tensor(number):
+                number = first_numbers.setdefault(x.dtype, number)
+            return torch.add(x, number, **options)
+        OPS["add"].op = add
+        batches = [cases_of("add", [kind], 0, 1) for kind in SIBLINGS]
+        found = {case.kind for verdict, case, *_ in verdicts(batches, 1) if verdict == "history"}
+        print(sorted(found))
+        """
+    )
+    assert output == "['after-sibling', 'before-sibling']\n"
+
+
 def test_nothing_excuses_a_case_that_stock_gets_right():
     output = run_script(
         """
