@@ -10,7 +10,7 @@ export PJRT_DEVICE ?= CPU
 
 CXX_FILES := $(shell find csrc tests examples torch_xla_status -name '*.cpp' -o -name '*.cc' -o -name '*.h')
 
-.PHONY: demo finetune test conformance lint bench wheels clean
+.PHONY: demo finetune test conformance programs lint bench wheels clean
 
 demo: $(VENV)/.built
 	$(VENV)/bin/python examples/demo.py
@@ -24,9 +24,13 @@ test: $(VENV)/.built
 	build/cpp-tests/status_test
 	$(VENV)/bin/python -m pytest -n 2 --dist worksteal -q
 	cd tests && python -m conformance --seed 0 --share 0.03
+	cd tests && python -m conformance.programs --seed 0 --count 150
 
 conformance: $(VENV)/.built
 	cd tests && python -m conformance --seed $(SEED)
+
+programs: $(VENV)/.built
+	cd tests && python -m conformance.programs --seed $(SEED) --count 2000
 
 lint: $(VENV)/.installed
 	$(VENV)/bin/ruff check

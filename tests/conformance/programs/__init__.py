@@ -1,0 +1,1 @@
+"""Compares the xla device with CPU over generated programs, in which features meet."""

@@ -1,0 +1,72 @@
+"""The oracle: what each of torch_xla's features means, in a process that has not imported it."""
+
+from .common import *
+
+device = "cpu"
+device_seed, xm_save = torch.manual_seed, torch.save
+rng_state, set_rng_state = torch.get_rng_state, torch.set_rng_state
+
+
+def _nothing(*args, **kwargs):
+    pass
+
+
+def _itself(value, *args, **kwargs):
+    return value
+
+
+press_at = shard = sync = sync_only = unrun_tpu_call = use_spmd = _nothing
+choose_cpu_device = start_a_composite = stay_eager = wait = _nothing
+compiled = device_loader = exported = fsdp = xla_compiled = _itself
+all_reduce = all_reduce_ = barrier_ = sharding_call = _itself
+
+
+def eager():
+    return contextlib.nullcontext()
+
+
+def noise(kind):
+    return kind(torch.ones(64))
+
+
+def fork_device_rng():
+    return torch.random.fork_rng()
+
+
+def fetch(tensors):
+    return [tensor.detach().clone() for tensor in tensors]
+
+
+def scan(step, carry, inputs):
+    outputs = []
+    for each in inputs:
+        carry, output = step(carry, each)
+        outputs.append(output)
+    return carry, torch.stack(outputs)
+
+
+def repeat(times, step, carry):
+    for _ in range(times):
+        carry = step(carry)
+    return carry
+
+
+def top_k_call(matrix, k):
+    return matrix.topk(k).values
+
+
+def built_product(one, other):
+    return one * other
+
+
+def on_each_shard(function, matrix):
+    return function(matrix)
+
+
+def joined_shards(matrix):
+    return matrix.detach().clone()
+
+
+def exports_as_composite(function, tensor):
+    function(tensor)
+    return True

@@ -1,0 +1,42 @@
+"""Combinations that CPU runs, but that have no meaning on the device."""
+
+import re
+
+from .program import source, walk
+
+# What the first pattern opens or sets may not hold what the second matches.
+_EXCLUSIONS = [
+    # profile() refuses these, and says so.
+    (r"profile\(|eager\(", r"profile\(|dry_run\("),
+    (r"use_spmd\(", r"dry_run\("),
+    # In eager mode the work has run before the step fails.
+    (r"eager\(", r"failed_(step|check)\("),
+    # compare() runs each op as it comes, and reads its result.
+    (r"compare\(", r"failed_(step|check)\(|dry_run\("),
+    # A composite's marks can be exported, but not run.
+    (r"eager\(|compare\(", r"composite\("),
+    # Stock cannot undo a step.
+    (r"disabled\(", r"failed_(step|check)\(|dry_run\("),
+    # On CPU, the device's draws are the host's.
+    (r"next_host_draw\(", r"noise\(|torch\.device\(|to_empty\(|device_seed\("),
+    # Under SPMD the devices are one replica, which has no collectives.
+    (r"use_spmd\(", r"all_reduce|fsdp\("),
+    # There, XLA takes this target for an annotation, and wants a sharding with it.
+    (r"use_spmd\(", r"sharding_call\("),
+]
+# torch_xla's own seed overrules PyTorch's on the device, and CPU has no second seed to compare.
+_RIVALS = r"device_seed\(|set_rng_state\(", r"torch\.manual_seed\(\d+\); d"
+_NEEDS_SPMD = r"shards?\("
+_SETTINGS = re.compile(r"use_spmd\(|stay_eager\(")  # They last for the whole program.
+
+
+def is_allowed(program):
+    whole = source(program)
+    scopes = [(each.text, source(each.body)) for each in walk(program) if each.body]
+    scopes += [(opening, whole) for opening in _SETTINGS.findall(whole)]
+    for text, body in scopes:
+        if any(re.search(outer, text) and re.search(inner, body) for outer, inner in _EXCLUSIONS):
+            return False
+    if re.search(_NEEDS_SPMD, whole) and "use_spmd(" not in whole:
+        return False
+    return not all(re.search(rival, whole) for rival in _RIVALS)
