@@ -71,7 +71,8 @@ at::Tensor Uploaded(const at::Tensor& source) {
 at::Tensor Copied(const at::Tensor& values, const at::Tensor& result) {
   if (!values.defined() || IsDynamic(result)) return {};
   if (values.dtype() == result.dtype() && values.sizes() == result.sizes()) return values;
-  if (result.numel() > kMostMoved || !at::is_expandable_to(values.sizes(), result.sizes()))
+  if (result.is_floating_point() || result.numel() > kMostMoved ||
+      !at::is_expandable_to(values.sizes(), result.sizes()))
     return {};
   const Unnoticed unnoticed;
   return Kept(values.to(result.scalar_type()).expand(result.sizes()));
@@ -81,7 +82,10 @@ void NoteMove(const c10::OperatorHandle& op, torch::jit::Stack args,
               c10::ArrayRef<c10::IValue> results) {
   double elements = 0;
   ForEachTensor(results, [&](const at::Tensor& result) { elements += ElementsOf(result); });
-  if (elements > kMostMoved) return;
+  // A view of the host's copy costs nothing, whatever its size. CPU may refuse view() itself.
+  const auto& [name, overload] = op.operator_name();
+  const bool is_view = op.hasTag(at::Tag::view_copy) && name != "aten::view_copy";
+  if (elements > (is_view ? kMostIntegers : kMostMoved)) return;
   const Unnoticed unnoticed;
   // Zeros stand for unknown values, since 0 is never too large.
   const auto on_host = [](const at::Tensor& operand) {
@@ -90,14 +94,16 @@ void NoteMove(const c10::OperatorHandle& op, torch::jit::Stack args,
   };
   const Status moved = Attempt([&] {
     for (c10::IValue& arg : args) arg = MapTensors(arg, on_host);
-    op.callBoxed(args);
+    const std::string view = name.substr(0, name.rfind("_copy"));
+    (is_view ? c10::Dispatcher::singleton().findSchemaOrThrow(view.c_str(), overload.c_str()) : op)
+        .callBoxed(args);
   });
   if (!moved.ok()) return;  // CPU may lack a move for a rare dtype, or refuse one that stock takes.
   const auto values = args[0].isList() ? args[0].toListRef() : c10::ArrayRef(args);
   size_t position = 0;
   ForEachTensor(results, [&](const at::Tensor& result) {
-    if (Notes* const notes = MakeNotes(result))
-      notes->values = Kept(values.at(position++).toTensor());
+    const at::Tensor& moved = values.at(position++).toTensor();
+    if (const auto notes = MakeNotes(result)) notes->values = is_view ? moved : Kept(moved);
   });
 }
 

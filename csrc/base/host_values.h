@@ -1,5 +1,5 @@
 // What the host knows of an xla tensor's values: it uploaded them, and has since only moved them
-// about. Each move is repeated on the host's copy, as long as its result is as small as a batch.
+// about. Each move is repeated on the host's copy, if it is a view or as small as a batch.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>

@@ -41,6 +41,9 @@ class Entry final : public c10::BackendMeta {
   std::shared_ptr<Notes> notes;
 };
 
+// Marks the copy on the host of a tensor that may be permuted, for its way back.
+struct MayBePermutedOnHost final : c10::BackendMeta {};
+
 Entry* EntryOf(const at::Tensor& tensor) {
   c10::BackendMeta* const meta = Inner(tensor).unsafeGetTensorImpl()->get_backend_meta();
   return meta != nullptr && typeid(*meta) == typeid(Entry) ? static_cast<Entry*>(meta) : nullptr;
@@ -87,10 +90,10 @@ Notes* FindNotes(const at::Tensor& tensor) {
   return entry == nullptr ? nullptr : entry->notes.get();
 }
 
-Notes* MakeNotes(const at::Tensor& tensor) {
+std::shared_ptr<Notes> MakeNotes(const at::Tensor& tensor) {
   Entry* const entry = EntryOf(tensor);
   if (entry != nullptr && !entry->notes) entry->notes = std::make_shared<Notes>();
-  return FindNotes(tensor);
+  return entry == nullptr ? nullptr : entry->notes;
 }
 
 void ShareNotes(const at::Tensor& source, const at::Tensor& alias) {
@@ -98,16 +101,21 @@ void ShareNotes(const at::Tensor& source, const at::Tensor& alias) {
 }
 
 void NoteWrite(const at::Tensor& tensor) {
-  if (Notes* const notes = FindNotes(tensor)) *notes = {false, {}, notes->earlier};
+  if (Notes* const notes = FindNotes(tensor)) *notes = {false, false, {}, {}, notes->earlier};
 }
 
 bool MayBePermuted(const at::Tensor& tensor) {
   if (const Entry* const entry = EntryOf(tensor)) return entry->may_be_permuted;
+  if (dynamic_cast<MayBePermutedOnHost*>(tensor.unsafeGetTensorImpl()->get_backend_meta()))
+    return true;
   return tensor.layout() == at::kStrided && !tensor.is_contiguous_or_false();
 }
 
 void SetMayBePermuted(const at::Tensor& tensor, bool may_be) {
   if (Entry* const entry = EntryOf(tensor)) entry->may_be_permuted = may_be;
+  if (may_be && tensor.is_cpu() && tensor.unsafeGetTensorImpl()->get_backend_meta() == nullptr) {
+    tensor.unsafeGetTensorImpl()->set_backend_meta(c10::make_intrusive<MayBePermutedOnHost>());
+  }
 }
 
 }  // namespace txs

@@ -11,8 +11,10 @@ namespace txs {
 // Tensors that are one tensor to torch_xla, as after detach(), share theirs.
 struct Notes {
   bool is_clone = false;
-  at::Tensor values;   // On the host; see host_values.h.
-  at::Tensor earlier;  // Its value before the step; see torch_xla_status/_xla/steps.py.
+  bool is_moved = false;        // It is a view of another tensor, or the like.
+  std::weak_ptr<Notes> source;  // Of a copy that may share its buffer.
+  at::Tensor values;            // On the host; see host_values.h.
+  at::Tensor earlier;           // Its value before the step; see torch_xla_status/_xla/steps.py.
 };
 
 // The tensor that kernels see, below functionalization.
@@ -29,7 +31,7 @@ std::vector<at::Tensor> LiveTensors(c10::DeviceIndex device, int64_t since);
 // Returns null if nothing has been noted.
 Notes* FindNotes(const at::Tensor& tensor);
 // Returns null only if the tensor is not listed.
-Notes* MakeNotes(const at::Tensor& tensor);
+std::shared_ptr<Notes> MakeNotes(const at::Tensor& tensor);
 void ShareNotes(const at::Tensor& source, const at::Tensor& alias);
 // Call it when an op writes to the tensor itself, below functionalization.
 void NoteWrite(const at::Tensor& tensor);

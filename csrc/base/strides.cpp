@@ -137,9 +137,8 @@ void NoteStrides(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> args,
   auto layouts = of_views.begin();
   views = MapTensors(views, [&](at::Tensor view) {
     if (!view.is_xla() || !at::functionalization::impl::isFunctionalTensor(view)) return view;
-    // Stock has viewed the input's old value, whose buffer a sync may have donated. The input must
-    // stay as it is: PyTorch's composites hold its sizes across a view op.
-    if (!wrapper.is_up_to_date()) at::functionalization::impl::sync(view);
+    // What is computed from it is contiguous in one of its layouts, and perhaps not in the other.
+    if (layouts->size() > 1 && view.dim() != input.dim()) SetMayBePermuted(view);
     if (!MayBeContiguous(*layouts, at::MemoryFormat::Contiguous)) {
       view = at::detail::make_tensor<StridedView>(*unsafeGetFunctionalWrapper(view));
     }
@@ -147,6 +146,14 @@ void NoteStrides(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> args,
         c10::make_intrusive<LayoutsOnCpu>(*layouts++, is_expanded));
     return view;
   });
+}
+
+at::Tensor UpToDate(const at::Tensor& input) {
+  if (!at::functionalization::impl::isFunctionalTensor(input)) return input;
+  if (unsafeGetFunctionalWrapper(input)->is_up_to_date()) return input;
+  const at::Tensor copy = at::detail::make_tensor<StridedView>(*unsafeGetFunctionalWrapper(input));
+  at::functionalization::impl::sync(copy);
+  return copy;
 }
 
 bool CopiesToReshape(const at::Tensor& tensor, c10::SymIntArrayRef sizes) {

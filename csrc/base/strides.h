@@ -11,6 +11,10 @@
 
 namespace txs {
 
+// The input to give stock's view op, which would take an old value whose buffer may be gone. The
+// input itself must stay as it is, since PyTorch's composites hold its sizes across a view op.
+at::Tensor UpToDate(const at::Tensor& input);
+
 // `views` is the result of a view op on an xla tensor. It may be replaced.
 void NoteStrides(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> args,
                  c10::IValue& views);

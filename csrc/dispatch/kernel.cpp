@@ -283,6 +283,7 @@ void RunKernel(Site& site, c10::DispatchKeySet keys, Stack& stack) {
   if (site.key == DispatchKey::Functionalize && site.makes_view &&
       IsTracked(args()[0].toTensor())) {
     const Stack view_args = args().vec();
+    *(stack.end() - view_args.size()) = UpToDate(view_args[0].toTensor());
     Dispatch(site, keys, stack);
     return NoteStrides(site.op, view_args, stack.back());
   }

@@ -3,6 +3,7 @@
 #include <torch/csrc/autograd/function.h>
 
 #include "base/arguments.h"
+#include "base/tensors.h"
 
 namespace txs {
 namespace {
@@ -78,12 +79,15 @@ Tracking::Tracking(const c10::OperatorHandle& op, Lineage lineage, Order order,
       if (moved_.empty() && ValuesOf(operand).defined()) moved_ = args.vec();
     });
   } else if (lineage == Lineage::kUpdate) {
-    SetMayBePermuted(args[1].toTensor(), MayBePermuted(args[0].toTensor()));
+    // An update keeps the layout, unless it is to an empty `out`.
+    if (!IsEmpty(args[0].toTensor()))
+      SetMayBePermuted(args[1].toTensor(), MayBePermuted(args[0].toTensor()));
     const Notes* const old = FindNotes(args[0].toTensor());
-    Notes* const updated = old && old->earlier.defined() ? MakeNotes(args[1].toTensor()) : nullptr;
+    const auto updated = old && old->earlier.defined() ? MakeNotes(args[1].toTensor()) : nullptr;
     if (updated != nullptr) updated->earlier = old->earlier;
   } else if (lineage != Lineage::kComputed) {
     const at::Tensor& source = args[lineage == Lineage::kCopyIn].toTensor();
+    source_ = MakeNotes(source);
     copied_ = source.is_cpu() && is_programs_own_call ? Uploaded(source) : ValuesOf(source);
   }
   if (writes) ForgetWhatIsWritten(op.schema(), args);
@@ -95,9 +99,10 @@ void Tracking::NoteResults(c10::ArrayRef<c10::IValue> results) const {
     if (may_be_permuted_) SetMayBePermuted(result);
     if (lineage_ == Lineage::kAlias) return ShareNotes(aliased_, result);
     NoteWrite(result);  // It may be one of the arguments.
-    const bool is_noted = lineage_ == Lineage::kClone || copied_.defined();
-    if (Notes* const notes = is_noted ? MakeNotes(result) : nullptr) {
+    if (const auto notes = lineage_ != Lineage::kComputed ? MakeNotes(result) : nullptr) {
       notes->is_clone = lineage_ == Lineage::kClone;
+      notes->is_moved = lineage_ == Lineage::kMove;
+      if (!notes->is_clone && notes != source_) notes->source = source_;
       notes->values = Copied(copied_, result);
     }
   });
@@ -108,7 +113,7 @@ void TrackWithGradients(c10::ArrayRef<c10::IValue> results) {
   ForEachTensor(results, [](const at::Tensor& result) {
     if (IsTracked(result)) return;  // It was made by ops, and so will its gradients be.
     Track(result);
-    SetMayBePermuted(result);
+    if (IsTracked(result)) SetMayBePermuted(result);
     if (!IsTracked(result) || !result.grad_fn()) return;
     result.grad_fn()->add_post_hook(std::make_unique<TrackGradients>());
   });

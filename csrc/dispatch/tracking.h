@@ -36,6 +36,7 @@ class Tracking {
   const Lineage lineage_;
   bool may_be_permuted_;
   at::Tensor aliased_, copied_;
+  std::shared_ptr<Notes> source_;
   torch::jit::Stack moved_;  // The arguments of a move of known values.
 };
 

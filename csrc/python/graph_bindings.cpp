@@ -71,7 +71,7 @@ std::vector<size_t> ClonesAmong(const py::list& tensors) {
   std::vector<size_t> positions;
   for (size_t i = 0; i < tensors.size(); ++i) {
     const Notes* const notes = FindNotes(THPVariable_Unpack(py::object(tensors[i]).ptr()));
-    if (notes != nullptr && notes->is_clone) positions.push_back(i);
+    if (notes != nullptr && (notes->is_clone || !notes->source.expired())) positions.push_back(i);
   }
   return positions;
 }
@@ -131,17 +131,29 @@ void BindGraphs(py::module_& module) {
   module.def("tracked_count", TrackedCount);
   module.def("clones_among", ClonesAmong);
   module.def("forget_clone", [](const at::Tensor& clone) { FindNotes(clone)->is_clone = false; });
+  module.def("forget_source", [](const at::Tensor& copy) {
+    return !std::exchange(FindNotes(copy)->source, {}).expired();
+  });
+  module.def("is_moved", [](const at::Tensor& tensor) {
+    return FindNotes(tensor) && FindNotes(tensor)->is_moved;
+  });
   module.def("rewire", Rewire);
   module.def("last_sizes", [](const at::Tensor& tensor) {
     const c10::TensorImpl& inner = *Inner(tensor).unsafeGetTensorImpl();
     return inner.has_symbolic_sizes_strides() ? std::vector<int64_t>()
                                               : inner.sizes_default().vec();
   });
-  module.def("track", [](py::handle results) { ForEachPythonTensor(results, Track); });
+  module.def("track", [](py::handle results) {
+    ForEachPythonTensor(results, [](const at::Tensor& result) {
+      const bool is_new = result.is_xla() && !IsTracked(result);
+      Track(result);
+      if (is_new) SetMayBePermuted(result);  // As the result of a compiled function may be.
+    });
+  });
   module.def("forget_values", [](py::handle written) { ForEachPythonTensor(written, NoteWrite); });
   module.def("note_upload", [](const at::Tensor& source, const at::Tensor& result) {
     const py::gil_scoped_release no_gil;  // A loader's thread must not hold up the tracing.
-    if (MayBePermuted(source)) SetMayBePermuted(result);
+    SetMayBePermuted(result, MayBePermuted(source));
     if (source.sym_sizes() == result.sym_sizes()) MakeNotes(result)->values = Uploaded(source);
   });
   module.def("set_eager", [](bool is_on) { is_eager = is_on; });

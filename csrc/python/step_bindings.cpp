@@ -32,7 +32,7 @@ void BindSteps(py::module_& module) {
     return FindNotes(tensor) != nullptr ? FindNotes(tensor)->earlier : at::Tensor();
   });
   module.def("set_earlier_value", [](const at::Tensor& tensor, const at::Tensor& earlier) {
-    if (Notes* const notes = MakeNotes(tensor)) notes->earlier = earlier;
+    if (const auto notes = MakeNotes(tensor)) notes->earlier = earlier;
   });
   module.def("forget_earlier_values", [](c10::DeviceIndex device) {
     for (const at::Tensor& tensor : LiveTensors(device, 0)) {

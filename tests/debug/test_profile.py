@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import html.parser
 import re
@@ -265,6 +266,28 @@ def test_a_dry_run_keeps_frozen_objects_views_and_what_is_copied_over():
         gc.unfreeze()
     weight.data.add_(1)
     assert_same(nn.functional.embedding(ids, weight), data(4, 2)[1:3] + 1)
+
+
+@pytest.mark.filterwarnings("ignore:checked\\(\\) does not see")
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_dry_run_beside_checked(order):
+    x = data(3).to("xla")
+    with contextlib.ExitStack() as stack:
+        for block in [checked(nans=True), profile(run=False)][::order]:
+            stack.enter_context(block)
+        x.mul_(x[torch.tensor([1]).to("xla")])
+        torch_xla.sync()
+        x.add_(1)
+    assert_same(x, data(3))
+
+
+def test_a_backward_may_follow_a_dry_run_that_wrote_to_its_inputs():
+    weight = nn.Parameter(data(3).to("xla"))
+    loss = (weight * weight).sum()
+    with profile(run=False), torch.no_grad():
+        weight.add_(1)
+    loss.backward()
+    assert_same(weight.grad, 2 * data(3))
 
 
 def test_a_dry_run_runs_no_earlier_closure_and_leaves_none():

@@ -1,5 +1,6 @@
 import copy
 import ctypes
+import gc
 import io
 import pickle
 
@@ -12,6 +13,8 @@ from accelerate import PartialState
 from accelerate.utils import clean_state_dict_for_safetensors
 from support import assert_same, data, error_of, run_script
 from torch import nn
+
+from torch_xla_status import _C
 
 
 def tied_model():
@@ -106,6 +109,15 @@ def test_a_loaded_transpose_loses_no_write():
     loaded = reloaded(data(2, 3).to("xla").t())
     loaded.t().flatten().zero_()
     assert_same(loaded, torch.zeros(3, 2))
+
+
+def test_a_load_holds_nothing_afterwards():
+    x = data(4).to("xla")
+    gc.collect()
+    before = len(_C.live_tensors(0))
+    reloaded(x), reloaded(data(4), "xla"), pickle.loads(pickle.dumps(x))
+    gc.collect()
+    assert len(_C.live_tensors(0)) == before
 
 
 def test_a_loaded_tensor_can_grow():

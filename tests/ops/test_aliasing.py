@@ -69,6 +69,10 @@ def test_the_gradient_of_a_write_through_unfold():
     T(3, 4).t().clone()
     T(3, 4).t_()
     T(3, 4).cpu().t().to(device)
+    T(3, 4).t().cpu().to(device)
+    torch.add(T(3, 4).t(), 1, out=T(0))
+    torch.compile(lambda x: x.t() * 2, backend="openxla")(T(3, 4))
+    T(2, 3, 2, 2).contiguous(memory_format=torch.channels_last).flatten(2) * 2
     T(2, 2, 2, 2).contiguous(memory_format=torch.channels_last).permute(0, 2, 3, 1).mT
     T(2, 2, 2, 2).clone(memory_format=torch.channels_last).permute(0, 2, 3, 1).mT
     torch.empty_strided((2, 3), (1, 2), device=device).fill_(1)
@@ -97,12 +101,14 @@ def test_gradients_add_up_after_an_expanded_one(first):
     assert_same(gradient("xla"), gradient("cpu"))
 
 
-def test_a_view_of_a_tensor_whose_buffer_was_donated():
+@pytest.mark.parametrize("is_eager", [False, True])
+def test_a_view_of_a_tensor_whose_buffer_was_donated(is_eager):
     x = data(2, 2).to("xla")
     torch_xla.sync()
     x.detach().add_(1)
     torch_xla.sync()
-    flat = x.view(-1)
+    with torch_xla.experimental.eager_mode_context(is_eager):
+        flat = x.view(-1)
     torch_xla.sync()
     assert_same(flat, data(2, 2).view(-1) + 1)
 
@@ -113,3 +119,16 @@ def test_a_gradient_has_the_strides_of_its_weight():
     layer.weight.grad.t().flatten().zero_()
     layer.weight.grad.flatten().add_(1)
     assert_same(layer.weight.grad, torch.full((2, 3), 2.0))
+
+
+@pytest.mark.parametrize("between", [lambda y: None, lambda y: torch_xla.sync(), torch.Tensor.cpu])
+@pytest.mark.parametrize("copy", ["T(3).copy_(x)", "T(3).data.copy_(x)", "x.to(device, copy=True)"])
+@pytest.mark.parametrize("written", [0, 1])
+def test_an_update_of_a_copy_or_its_source_leaves_the_other(copy, between, written):
+    x = data(3).to("xla") * 2
+    torch_xla.sync()
+    both = x, evaluate(copy, "xla", x=x)
+    between(both[1])
+    both[written].detach().add_(1)
+    torch_xla.sync()
+    assert_same([both[written], both[1 - written]], [data(3) * 2 + 1, data(3) * 2])

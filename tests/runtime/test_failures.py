@@ -11,7 +11,7 @@ from support import assert_same, data, error_of, run_script
 from torch import nn
 from torch_xla.debug import metrics, profiler
 
-from torch_xla_status import StatusCode, disabled
+from torch_xla_status import _C, StatusCode, disabled
 from torch_xla_status._errors.classifier import ADVICE, execution_error
 from torch_xla_status._xla import xlac
 
@@ -123,6 +123,29 @@ def test_weights_that_were_changed_after_a_forward_pass_are_kept():
     torch.optim.SGD([layer.weight], 1).step()
     error_of(torch_xla.sync)
     assert_same(layer.weight, torch.full((2, 4), 2.0))
+
+
+def test_a_weight_that_is_a_view_goes_back_with_its_base():
+    flat = computed(6)
+    weight = nn.Parameter(flat[:4])
+    optimizer = torch.optim.SGD([weight], 1)
+    torch_xla.sync()
+    for fails in (True, False):
+        weight.grad = broken(weight.detach()).float() if fails else torch.ones(4).to("xla")
+        optimizer.step()
+        error_of(torch_xla.sync) if fails else torch_xla.sync()
+    assert_same([weight, flat[4:]], [data(6)[:4] - 1, data(6)[4:]])
+
+
+def test_a_step_holds_nothing_that_the_program_drops():
+    layer = nn.Linear(4, 2).to("xla").double()
+    optimizer = torch.optim.Adam(layer.parameters())
+    layer(data(3, 4).double().to("xla")).sum().backward()
+    optimizer.step()
+    count = len(_C.live_tensors(0))
+    del layer, optimizer
+    gc.collect()
+    assert count - len(_C.live_tensors(0)) >= 10  # Weights, gradients, states and earlier values.
 
 
 def test_a_step_that_ran_is_kept_whatever_is_raised_after_it():

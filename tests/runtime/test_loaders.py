@@ -6,6 +6,7 @@ import threading
 import pytest
 import torch
 import torch_xla
+import torch_xla.core.xla_model as xm
 from support import assert_same, data, run_script
 from torch.nn.utils.rnn import pack_sequence
 from torch.utils import _pytree as pytree
@@ -61,6 +62,41 @@ def test_every_batch_arrives_as_it_was(kind):
     moved = list(on_device(kind(batches)))
     assert pytree.tree_structure(moved) == pytree.tree_structure(batches)
     assert_same(list(filter(torch.is_tensor, pytree.tree_leaves(moved))), [x] * 5)
+
+
+def test_types_that_cannot_be_made_from_their_parts_arrive_as_on_stock():
+    class Frozen(dict):
+        def __setitem__(self, key, value):
+            raise TypeError
+
+    batches = [torch.Size([2]), data(2).max(0), Frozen(x=1)]
+    size, largest, frozen = on_device(batches)
+    assert (size, largest[0].is_xla, frozen) == (torch.Size([2]), True, {"x": 1})
+
+
+def test_a_pass_that_the_loop_leaves_is_let_go():
+    class Closing:
+        def __iter__(self):
+            try:
+                yield from range(9)
+            finally:
+                closed.append(True)
+
+    closed, loader = [], on_device(Closing())
+    next(iter(loader))
+    assert closed == [True]
+
+
+def test_a_seed_gives_stocks_draws(monkeypatch):
+    monkeypatch.setattr("torch_xla_status._recipes.seeds._seeded_by_the_program", set())
+
+    def draws():
+        xm.set_rng_state(3)
+        return [torch.rand(2, device="xla").tolist() for _ in on_device(WithState([1, 2]))]
+
+    with disabled():
+        expected = draws()
+    assert draws() == expected
 
 
 def test_a_packed_sequence_keeps_its_lengths_on_the_host():

@@ -9,6 +9,8 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import itertools
+import threading
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -20,6 +22,7 @@ from torch_xla.distributed.parallel_loader import MpDeviceLoader, ParallelLoader
 
 from .._xla import graphs, xlac
 from .._xla.patches import Function, always, patch
+from . import seeds
 
 
 @dataclasses.dataclass
@@ -34,10 +37,14 @@ class _Source:
     """What stock's thread reads. It gets nothing of a loader that may have state."""
 
     def __init__(self, loader: Any, devices: int) -> None:
-        self._loader, self._devices = loader, devices
+        self._loader, self._devices, self.lock = loader, devices, threading.RLock()
         is_plain = getattr(type(loader), "__iter__", None) is DataLoader.__iter__
         is_prefetched = is_plain or type(loader) in (list, tuple) or devices > 1
         self.in_step = None if is_prefetched else iter(loader)
+
+    def end(self) -> None:
+        """Lets go of a pass that the loop has left, and so of its workers."""
+        self.in_step = None if self.in_step is None else iter(())
 
     def __len__(self) -> int:
         return len(self._loader)
@@ -53,14 +60,17 @@ def _with_types_of(batch: Any, moved: Any, device: torch.device) -> Any:
     """Stock makes every tuple a list, and every mapping a dict."""
     if isinstance(batch, PackedSequence):  # A part of it must stay on the host.
         return batch.to(device)
-    if isinstance(batch, dict):
-        result = copy.copy(batch)
-        for (key, old), new in zip(batch.items(), moved.values(), strict=True):
-            result[key] = _with_types_of(old, new, device)
-        return result
-    if isinstance(batch, tuple) or type(batch) is list:
-        parts = [_with_types_of(*pair, device) for pair in zip(batch, moved, strict=True)]
-        return tuple.__new__(type(batch), parts) if isinstance(batch, tuple) else parts
+    with contextlib.suppress(TypeError):  # A type of the program's may not be one that we can make.
+        if isinstance(batch, dict):
+            result = copy.copy(batch)
+            for (key, old), new in zip(batch.items(), moved.values(), strict=True):
+                result[key] = _with_types_of(old, new, device)
+            return result
+        if type(batch) in (tuple, list, torch.Size) or (
+            hasattr(batch, "_fields") and isinstance(batch, tuple)
+        ):
+            parts = [_with_types_of(*pair, device) for pair in zip(batch, moved, strict=True)]
+            return getattr(batch, "_make", type(batch))(parts)
     return moved
 
 
@@ -74,37 +84,42 @@ def _send(stock: Function, items: list[_Item], device: torch.device) -> list[_It
     return items
 
 
-def _next_in_step(loader: Any, device: torch.device) -> _Item | None:
-    for batch in loader._cpu_loader.in_step:
-        with torch.no_grad():
-            return loader.send_cpu_data_to_device([_Item(batch)], device)[0]
-    return None
+def _next_item(loader: Any, device: torch.device) -> Any:
+    if (batches := loader._cpu_loader.in_step) is None:
+        item = ParallelLoader.next_item(loader, device)
+    else:
+        with loader._cpu_loader.lock:
+            items = list(map(_Item, itertools.islice(batches, 0 if loader._done else 1)))
+        with torch.inference_mode(False), torch.no_grad():  # As in stock's thread.
+            item = next(iter(loader.send_cpu_data_to_device(items, device)), None)
+    if item and item.error:
+        raise item.error
+    return item and (item if item.batch is None else item.batch)
 
 
 class _Batches(PerDeviceLoader):  # type: ignore[misc]
     def next(self) -> Any:
-        """A sync with nothing to do keeps the random state, which a checkpoint may have saved."""
+        """A sync with nothing to do keeps a random state that a checkpoint has saved or loaded."""
         device = torch.device(xlac.default_device())
-        is_idle = self._loader._cpu_loader.in_step is not None and not graphs.roots_of_a_sync(
-            device
-        )
-        with xlac.same_random_state_after(device) if is_idle else contextlib.nullcontext():
-            item = super().next()
-        if item.error:
-            raise item.error
-        return item.batch
+        is_kept = seeds.is_in_a_checkpoint(device) and not graphs.roots_of_a_sync(device)
+        with xlac.same_random_state_after(device) if is_kept else contextlib.nullcontext():
+            batch = super().next()
+        return None if isinstance(batch, _Item) else batch
 
 
-@patch(ParallelLoader, "__init__", when=always)
+def _is_stocks_own(loader: Any = None, *rest: Any, **options: Any) -> bool:
+    return type(loader) is ParallelLoader
+
+
+@patch(ParallelLoader, "__init__", when=_is_stocks_own)
 def start(
     stock: Function, loader: Any, cpu_loader: Any, devices: Any, *rest: Any, **options: Any
 ) -> None:
     """The methods are the object's own, so that a pass outlasts `disable()`."""
     source = _Source(cpu_loader, len(devices := list(devices)))
     loader.send_cpu_data_to_device = functools.partial(_send, loader.send_cpu_data_to_device)
+    loader.next_item = functools.partial(_next_item, loader)
     loader.per_device_loader = lambda device: _Batches(loader, torch.device(device))
-    if source.in_step is not None:
-        loader.next_item = functools.partial(_next_in_step, loader)
     stock(loader, source, devices, *rest, **options)
 
 
@@ -113,12 +128,14 @@ def iterate(stock: Function, wrapper: Any) -> Any:
     """Stock closes the last pass, though a loop may still be in it."""
     has_one_pass = getattr(wrapper._loader, "persistent_workers", False)
     passes = vars(wrapper).setdefault("_passes", {})
-    for loader in [each for each in passes if has_one_pass or passes[each]() is None]:
+    for loader in [each for each in passes if has_one_pass or not passes[each].alive]:
         loader.close()
         del passes[loader]
     wrapper._parallel_loader = None
     iterator = stock(wrapper)
-    passes[wrapper._parallel_loader] = weakref.ref(iterator)
+    passes[wrapper._parallel_loader] = weakref.finalize(
+        iterator, wrapper._parallel_loader._cpu_loader.end
+    )
     return iterator
 
 

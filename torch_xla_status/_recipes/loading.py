@@ -19,30 +19,39 @@ sources = WeakIdKeyDictionary()
 
 
 class _Destination:
-    """The device's copy of one storage. Its tensors are that copy, or views of it."""
+    """The device's copy of one storage, whose tensors are that copy or views of it.
+
+    The storage owns this object, which must therefore hold no tensor of the host's.
+    """
 
     def __init__(self, device: str) -> None:
         self._device = device
-        self._bases: dict[torch.dtype, tuple[Tensor, Tensor]] = {}
+        self._wholes: dict[torch.dtype, tuple[Tensor, tuple[int, ...]]] = {}  # With their strides.
 
     def move(self, tensor: Tensor) -> Tensor:
         count = tensor.untyped_storage().nbytes() // tensor.element_size()
-        if is_first := tensor.dtype not in self._bases:
-            dims = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
-            is_whole = tensor.numel() == count and tensor.permute(dims).is_contiguous()
-            whole = tensor.detach() if is_whole else tensor.detach().as_strided([count], [1], 0)
-            self._bases[tensor.dtype] = whole, whole.to(self._device)
-        whole, moved = self._bases[tensor.dtype]
-        if not tensor.is_set_to(whole):
-            dims = sorted(range(whole.dim()), key=whole.stride, reverse=True)
-            flat = moved.detach().permute(dims).view(-1)
-            return flat.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset()).detach()
-        return moved if is_first else moved.detach()
+        if is_first := tensor.dtype not in self._wholes:
+            is_dense = tensor.permute(_in_memory_order(tensor.stride())).is_contiguous()
+            whole = (
+                tensor
+                if is_dense and tensor.numel() == count
+                else tensor.as_strided([count], [1], 0)
+            )
+            self._wholes[tensor.dtype] = whole.detach().to(self._device), whole.stride()
+        moved, strides = self._wholes[tensor.dtype]
+        if (tensor.shape, tensor.stride(), tensor.storage_offset()) == (moved.shape, strides, 0):
+            return moved if is_first else moved.detach()
+        flat = moved.detach().permute(_in_memory_order(strides)).view(-1)
+        return flat.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset()).detach()
 
-    @torch.no_grad()
-    def refill(self) -> None:
-        for whole, moved in self._bases.values():
-            moved.copy_(whole)
+    def refill(self, storage: torch.UntypedStorage) -> None:
+        for dtype, (moved, strides) in self._wholes.items():
+            host = torch.empty(0, dtype=dtype, device="cpu")
+            moved.detach().copy_(host.set_(storage, 0, moved.shape, strides))
+
+
+def _in_memory_order(strides: tuple[int, ...]) -> list[int]:
+    return sorted(range(len(strides)), key=strides.__getitem__, reverse=True)
 
 
 def _is_for_xla(storage: Any = None, location: Any = None, *rest: Any, **options: Any) -> bool:
@@ -63,7 +72,7 @@ def _has_a_note(storage: Any = None, *rest: Any, **options: Any) -> bool:
 def fill(stock: Function, storage: torch.UntypedStorage, /, *args: Any) -> Any:
     """A file from before PyTorch 1.6 fills its storages only after the tensors are built."""
     filled = stock(storage, *args)
-    getattr(storage, _NOTE).refill()
+    getattr(storage, _NOTE).refill(storage)
     return filled
 
 

@@ -6,6 +6,7 @@ import weakref
 from typing import Any
 
 import torch
+import torch_xla
 import torch_xla.core.xla_model as xm
 from torch import Tensor
 
@@ -53,7 +54,10 @@ def deepcopy(stock: Function, tensor: Tensor, memo: dict[Any, Any]) -> Tensor:
         return memo[id(tensor)]
     copy, storage = stock(tensor, memo), tensor.untyped_storage()._cdata
     first, its_copy = memo.setdefault(("first view", storage), (tensor, copy))
-    if first is not tensor:
+    if first is not tensor and torch_xla.runtime.is_spmd():  # A view would lose its sharding.
+        if xlac.tensor_id(first) == xlac.tensor_id(tensor):
+            copy.data = its_copy
+    elif first is not tensor:
         if ("base", storage) not in memo:
             memo["base", storage] = torch._to_functional_tensor(_C.base_of(tensor)).clone()
             its_copy.data = _C.same_view_of(memo["base", storage], first)

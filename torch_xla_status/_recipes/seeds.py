@@ -23,6 +23,7 @@ class _Process:
     is_using_device = False
     waiting: int | None = None  # The main thread's seed, which is for every thread.
     latest: int | None = None
+    last_state = 0  # That the program has got or set.
     is_forked_from_runtime = False  # As a DataLoader's worker is. It must leave the runtime alone.
 
 
@@ -121,6 +122,11 @@ def set_cpu_state(stock: Function, new_state: torch.Tensor) -> None:
             note_use_of_device()
 
 
+def is_in_a_checkpoint(device: torch.device) -> bool:
+    """Whether the program has just got or set the state. Unlike a seed, a state fills 64 bits."""
+    return _Process.last_state >= 2**32 and xlac.random_state(device) == _Process.last_state
+
+
 def _named(device: Any) -> str:
     return str(device if ":" in str(device) else xlac.default_device())
 
@@ -128,7 +134,7 @@ def _named(device: Any) -> str:
 @patch(xlac.module, "_xla_get_rng_seed", when=always)
 def get_state(stock: Function, /, device: str = "") -> int:
     note_use_of_device()
-    state = stock(device)
+    _Process.last_state = state = stock(device)
     if _named(device) not in _seeded_by_the_program:
         _states_handed_out.append(state)
     return state
@@ -139,6 +145,7 @@ def set_state(stock: Function, seed: int, device: Any = None) -> None:
     """It is the program's seed, unless it puts a state back or repeats torch's seed."""
     note_use_of_device()
     stock(seed, device)
+    _Process.last_state = seed
     if seed != _Process.latest and seed not in _states_handed_out:
         _seeded_by_the_program.add(_named(device))
 

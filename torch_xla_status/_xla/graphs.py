@@ -50,10 +50,16 @@ def _roots_by_id(tensors: list[Tensor]) -> dict[int, Tensor]:
     flags = xlac.need_computing(tensors)
     # A clone of a computed tensor is not pending, yet a run gives it a buffer of its own.
     for position in _C.clones_among(tensors):
-        if flags[position] or not xlac.has_buffer(tensors[position]):
+        if _C.forget_source(copy := tensors[position]):
+            # Stock gives any other copy its source's buffer, which an update of either would take.
+            if not flags[position]:
+                with undisturbed(copy.device):
+                    rewire(copy, "xla::copied", copy)
+            flags[position] = True
+        elif flags[position] or not xlac.has_buffer(copy):
             flags[position] = True
         else:
-            _C.forget_clone(tensors[position])  # Asking is slow.
+            _C.forget_clone(copy)  # Asking is slow.
     roots = list(itertools.compress(tensors, flags))
     return dict(zip(map(xlac.tensor_id, roots), roots, strict=True))
 

@@ -58,11 +58,15 @@ def launch(
     """`action` runs the graph of `tensors`, or for None of all that is alive on the device."""
     listed = None if tensors is None else list(tensors)
     graph, safeguard, has_synced = None, None, False
-    with graphs.lock_of(device) if listed != [] else contextlib.nullcontext():
+    with graphs.lock_of(device):
+        is_computed = listed is not None and not graphs.roots_among(listed)
+    # A read of computed tensors only waits for the device, and must not hold up other threads.
+    with contextlib.nullcontext() if is_computed else graphs.lock_of(device):
         try:
             if listed and op != "compile" and xlac.is_eager():
                 losses.look_for_eager_losses(device, listed)
-            graph = None if listed == [] else graph_to_run(device, listed)
+                is_computed = False
+            graph = None if is_computed else graph_to_run(device, listed)
             if graph and op != "compile":
                 losses.refuse(op, device, graph)
                 # Where torch_xla counts a function's graphs, its nodes would make this one another.

@@ -11,26 +11,32 @@ If no step has begun, as in inference, an update whose result the graph goes on 
 the model's preparation, and is kept.
 """
 
-import dataclasses
+import itertools
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.utils.weak import WeakIdKeyDictionary
 
 from .. import _C
 from . import cuts, graphs, xlac
 
 
-@dataclasses.dataclass
 class Step:
-    states: dict[Optimizer, dict[Tensor, Any]] = dataclasses.field(default_factory=dict)
+    def __init__(self) -> None:
+        self.states = WeakIdKeyDictionary()  # Of each optimizer, before its first step.
+        self.bases = WeakIdKeyDictionary()  # Of each weight that is a view.
 
     def keep_state_of(self, optimizer: Optimizer) -> None:
         def kept(value: Any) -> Any:
             """A count of steps is on the host, where its update runs at once."""
-            return value.clone() if isinstance(value, Tensor) and value.is_cpu else value
+            return (
+                value.clone()
+                if isinstance(value, Tensor) and value.is_cpu and value.numel() == 1
+                else value
+            )
 
         if optimizer not in self.states:
             self.states[optimizer] = {
@@ -73,6 +79,10 @@ def begin_step(device: torch.device) -> None:
             _keep_values(device, list(filter(xlac.has_node, recent)))
 
 
+def _is_a_view(weight: Tensor) -> bool:
+    return _C.is_moved(weight) and torch._is_functional_tensor(weight)
+
+
 def _before_optimizer(optimizer: Optimizer, *_: Any) -> None:
     if torch.compiler.is_compiling():
         return
@@ -83,6 +93,7 @@ def _before_optimizer(optimizer: Optimizer, *_: Any) -> None:
             step.keep_state_of(optimizer)
             # Autograd may have recorded an op before the model was ready, as weight_norm does.
             _keep_values(device, xlac.pending(weights))
+            step.bases.update({each: _C.base_of(each) for each in weights if _is_a_view(each)})
 
 
 # It stays for good, since a step may be running its hooks during a switch.
@@ -99,9 +110,12 @@ def end_step(device: torch.device, has_synced: bool = False) -> None:
 
 
 def earlier_values(roots: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
-    """Returns each root that has a value from before the step, with that value."""
+    """Returns each root that has a value from before the step, with that value.
+
+    A view has none, since it must stay in step with its base.
+    """
     inputs, pairs = graphs.inputs_of(roots), []
-    for root in roots:
+    for root in itertools.filterfalse(_C.is_moved, roots):
         earlier, alias = _C.earlier_value(root), xlac.alias_id(root)
         # Ids grow with time. A copy from the host in mid-step is loaded state, and stays.
         if earlier is None or (alias in inputs and alias > xlac.tensor_id(earlier)):
@@ -118,5 +132,7 @@ def undo(step: Step | None, pairs: list[tuple[Tensor, Tensor]]) -> str:
         graphs.hand_over(root, earlier)
     if step:
         step.restore_optimizers()
+        for weight, base in step.bases.items():
+            _C.set_base(weight, base)
     tensors_have = "1 tensor has its value" if count == 1 else f"{count} tensors have their values"
     return f"Updates in place that needed it were undone: {tensors_have} from before." * (count > 0)

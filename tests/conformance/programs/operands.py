@@ -43,6 +43,13 @@ OPERANDS = {
     "tensor": Operand("x", TENSOR),
     "plain": Operand("x", TENSOR, lambda tensor, previous: type(tensor) is torch.Tensor),
     "like": Operand("x", TENSOR, lambda tensor, previous: tensor.shape == previous.shape),
+    "base": Operand(
+        "x",
+        _MATRIX,
+        lambda tensor, previous: (
+            tensor._base is None and _is_matrix(tensor, previous) and tensor.is_contiguous()
+        ),
+    ),
     "matrix": Operand("x", _MATRIX, _is_matrix),
     "vector": Operand(
         "x",

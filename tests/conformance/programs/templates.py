@@ -21,6 +21,8 @@ class Kind:
 
 _TRAIN = "train($optimizer, $trained, $matrix)"
 _FOR_A_WRITE = "$tensor.detach().{add_(1)|mul_(2)|zero_()}"
+# With no step that autograd records, a failed sync keeps an overwrite or a write through a view.
+_UPDATE = "$base.detach().{add_(1)|mul_(2)}"
 _TOOL = "{checked()|checked(nans=True)|explain()|compare()|profile()|disabled()}"
 _READ = "$tensor.detach().mul(2).cpu()"
 _DRAW = "{torch.rand_like|torch.randn_like|F.dropout|torch.Tensor.uniform_}"
@@ -179,7 +181,7 @@ KINDS = {
         "x$n = f$n($tensor, $like)",
         "x$n, x$n2, r$n = compiled(lambda a: ((b := a * 2), b{|.clone()}, a + 1))($tensor)",
         "x$n = compiled($module)($matrix)",
-        f"sync(); failed_step(lambda: {_FOR_A_WRITE}); x$n = compiled(lambda a: a * 3)($tensor)",
+        f"sync(); failed_step(lambda: {_UPDATE}); x$n = compiled(lambda a: a * 3)($tensor)",
         "with checked(): x$n = compiled(lambda a: a.cos() + 1)($tensor)",
     ]),
     "steps": Kind(1.5, [
@@ -205,7 +207,7 @@ KINDS = {
     ]),
     "collectives": Kind(1, [
         "x$n = all_reduce($matrix.detach() + 1)",
-        "all_reduce_([$matrix.detach()])",
+        "all_reduce_([$base.detach()])",
         "r$n = fsdp(seeded(nn.Linear(4, 4), $seed).to(device))($matrix.detach()).tolist()",
     ]),
     "exports": Kind(0.2, [
@@ -242,7 +244,7 @@ KINDS = {
     # Each begins with a sync, so that the step that fails holds only the work that is skipped.
     "failures": Kind(2, [
         f"sync(); {_FAIL}(lambda: {_TRAIN}, $optimizer)",
-        f"sync(); {_FAIL}(lambda: {_FOR_A_WRITE})",
+        f"sync(); failed_step(lambda: {_UPDATE})",
         "sync(); failed_step(lambda: all_reduce_([$matrix.detach().mul_(2)]))",
         "sync(); m$n = seeded(tied(), $seed).to(device); "
         "{pass|m$n.load_state_dict(seeded(tied(), 100).state_dict())}; "

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch._C._autograd import _unsafe_set_version_counter as set_versions
 
 from ... import _C
 from ..._errors import StatusCode, python_error
@@ -41,15 +42,6 @@ def _programs_tensors(found: list[Tensor], device: torch.device) -> list[Tensor]
         return wrappers + [t.grad for t in wrappers if _is_trained(t) and t.grad is not None]
 
 
-def _every_object() -> list[Any]:
-    if not gc.get_freeze_count():
-        return gc.get_objects()
-    gc.unfreeze()  # What is frozen is not listed.
-    objects = gc.get_objects()
-    gc.freeze()
-    return objects
-
-
 class DryRun:
     """As a context manager, it puts back what the block has changed."""
 
@@ -59,11 +51,14 @@ class DryRun:
         self.step = steps.Step()
 
     def __enter__(self) -> "DryRun":
+        self._recorder.meet_placeholders()
         with self._recorder.working():
             steps.end_step(self._device)
-            objects = _every_object()
+            gc.unfreeze()  # What is frozen is not listed.
+            objects = gc.get_objects()
             tensors = _programs_tensors(_instances(Tensor, objects), self._device)
             self._bases = [(each, _C.base_of(each)) for each in tensors]
+            self._versions = {each: each._version for each in tensors if not each.is_inference()}
             self._bindings = Bindings(_instances(torch.nn.Module, objects), tensors)
             self._gradients = [(each, each.grad) for each in filter(_is_trained, tensors)]
             self._seed = xlac.module._xla_get_rng_seed(str(self._device))
@@ -80,9 +75,12 @@ class DryRun:
             self._pending = set(map(xlac.tensor_id, pending))
             self._computed = {t for t, _ in self._values if not xlac.pending([t])} - set(pending)
             self._stand_in_for(pending)
+        self._recorder.runs_nothing = True
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._recorder.runs_nothing = False
+        self._recorder.end_step()
         torch.clear_autocast_cache()  # Its casts of the weights have no values.
         with self._recorder.working(), graphs.undisturbed(self._device):
             steps.end_step(self._device)
@@ -93,18 +91,13 @@ class DryRun:
                     self._put_back(tensor, value)
             for tensor, base in self._bases:
                 _C.set_base(tensor, base)
+            set_versions(tuple(self._versions), tuple(self._versions.values()))
             for tensor, gradient in self._gradients:
                 tensor.grad = gradient
             self.step.restore_optimizers()
             self._bindings.restore_modules()
-            del (
-                self._bases,
-                self._bindings,
-                self._gradients,
-                self._values,
-                self._computed,
-                self.step,
-            )
+            del self._bases, self._versions, self._bindings, self._gradients
+            del self._values, self._computed, self.step
             xlac.wait(self._device)
             losses.find_losses(self._device, losses.NEVER_RAN)
         xlac.set_random_state(self._seed, self._device)

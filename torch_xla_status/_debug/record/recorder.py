@@ -31,6 +31,7 @@ class Recorder:
         self.trail = Trail()
         self.places = Places(steps)
         self.is_on_placeholders = False
+        self.runs_nothing = False  # As under `profile(run=False)`.
         self._listeners: list[Listener] = []  # It is replaced, since one may leave as it is told.
         self._seed: int | None = None
         self._op_has_read = False
@@ -54,6 +55,8 @@ class Recorder:
         detail = max((each.detail() for each in self._listeners), default=Detail.NONE)
         if detail == Detail.NONE:
             self.is_on_placeholders = False
+        elif self.runs_nothing:
+            self.is_on_placeholders = True
         self.trail.set_detail(Detail.FULL if self.is_on_placeholders else detail)
         self.trail.tally.trace.switch(any(each.traces for each in self._listeners))
         self.trail.tally.labels = any(each.labels for each in self._listeners)
@@ -147,7 +150,7 @@ class Recorder:
             self._miss(record, "since they are inside `torch.compile` or a loop")
 
     def _follows(self, run: Run) -> bool:
-        return self.keeps_a_trail and run.op in ("sync", "read")
+        return self.keeps_a_trail and not self.runs_nothing and run.op in ("sync", "read")
 
     @contextlib.contextmanager
     def running(self, run: Run) -> Iterator[None]:
@@ -175,12 +178,12 @@ class Recorder:
             with running.with_probes(run, self.trail, roots, probes):
                 yield
             if run.ends_step:
-                self._end_step()
+                self.end_step()
         with running.naming_the_op(run.op):
             for each in asked:
                 each.read()
 
-    def _end_step(self) -> None:
+    def end_step(self) -> None:
         if self.trail.tally.length > 0:
             self.places.steps.after_sync()
         self.trail.tally.confirm()
