@@ -78,6 +78,7 @@ UNEVEN_WRITES = lines("""
 x.scatter_reduce(1, index, source, "amax"), (x * 2).scatter_reduce(0, index, source, "amin")
 x.index_add(0, rows, source), x.index_put((rows,), source, accumulate=True)
 x.index_copy(0, rows, source), x.index_fill(0, rows - 5, 2), x.clone().index_fill_(0, rows, V(3.0))
+x.index_put([rows < 2, rows[:1] % 3], V(2.0)),
 x.put(rows, rows.float()), aten.embedding_dense_backward(source, rows, 9, -1, False)
 """)
 

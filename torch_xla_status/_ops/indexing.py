@@ -41,8 +41,6 @@ def write_scalars(op: Op, input: Tensor, index: Tensor) -> Tensor | None:
 def index_from_a_sort(op: Op) -> Tensor | None:
     """Takes an index that is one of an op's several results, on which stock aborts."""
     name = "index" if "index" in op.arguments else "indices"
-    if any(_is_mask(each) for each in pytree.tree_leaves(op.arguments[name]) if each is not None):
-        return op.stock()  # It makes int64 indices of a mask, and all must have one type.
     index = op.arguments[name]
     if index.dim() > 1 or not index.is_xla:
         return None
@@ -56,6 +54,8 @@ def in_uneven_shards(op: Op) -> Tensor:
         return index.to(counter_of(op.tensors[0])) if index.dtype == torch.int64 else index
 
     name = "index" if "index" in op.arguments else "indices"
+    if any(_is_mask(each) for each in pytree.tree_leaves(op.arguments[name]) if each is not None):
+        return op.stock()  # It makes int64 indices of a mask, and all must have one type.
     return op.stock(**{name: pytree.tree_map_only(Tensor, narrowed, op.arguments[name])})
 
 

@@ -11,7 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from .templates import KINDS
-from .verdicts import ASKED_FOR_STOCK, MATCH, SILENT, WORSE, Judge
+from .verdicts import ASKED_FOR_STOCK, CHANNELS_LAST, MATCH, SILENT, WORSE, Judge
 
 _MOST_SILENT = 0.002  # As a share of the programs.
 
@@ -33,7 +33,7 @@ def main():
 
     def run(number):
         finding = judge.decide(*judge.draw(f"{options.seed} {number}", options.only))
-        if finding.verdict not in (MATCH, ASKED_FOR_STOCK):
+        if finding.verdict not in (MATCH, ASKED_FOR_STOCK, CHANNELS_LAST):
             finding = finding if options.no_shrink else judge.shrink(finding)
             print(f"\n# program {number}: {finding.verdict}\n{finding}\n", end="")
         return finding.verdict

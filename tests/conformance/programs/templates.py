@@ -207,7 +207,7 @@ KINDS = {
     ]),
     "collectives": Kind(1, [
         "x$n = all_reduce($matrix.detach() + 1)",
-        "all_reduce_([$base.detach()])",
+        "all_reduce_([$matrix.detach()])",
         "r$n = fsdp(seeded(nn.Linear(4, 4), $seed).to(device))($matrix.detach()).tolist()",
     ]),
     "exports": Kind(0.2, [
@@ -245,7 +245,7 @@ KINDS = {
     "failures": Kind(2, [
         f"sync(); {_FAIL}(lambda: {_TRAIN}, $optimizer)",
         f"sync(); failed_step(lambda: {_UPDATE})",
-        "sync(); failed_step(lambda: all_reduce_([$matrix.detach().mul_(2)]))",
+        "sync(); failed_step(lambda: all_reduce_([$base.detach().mul_(2)]))",
         "sync(); m$n = seeded(tied(), $seed).to(device); "
         "{pass|m$n.load_state_dict(seeded(tied(), 100).state_dict())}; "
         "o$n = torch.optim.SGD(m$n.parameters(), 0.1); "

@@ -14,6 +14,8 @@ WORSE = "worse than stock"  # Stock gives CPU's results. We give others, raise, 
 SILENT = "silently unlike CPU"  # We give others with no error, and stock fails in some way too.
 REFUSED = "refused"  # We raise, crash or hang, and stock fails in some way too.
 ASKED_FOR_STOCK = "as on stock under disabled()"  # It matches once those blocks are opened.
+# xla has no memory formats, so a tensor may share its elements where CPU's does not, or the reverse.
+CHANNELS_LAST = "as on stock with channels_last"  # Both differ, and match once that is taken out.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +65,13 @@ def _without_disabled(program):
     return program
 
 
+def _without_channels_last(program):
+    while found := next((s for s in walk(program) if "channels_last" in s.text), None):
+        text = found.text.replace("channels_last", "contiguous_format")
+        program = replaced(program, found, (dataclasses.replace(found, text=text),))
+    return program
+
+
 class Judge:
     def __init__(self):
         self._cpu, self._ours, self._stock = Side("cpu"), Side("ours"), Side("stock")
@@ -78,7 +87,14 @@ class Judge:
         opened = _without_disabled(program)
         if opened != program and not self._fault(self._ours, opened, expected):
             return Finding(ASKED_FOR_STOCK, program, ours, stock)
+        plain = _without_channels_last(program)
+        if ours.kind == "differs" and plain != program and self._matches(plain):
+            return Finding(CHANNELS_LAST, program, ours, stock)
         return Finding(SILENT if ours.kind == "differs" else REFUSED, program, ours, stock)
+
+    def _matches(self, program):
+        expected = self._cpu.call(_expect, program)
+        return bool(expected) and not self._fault(self._ours, program, expected)
 
     def shrink(self, finding):
         """Deletes statements and opens blocks, from the last, while the verdict stays.

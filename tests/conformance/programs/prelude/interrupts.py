@@ -1,20 +1,23 @@
 """Ctrl-C at a chosen moment. Python looks for signals as a function starts."""
 
+import signal
 import sys
 
 kept = []  # A notebook keeps the last traceback, and with it every frame's variables.
 
 
 def press_at(call):
-    """Raises KeyboardInterrupt as that Python call from now starts. Only for use in `ctrl_c`."""
+    """Sends SIGINT as that Python call from now starts. Only for use in `ctrl_c`."""
 
     def count(frame, event, argument):
         nonlocal call
         if event == "call" and frame.f_globals is not globals():
             call -= 1
             if call == 0:
-                raise KeyboardInterrupt
+                sys.setprofile(None)
+                signal.raise_signal(signal.SIGINT)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.setprofile(count)
 
 
