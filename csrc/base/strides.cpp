@@ -29,13 +29,27 @@ struct LayoutsOnCpu final : c10::BackendMeta {
   const bool is_expanded;  // It is known even where the layouts are not.
 };
 
+bool CanView(const at::Tensor& layout, c10::SymIntArrayRef sizes) {
+  return at::detail::computeStride(layout.sym_sizes(), layout.sym_strides(), sizes).has_value();
+}
+
 Layouts LayoutsOf(const Wrapper& constant) {
   auto& wrapper = const_cast<Wrapper&>(constant);
   const auto* const noted = dynamic_cast<const LayoutsOnCpu*>(wrapper.get_backend_meta());
-  if (noted == nullptr || noted->layouts.empty()) return {};
-  const bool has_changed = wrapper.has_metadata_mutation() || wrapper.was_storage_changed() ||
-                           noted->layouts[0].sym_sizes() != wrapper.sym_sizes();
-  return has_changed ? Layouts() : noted->layouts;
+  if (noted == nullptr || noted->layouts.empty() || wrapper.was_storage_changed()) return {};
+  if (!wrapper.has_metadata_mutation()) {
+    return noted->layouts[0].sym_sizes() == wrapper.sym_sizes() ? noted->layouts : Layouts();
+  }
+  // Of the ops that change a shape in place, only squeeze_() and unsqueeze_() permute nothing.
+  if (MayBePermuted(wrapper.value()) || noted->layouts[0].sym_numel() != wrapper.sym_numel())
+    return {};
+  const Unnoticed unnoticed;
+  Layouts layouts;
+  for (const at::Tensor& layout : noted->layouts) {
+    if (CanView(layout, wrapper.sym_sizes()))
+      layouts.push_back(layout.view_symint(wrapper.sym_sizes()));
+  }
+  return layouts;
 }
 
 Layouts LayoutsOfBase(const at::Tensor& base) {
@@ -53,10 +67,6 @@ Layouts LayoutsOfBase(const at::Tensor& base) {
 bool MayBeContiguous(const Layouts& layouts, at::MemoryFormat format) {
   const auto holds = [&](const at::Tensor& layout) { return layout.is_contiguous(format); };
   return layouts.empty() || std::any_of(layouts.begin(), layouts.end(), holds);
-}
-
-bool CanView(const at::Tensor& layout, c10::SymIntArrayRef sizes) {
-  return at::detail::computeStride(layout.sym_sizes(), layout.sym_strides(), sizes).has_value();
 }
 
 class StridedView final : public Wrapper {

@@ -96,7 +96,7 @@ Tracking::Tracking(const c10::OperatorHandle& op, Lineage lineage, Order order,
 void Tracking::NoteResults(c10::ArrayRef<c10::IValue> results) const {
   ForEachTensor(results, [&](const at::Tensor& result) {
     Track(result);
-    if (may_be_permuted_) SetMayBePermuted(result);
+    if (may_be_permuted_ && result.dim() > 1) SetMayBePermuted(result);
     if (lineage_ == Lineage::kAlias) return ShareNotes(aliased_, result);
     NoteWrite(result);  // It may be one of the arguments.
     if (const auto notes = lineage_ != Lineage::kComputed ? MakeNotes(result) : nullptr) {

@@ -143,17 +143,11 @@ void BindGraphs(py::module_& module) {
     return inner.has_symbolic_sizes_strides() ? std::vector<int64_t>()
                                               : inner.sizes_default().vec();
   });
-  module.def("track", [](py::handle results) {
-    ForEachPythonTensor(results, [](const at::Tensor& result) {
-      const bool is_new = result.is_xla() && !IsTracked(result);
-      Track(result);
-      if (is_new) SetMayBePermuted(result);  // As the result of a compiled function may be.
-    });
-  });
+  module.def("track", [](py::handle results) { ForEachPythonTensor(results, Track); });
   module.def("forget_values", [](py::handle written) { ForEachPythonTensor(written, NoteWrite); });
   module.def("note_upload", [](const at::Tensor& source, const at::Tensor& result) {
     const py::gil_scoped_release no_gil;  // A loader's thread must not hold up the tracing.
-    SetMayBePermuted(result, MayBePermuted(source));
+    if (MayBePermuted(source)) SetMayBePermuted(result);
     if (source.sym_sizes() == result.sym_sizes()) MakeNotes(result)->values = Uploaded(source);
   });
   module.def("set_eager", [](bool is_on) { is_eager = is_on; });

@@ -15,7 +15,7 @@ _MAKE_TENSORS = """
     _xla_dynamic_view _get_xla_tensor_dimension_size _spmd_full_to_shard_shape
     _spmd_shard_to_full_shape _xla_all_reduce _xla_spmd_all_reduce _xla_all_to_all _xla_all_gather
     _xla_all_gather_coalesced _xla_collective_permute _xla_send _xla_spmd_reduce_scatter
-    _xla_reduce_scatter _xla_reduce_scatter_coalesced _run_cached_graph _run_stablehlo
+    _xla_reduce_scatter _xla_reduce_scatter_coalesced _run_stablehlo
     _global_tensor_from_cpu_shards _from_dlpack _xla_create_placeholder_tensor
 """
 _WRITE_TO_TENSORS = """

@@ -162,7 +162,11 @@ _runs_a_graph("_xla_warm_up_cache")(_on_its_tensors("compile"))
 
 @_runs_a_graph("_run_cached_graph")
 def run_cached_graph(stock: Function, /, *args: Any) -> Launch[Any]:
-    return _running("compile", [], functools.partial(stock, *args))
+    results = yield from _running("compile", [], functools.partial(stock, *args))
+    _C.track(results)
+    for result in results:
+        _C.forget_strides(result)
+    return results
 
 
 @_runs_a_graph("_xla_wait_device_ops")

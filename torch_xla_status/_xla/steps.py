@@ -130,6 +130,10 @@ def undo(step: Step | None, pairs: list[tuple[Tensor, Tensor]]) -> str:
     count = len(pairs)
     for root, earlier in pairs:
         graphs.hand_over(root, earlier)
+        # An update of a pending tensor is newer than its dormant copy, and is part of the model.
+        if _C.earlier_value(root) is earlier and xlac.tensor_id(root) > xlac.tensor_id(earlier):
+            with graphs.undisturbed(root.device):
+                graphs.wake(root)
     if step:
         step.restore_optimizers()
         for weight, base in step.bases.items():

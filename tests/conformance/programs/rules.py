@@ -15,6 +15,8 @@ _EXCLUSIONS = [
     (r"compare\(", r"failed_(step|check)\(|dry_run\("),
     # A composite's marks can be exported, but not run.
     (r"eager\(|compare\(", r"composite\("),
+    # The search for NaN reads every update, and with no step of training a sync then keeps it.
+    (r"nans=True", r"failed_step\(lambda: (?!train)"),
     # Stock cannot undo a step.
     (r"disabled\(", r"failed_(step|check)\(|dry_run\("),
     # On CPU, the device's draws are the host's.

@@ -1,6 +1,7 @@
 """Decides each program, by CPU first and then by stock, and shrinks one that fails."""
 
 import dataclasses
+import re
 import traceback
 
 from . import generator, oracle
@@ -14,7 +15,7 @@ WORSE = "worse than stock"  # Stock gives CPU's results. We give others, raise, 
 SILENT = "silently unlike CPU"  # We give others with no error, and stock fails in some way too.
 REFUSED = "refused"  # We raise, crash or hang, and stock fails in some way too.
 ASKED_FOR_STOCK = "as on stock under disabled()"  # It matches once those blocks are opened.
-# xla has no memory formats, so a tensor may share its elements where CPU's does not, or the reverse.
+# xla has no memory formats, so two tensors may share elements where CPU's do not, or the reverse.
 CHANNELS_LAST = "as on stock with channels_last"  # Both differ, and match once that is taken out.
 
 
@@ -67,7 +68,7 @@ def _without_disabled(program):
 
 def _without_channels_last(program):
     while found := next((s for s in walk(program) if "channels_last" in s.text), None):
-        text = found.text.replace("channels_last", "contiguous_format")
+        text = re.sub(r"\w+\(memory_format=torch.channels_last\)", "clone()", found.text)
         program = replaced(program, found, (dataclasses.replace(found, text=text),))
     return program
 
@@ -87,8 +88,8 @@ class Judge:
         opened = _without_disabled(program)
         if opened != program and not self._fault(self._ours, opened, expected):
             return Finding(ASKED_FOR_STOCK, program, ours, stock)
-        plain = _without_channels_last(program)
-        if ours.kind == "differs" and plain != program and self._matches(plain):
+        plain = _without_channels_last(opened)
+        if ours.kind == "differs" and plain != opened and self._matches(plain):
             return Finding(CHANNELS_LAST, program, ours, stock)
         return Finding(SILENT if ours.kind == "differs" else REFUSED, program, ours, stock)
 
