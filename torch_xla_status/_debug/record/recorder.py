@@ -175,10 +175,12 @@ class Recorder:
             read = list(map(inner, run.tensors or ()))
             roots = graphs.roots_of_a_sync(run.device) if run.ends_step else read
             probes = [probe for each in asked for probe in each.probes]
-            with running.with_probes(run, self.trail, roots, probes):
-                yield
-            if run.ends_step:
-                self.end_step()
+            try:
+                with running.with_probes(run, self.trail, roots, probes):
+                    yield
+            finally:
+                if run.ends_step:  # A tool must not run what is left of a step that failed.
+                    self.end_step()
         with running.naming_the_op(run.op):
             for each in asked:
                 each.read()

@@ -15,7 +15,6 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from ... import _C
 from ..._C import Detail, Tally
 from ..._xla import xlac
 from .places import Place
@@ -72,7 +71,6 @@ class _Entry(weakref.ref[Tensor]):
 
 
 def _leaf(tensor: Tensor) -> Leaf:
-    _C.track(tensor)  # Kept alive, it is a root of the sync, and must be restored if that fails.
     if xlac.is_eager():  # An update in place is about to take its memory.
         return Leaf(xlac.fetch([tensor])[0], was_pending=False)
     return Leaf(tensor, was_pending=bool(xlac.pending([tensor])))
