@@ -61,7 +61,8 @@ Result ResultOf(torch::jit::Stack results) {
 struct OpTraits {
   bool is_pointwise;  // And functional.
   bool is_backward;
-  bool falls_back;  // Stock has no kernel, and runs CPU's.
+  bool has_xla_kernel;
+  bool falls_back;  // Stock runs CPU's kernel of this very overload.
 };
 
 // What a check or a method may know of its call, and do with it. The kernel implements it.

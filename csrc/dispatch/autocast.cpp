@@ -22,4 +22,23 @@ void Autocast(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::ji
   op.redispatchBoxed(keys.remove(c10::DispatchKey::AutocastXLA), &stack);
 }
 
+void AutocastBatchNorm(Site& site, c10::DispatchKeySet keys, torch::jit::Stack& stack) {
+  const auto argument = [&](const char* name) -> c10::IValue& {
+    return torch::jit::peek(stack, *site.schema.argumentIndexWithName(name),
+                            site.schema.arguments().size());
+  };
+  std::vector<std::pair<at::Tensor, at::Tensor>> copies;
+  for (const char* name : {"running_mean", "running_var"}) {
+    argument(name) = MapTensors(argument(name), [&](const at::Tensor& statistic) {
+      const bool is_copied = statistic.is_xla() && argument("training").toBool() &&
+                             at::isReducedFloatingType(statistic.scalar_type());
+      return is_copied ? copies.emplace_back(statistic, statistic.to(at::kFloat)).second
+                       : statistic;
+    });
+  }
+  site.RunStock(keys, stack);
+  // As on CPU, the update leaves their versions alone.
+  for (const auto& [statistic, copy] : copies) statistic.variable_data().copy_(copy);
+}
+
 }  // namespace txs

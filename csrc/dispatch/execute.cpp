@@ -106,7 +106,7 @@ StatusOr<std::optional<Stack>> RunOurs(const Record& record, const Call& call, V
   const bool may_lower = record.has_lowering && verdict.kind != Verdict::kOddDtypes;
   if (verdict.route != Verdict::kStock && may_lower) {
     verdict.route = Verdict::kLowering;
-    if (verdict.dtype && call.traits().falls_back) {
+    if (verdict.dtype && !call.traits().has_xla_kernel) {
       TXS_RETURN_IF_ERROR(CheckFitsInMemory(call.target(), *verdict.dtype, verdict.shape));
     }
     const auto lower = [&] { return Counted(call, host::Lower(call, verdict)); };

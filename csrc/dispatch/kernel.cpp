@@ -243,7 +243,10 @@ void Dispatch(Site& site, c10::DispatchKeySet keys, Stack& stack) {
   if (site.duty == Site::Duty::kUpdate) {
     return IsPlainUpdate(args) ? Update(*site.updates_with, stack) : site.RunStock(keys, stack);
   }
-  if (site.duty == Site::Duty::kAutocast) return Autocast(site.op, keys, stack);
+  if (site.duty == Site::Duty::kAutocast) {
+    return site.record.autocasts ? Autocast(site.op, keys, stack)
+                                 : AutocastBatchNorm(site, keys, stack);
+  }
   if (!IsOurs(site, args)) return site.RunStock(keys, stack);
 
   const NormalViewScope scope(site.makes_view ? &args[0].toTensor() : nullptr);

@@ -44,7 +44,7 @@ void AddSites(const Record& record) {
   for (const DispatchKey key : KeysOf(record.layer)) {
     sites.emplace_back(record, op, key, Site::Duty::kRecord);
   }
-  if (record.autocasts)
+  if (record.autocasts || record.name == "aten::batch_norm")
     sites.emplace_back(record, op, DispatchKey::AutocastXLA, Site::Duty::kAutocast);
   if (record.layer == Layer::kEntry || record.layer == Layer::kFunctional) return;
   if (!record.updates_with.empty()) {
@@ -110,6 +110,7 @@ Site::Site(const Record& record, c10::OperatorHandle op, DispatchKey key, Duty d
       makes_view(key != DispatchKey::AutogradXLA && IsFunctionalizedView(op)),
       traits{op.hasTag(at::Tag::pointwise) && !op.schema().hasAnyAliasInfo(),
              op.schema().name().find("backward") != std::string::npos,
+             op.hasKernelForDispatchKey(DispatchKey::XLA),
              EndsAtTheBackend(op) && !op.hasKernelForDispatchKey(DispatchKey::XLA)},
       schema(op.schema()),
       updates_with(duty == Duty::kUpdate ? std::optional(FindOp(record.updates_with))

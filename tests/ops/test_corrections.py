@@ -118,6 +118,19 @@ def test_an_einsums_gradient_may_be_either_operand_in_eager_mode(eager):
     assert_same(gradients("xla"), gradients("cpu"))
 
 
+@pytest.mark.parametrize("norm", [torch.nn.BatchNorm1d, torch.nn.InstanceNorm1d])
+@pytest.mark.parametrize("training", [True, False])
+def test_autocast_keeps_the_update_of_bf16_running_statistics(norm, training):
+    def statistics(device):
+        layer = norm(3, affine=True, track_running_stats=True).to(device).bfloat16()
+        x = data(2, 3, 4).to(device, torch.bfloat16)
+        with torch.autocast(device, torch.bfloat16):
+            (layer.train(training)(x) + layer(x)).sum().backward()
+        return [layer.running_mean, layer.running_var]
+
+    assert_same(statistics("xla"), statistics("cpu"), 3e-2)
+
+
 def test_an_empty_batch_keeps_a_write_to_the_running_statistics():
     call = "m[0].add_(1), F.batch_norm(T(0, 3), m, T(3), training=True), m"
     assert_matches_cpu(f"(lambda m: ({call}))(T(3))")

@@ -223,6 +223,7 @@ KINDS = {
         "with torch.autocast(device, torch.bfloat16): "
         "b$n = {$matrix @ $matrix2|F.linear($matrix, $matrix2, $vector)"
         "|F.scaled_dot_product_attention(*[$matrix[None, None] / 4] * 3)}",
+        "b$n = statistics_under_autocast($matrix.detach().bfloat16())",
         "with torch._subclasses.FakeTensorMode(): torch.ones(4, 4, device=device)"
         ".{add(1)|div(3)|roll(1, 0)|cumsum(-1)|softmax(-1)}",
     ]),

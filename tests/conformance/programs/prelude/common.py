@@ -45,6 +45,13 @@ def train(optimizer, module, batch):
     optimizer.step()
 
 
+def statistics_under_autocast(batch):
+    mean = batch.new_zeros(4)
+    with torch.autocast(batch.device.type, torch.bfloat16):
+        F.batch_norm(batch, mean, batch.new_ones(4), training=True)
+    return mean
+
+
 def saved(value, save=torch.save):
     file = io.BytesIO()
     save(value, file)
