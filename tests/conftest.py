@@ -1,3 +1,4 @@
+import gc
 import os
 
 os.environ["PJRT_DEVICE"] = "CPU"
@@ -7,6 +8,8 @@ import torch
 import torch_xla
 
 import torch_xla_status
+from torch_xla_status._recipes import seeds
+from torch_xla_status._xla.recovery import has_dormant_tensors
 
 pytest.register_assert_rewrite("support")
 
@@ -19,13 +22,17 @@ elif os.environ.get("TEST_DEVICE") == "accelerator":
 elif os.environ.get("TEST_DEVICE") == "mesh":
     torch_xla.runtime.use_spmd()
 
-# Autograd counts the devices once, so xla must exist before the first backward() on CPU.
+# After a first backward() on CPU, later ones would not use autograd's threads.
 torch.zeros(1).to("xla")
 torch.set_num_threads(1)
 
 
 @pytest.fixture(autouse=True)
 def clean_slate():
+    if has_dormant_tensors():  # Syncs and reads stay ours for as long as one is alive.
+        gc.collect()
+    seeds._seeded_by_the_program.clear()
+    seeds._states_handed_out.clear()
     torch.manual_seed(0)
     torch_xla_status._C.forget_cuts()
     yield

@@ -87,9 +87,7 @@ def test_a_pass_that_the_loop_leaves_is_let_go():
     assert closed == [True]
 
 
-def test_a_seed_gives_stocks_draws(monkeypatch):
-    monkeypatch.setattr("torch_xla_status._recipes.seeds._seeded_by_the_program", set())
-
+def test_a_seed_gives_stocks_draws():
     def draws():
         xm.set_rng_state(3)
         return [torch.rand(2, device="xla").tolist() for _ in on_device(WithState([1, 2]))]

@@ -1,6 +1,5 @@
 """Every patch of another library's Python. The cases are generated from the declarations."""
 
-import gc
 import importlib
 import inspect
 import itertools
@@ -16,7 +15,6 @@ from torch import nn
 import torch_xla_status
 import torch_xla_status._cli.run
 from torch_xla_status._xla.patches import PATCHES
-from torch_xla_status._xla.recovery import has_dormant_tensors
 
 for late in (each.owner for each in PATCHES if isinstance(each.owner, str)):
     importlib.import_module(late.partition(":")[0])
@@ -26,8 +24,6 @@ for late in (each.owner for each in PATCHES if isinstance(each.owner, str)):
 def with_the_commands_patches():
     """They were declared after the import."""
     torch_xla_status.enable()
-    if has_dormant_tensors():  # Syncs and reads stay ours for as long as one is alive.
-        gc.collect()
 
 
 def name_of(patch):

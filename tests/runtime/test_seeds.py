@@ -8,14 +8,6 @@ import torch_xla.core.xla_model as xm
 from support import python, run_script
 from torch.utils.checkpoint import checkpoint
 
-from torch_xla_status._recipes import seeds
-
-
-@pytest.fixture(autouse=True)
-def as_if_never_seeded(monkeypatch):
-    monkeypatch.setattr(seeds, "_seeded_by_the_program", set())
-    seeds._states_handed_out.clear()
-
 
 def mask():
     return F.dropout(torch.ones(64).to("xla")).tolist()
