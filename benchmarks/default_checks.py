@@ -32,11 +32,11 @@ def telling_twins_apart() -> None:
         step, tracing, added = make(), [], []
         for _ in range(30):
             syncs = []
-            for told_apart in (twins.told_apart, lambda *_: None):
+            for tell_apart in (twins.tell_apart, lambda *_: None):
                 start = time.perf_counter()  # Autograd traces on a thread of its own.
                 step()
                 tracing.append(time.perf_counter() - start)
-                with mock.patch.object(twins, "told_apart", told_apart):
+                with mock.patch.object(twins, "tell_apart", tell_apart):
                     syncs.append(seconds_of(torch_xla.sync))
                 finish([])
             added.append(syncs[0] - syncs[1])
