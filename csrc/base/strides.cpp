@@ -23,11 +23,19 @@ using Layouts = c10::SmallVector<at::Tensor, 2>;
 
 // A wrapper owns it. A copy of the wrapper, such as `.data`, shares it.
 struct LayoutsOnCpu final : c10::BackendMeta {
-  LayoutsOnCpu(Layouts layouts, bool is_expanded)
-      : layouts(std::move(layouts)), is_expanded(is_expanded) {}
-  const Layouts layouts;
-  const bool is_expanded;  // It is known even where the layouts are not.
+  Layouts layouts;
+  size_t view_ops;   // That had made the wrapper. An unseen one in place makes `layouts` stale.
+  bool is_expanded;  // It is known even where the layouts are not.
 };
+
+void SetLayouts(const at::Tensor& tensor, Layouts layouts, bool is_expanded) {
+  Wrapper& wrapper = *unsafeGetFunctionalWrapper(tensor);
+  const auto noted = c10::make_intrusive<LayoutsOnCpu>();
+  noted->layouts = std::move(layouts);
+  noted->view_ops = wrapper.view_metas().size();
+  noted->is_expanded = is_expanded;
+  wrapper.set_backend_meta(noted);
+}
 
 bool CanView(const at::Tensor& layout, c10::SymIntArrayRef sizes) {
   return at::detail::computeStride(layout.sym_sizes(), layout.sym_strides(), sizes).has_value();
@@ -37,19 +45,9 @@ Layouts LayoutsOf(const Wrapper& constant) {
   auto& wrapper = const_cast<Wrapper&>(constant);
   const auto* const noted = dynamic_cast<const LayoutsOnCpu*>(wrapper.get_backend_meta());
   if (noted == nullptr || noted->layouts.empty() || wrapper.was_storage_changed()) return {};
-  if (!wrapper.has_metadata_mutation()) {
-    return noted->layouts[0].sym_sizes() == wrapper.sym_sizes() ? noted->layouts : Layouts();
-  }
-  // Of the ops that change a shape in place, only squeeze_() and unsqueeze_() permute nothing.
-  if (MayBePermuted(wrapper.value()) || noted->layouts[0].sym_numel() != wrapper.sym_numel())
-    return {};
-  const Unnoticed unnoticed;
-  Layouts layouts;
-  for (const at::Tensor& layout : noted->layouts) {
-    if (CanView(layout, wrapper.sym_sizes()))
-      layouts.push_back(layout.view_symint(wrapper.sym_sizes()));
-  }
-  return layouts;
+  const bool is_current = noted->view_ops == wrapper.view_metas().size() &&
+                          noted->layouts[0].sym_sizes() == wrapper.sym_sizes();
+  return is_current ? noted->layouts : Layouts();
 }
 
 Layouts LayoutsOfBase(const at::Tensor& base) {
@@ -104,7 +102,7 @@ std::vector<Layouts> Repeated(const c10::OperatorHandle& op, c10::ArrayRef<c10::
     const bool is_reshape = name == "aten::view" && layout.dtype() == views[0].dtype();
     if (is_reshape && !CanView(layout, views[0].sym_sizes())) continue;  // An exception is slow.
     torch::jit::Stack stack = args.vec();
-    stack[0] = layout;
+    stack[0] = op.schema().is_mutable() ? layout.alias() : layout;
     if (!Attempt([&] { op.callBoxed(stack); }).ok()) continue;
     size_t position = 0;
     ForEachTensor(stack[0],
@@ -122,20 +120,34 @@ at::Tensor TakerOfAGradient(const c10::OperatorHandle& op) {
   return taker != nullptr ? taker->variable : at::Tensor();
 }
 
+// Also returns whether the tensor is expanded.
+std::pair<Layouts, bool> LayoutsOfInput(const at::Tensor& input) {
+  Wrapper& wrapper = *unsafeGetFunctionalWrapper(input);
+  static auto& mutex = *new std::mutex;  // Threads may share a weight.
+  if (const std::lock_guard lock(mutex); wrapper.get_backend_meta() == nullptr) {
+    SetLayouts(input, LayoutsOfBase(input), false);
+  }
+  const auto* const noted = dynamic_cast<const LayoutsOnCpu*>(wrapper.get_backend_meta());
+  return {LayoutsOf(wrapper), noted && noted->is_expanded};
+}
+
 }  // namespace
+
+void NoteStridesInPlace(const c10::OperatorHandle& op, const torch::jit::Stack& args,
+                        c10::function_ref<void()> run) {
+  const at::Tensor& input = args[0].toTensor();
+  if (!at::functionalization::impl::isFunctionalTensor(input) || !IsTracked(input)) return run();
+  const auto [before, is_expanded] = LayoutsOfInput(input);
+  run();
+  SetLayouts(input, Repeated(op, args, before, {input})[0], is_expanded);
+}
 
 void NoteStrides(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> args,
                  c10::IValue& views) {
   const at::Tensor& input = args[0].toTensor();
   if (!at::functionalization::impl::isFunctionalTensor(input)) return;
-  Wrapper& wrapper = *unsafeGetFunctionalWrapper(input);
-  static auto& mutex = *new std::mutex;  // Threads may share a weight.
-  if (const std::lock_guard lock(mutex); wrapper.get_backend_meta() == nullptr) {
-    wrapper.set_backend_meta(c10::make_intrusive<LayoutsOnCpu>(LayoutsOfBase(input), false));
-  }
-  Layouts of_input = LayoutsOf(wrapper);
-  const auto* const noted = dynamic_cast<const LayoutsOnCpu*>(wrapper.get_backend_meta());
-  bool is_expanded = op.schema().name() == "aten::expand" || (noted && noted->is_expanded);
+  auto [of_input, was_expanded] = LayoutsOfInput(input);
+  bool is_expanded = was_expanded || op.schema().name() == "aten::expand";
   if (const at::Tensor weight = TakerOfAGradient(op); weight.defined()) {
     // On CPU a gradient has memory of its own, so that the next one can be added to each element.
     if (std::exchange(is_expanded, false)) {
@@ -152,8 +164,7 @@ void NoteStrides(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> args,
     if (!MayBeContiguous(*layouts, at::MemoryFormat::Contiguous)) {
       view = at::detail::make_tensor<StridedView>(*unsafeGetFunctionalWrapper(view));
     }
-    view.unsafeGetTensorImpl()->set_backend_meta(
-        c10::make_intrusive<LayoutsOnCpu>(*layouts++, is_expanded));
+    SetLayouts(view, *layouts++, is_expanded);
     return view;
   });
 }

@@ -19,6 +19,10 @@ at::Tensor UpToDate(const at::Tensor& input);
 void NoteStrides(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> args,
                  c10::IValue& views);
 
+// The same for an op such as transpose_(), which `run` applies to the first argument.
+void NoteStridesInPlace(const c10::OperatorHandle& op, const torch::jit::Stack& args,
+                        c10::function_ref<void()> run);
+
 // Whether CPU is known to copy the tensor in order to give it these sizes.
 bool CopiesToReshape(const at::Tensor& tensor, c10::SymIntArrayRef sizes);
 

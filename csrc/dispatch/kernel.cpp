@@ -283,6 +283,9 @@ std::pair<std::string, int64_t> ObservedCall() {
 
 void RunKernel(Site& site, c10::DispatchKeySet keys, Stack& stack) {
   const auto args = [&] { return torch::jit::last(stack, site.schema.arguments().size()); };
+  if (site.duty == Site::Duty::kViewInPlace) {
+    return NoteStridesInPlace(site.op, args().vec(), [&] { site.RunStock(keys, stack); });
+  }
   if (site.key == DispatchKey::Functionalize && site.makes_view &&
       IsTracked(args()[0].toTensor())) {
     const Stack view_args = args().vec();

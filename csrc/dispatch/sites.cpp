@@ -51,6 +51,8 @@ void AddSites(const Record& record) {
     sites.emplace_back(record, op, DispatchKey::Functionalize, Site::Duty::kUpdate);
   } else if (IsFunctionalizedOut(op)) {
     sites.emplace_back(record, op, DispatchKey::Functionalize, Site::Duty::kOut);
+  } else if (IsViewInPlace(op)) {
+    sites.emplace_back(record, op, DispatchKey::Functionalize, Site::Duty::kViewInPlace);
   } else if (IsFunctionalizedView(op)) {
     sites.emplace_back(record, op, DispatchKey::Functionalize, Site::Duty::kView);
     if (record.layer == Layer::kNone && op.hasKernelForDispatchKey(DispatchKey::XLA)) {

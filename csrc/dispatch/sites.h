@@ -16,7 +16,7 @@ namespace txs {
 class Site {
  public:
   // Which part of the op's handling happens here.
-  enum class Duty { kRecord, kOut, kView, kUpdate, kAutocast, kWatch, kTrack };
+  enum class Duty { kRecord, kOut, kView, kViewInPlace, kUpdate, kAutocast, kWatch, kTrack };
 
   Site(const Record& record, c10::OperatorHandle op, c10::DispatchKey key, Duty duty);
 

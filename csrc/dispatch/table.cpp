@@ -78,7 +78,8 @@ void CompleteTable() {
     const std::optional<c10::OperatorHandle> op = dispatcher.findSchema(name);
     if (op && op->hasKernelForDispatchKey(DispatchKey::XLA)) {
       records.push_back({c10::toString(name), Layer::kBackend});
-    } else if (op && (IsFunctionalizedView(*op) || IsFunctionalizedOut(*op))) {
+    } else if (op &&
+               (IsFunctionalizedView(*op) || IsViewInPlace(*op) || IsFunctionalizedOut(*op))) {
       records.push_back({c10::toString(name), Layer::kNone});
     }
   }
@@ -96,6 +97,12 @@ bool IsFunctionalizedView(const c10::OperatorHandle& op) {
   const c10::FunctionSchema& schema = op.schema();
   return !schema.is_mutable() && !schema.arguments().empty() &&
          schema.arguments()[0].alias_info() != nullptr && IsFunctionalized(op);
+}
+
+bool IsViewInPlace(const c10::OperatorHandle& op) {
+  static const std::unordered_set<std::string> ops = {"aten::t_", "aten::transpose_",
+                                                      "aten::squeeze_", "aten::unsqueeze_"};
+  return ops.count(op.schema().name()) > 0 && IsFunctionalized(op);
 }
 
 bool IsFunctionalizedOut(const c10::OperatorHandle& op) {

@@ -43,8 +43,9 @@ const std::deque<Record>& Table();
 
 c10::OperatorHandle FindOp(const std::string& name);
 
-// Functionalization rewrites these two kinds of op, so they are also met before it does.
+// Functionalization rewrites these kinds of op, so they are also met before it does.
 bool IsFunctionalizedView(const c10::OperatorHandle& op);
+bool IsViewInPlace(const c10::OperatorHandle& op);
 bool IsFunctionalizedOut(const c10::OperatorHandle& op);
 
 }  // namespace txs

@@ -32,6 +32,9 @@ bool IsAmong(const c10::OperatorHandle& op, std::string_view names) {
 }
 
 bool MayPermute(const c10::FunctionSchema& schema, Order order, c10::ArrayRef<c10::IValue> args) {
+  if (order == Order::kOfDestination) {
+    return MayBePermuted(args[schema.name() == "aten::_copy_from"].toTensor());
+  }
   if (order != Order::kOfOperands) return order == Order::kPermuted;
   if (!args.empty() && args.back().isInt() && schema.arguments().back().name() == "memory_format") {
     const at::MemoryFormat format = args.back().toMemoryFormat();
@@ -60,6 +63,7 @@ Lineage LineageOf(const c10::OperatorHandle& op) {
 
 Order OrderOf(const c10::OperatorHandle& op) {
   if (IsAmong(op, " mm addmm bmm baddbmm embedding _softmax ")) return Order::kContiguous;
+  if (IsAmong(op, " copy copy_ _copy_from ")) return Order::kOfDestination;
   const std::string& name = op.schema().name();
   const bool permutes =
       name.find("linalg_") != name.npos || name.find("_fft_") != name.npos ||

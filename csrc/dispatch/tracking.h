@@ -19,7 +19,7 @@ enum class Lineage {
 Lineage LineageOf(const c10::OperatorHandle& op);
 
 // The order in which CPU holds the dimensions of an op's results.
-enum class Order { kOfOperands, kContiguous, kPermuted };
+enum class Order { kOfOperands, kOfDestination, kContiguous, kPermuted };
 
 Order OrderOf(const c10::OperatorHandle& op);
 

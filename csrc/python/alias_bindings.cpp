@@ -60,6 +60,7 @@ void BindAliases(py::module_& module) {
              [](const at::Tensor& wrapper) { return UpToDateStorageOf(wrapper).base(); });
   module.def("set_base", SetBase);
   module.def("same_view_of", SameViewOf);
+  module.def("may_be_permuted", MayBePermuted);
   module.def("forget_strides", [](const at::Tensor& tensor) { SetMayBePermuted(tensor); });
 }
 

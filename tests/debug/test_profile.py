@@ -151,6 +151,14 @@ def test_a_dry_run_leaves_everything_as_it_was(steps_before):
     assert_same([pending, *models[0].state_dict().values()], [data(3) * 2, *expected])
 
 
+def test_a_dry_run_keeps_the_gradient_of_a_frozen_weight():
+    layer = nn.Linear(2, 2).to("xla")
+    layer.weight.requires_grad_(False).grad = data(2, 2).to("xla")
+    with profile(run=False):
+        layer.zero_grad()
+    assert_same(layer.weight.grad, data(2, 2))
+
+
 def test_a_dry_run_undoes_writes_through_other_tensors():
     weight = nn.Parameter(data(4).to("xla"))
     with torch.no_grad():

@@ -7,6 +7,8 @@ import torch
 import torch_xla
 from support import assert_same, data, evaluate, lines
 
+from torch_xla_status import disabled
+
 RESULTS = lines("""
 x.unfold(1, 2, 3)
 x.unfold(1, 3, 1)[:, 1]
@@ -27,6 +29,9 @@ x[:, 0].reshape(1, 2)
 x.chunk(2, 1)[1].reshape(-1)
 x.t().contiguous()
 x[:].unsqueeze_(0).mT.contiguous()
+x[:].t_().reshape(-1)
+x[:].transpose_(0, 1).mT.contiguous()
+x.t().t_().contiguous()
 x[:, None, :2].squeeze_().reshape(-1)
 x[:, 0].contiguous()
 x[0].contiguous()
@@ -86,6 +91,20 @@ def test_no_write_is_lost_where_the_base_is_not_contiguous_on_cpu(base):
     assert_same(x, torch.zeros(x.shape))
 
 
+@pytest.mark.parametrize(
+    "base",
+    lines("""
+    T(3, 4).copy_(T(4, 3).t()).double()
+    T(4, 3).t_().t_()
+    torch.compile(lambda x: x.cos(), backend="openxla")(T(3, 4))
+    """),
+)
+def test_contiguous_copies_where_the_base_is_contiguous_on_cpu(base):
+    x = evaluate(base, "xla")
+    x.mT.contiguous().zero_()
+    assert_same(x, evaluate(base.replace("openxla", "eager"), "cpu"))
+
+
 def test_contiguous_copies_in_torchscript():
     x = data(2, 3).to("xla")
     torch.jit.CompilationUnit("def f(x):\n  return x.t().contiguous().zero_()\n").f(x)
@@ -134,3 +153,12 @@ def test_an_update_of_a_copy_or_its_source_leaves_the_other(copy, between, writt
     both[written].detach().add_(1)
     torch_xla.sync()
     assert_same([both[written], both[1 - written]], [data(3) * 2 + 1, data(3) * 2])
+
+
+def test_a_copy_that_stock_has_read_does_not_take_its_sources_buffer():
+    x = data(2, 3).to("xla")
+    copy = x.to("xla", copy=True)
+    with disabled():
+        copy.cpu()
+    torch_xla.sync()
+    assert_same([x, copy], [data(2, 3)] * 2)

@@ -54,7 +54,10 @@ def _roots_by_id(tensors: list[Tensor]) -> dict[int, Tensor]:
             # Stock gives any other copy its source's buffer, which an update of either would take.
             if not flags[position]:
                 with undisturbed(copy.device):
+                    claims_the_buffer = xlac.has_buffer(copy)
                     rewire(copy, "xla::copied", copy)
+                    if claims_the_buffer:  # A sync would donate it to this node.
+                        inputs_of([copy], read_only=True)
             flags[position] = True
         elif flags[position] or not xlac.has_buffer(copy):
             flags[position] = True

@@ -160,12 +160,26 @@ _runs_a_graph("_xla_get_cpu_tensors")(_on_its_tensors("read"))
 _runs_a_graph("_xla_warm_up_cache")(_on_its_tensors("compile"))
 
 
+@dataclasses.dataclass
+class _Program:
+    """What is known of a program of torch.compile's."""
+
+    permutes: bool | None = None  # Whether CPU may hold a result's dimensions out of order.
+
+
+@functools.lru_cache(maxsize=4096)
+def _program_with(graph_hash: bytes) -> _Program:
+    return _Program()
+
+
 @_runs_a_graph("_run_cached_graph")
-def run_cached_graph(stock: Function, /, *args: Any) -> Launch[Any]:
-    results = yield from _running("compile", [], functools.partial(stock, *args))
+def run_cached_graph(stock: Function, graph_hash: bytes, inputs: list[Any]) -> Launch[Any]:
+    results = yield from _running("compile", [], functools.partial(stock, graph_hash, inputs))
     _C.track(results)
-    for result in results:
-        _C.forget_strides(result)
+    permutes = _program_with(graph_hash).permutes is not False
+    if permutes or any(map(_C.may_be_permuted, _xla_tensors(inputs))):
+        for result in results:
+            _C.forget_strides(result)
     return results
 
 
@@ -179,7 +193,9 @@ def graph_hash(stock: Function, tensors: Sequence[torch.Tensor]) -> bytes:
     """torch.compile finds its program by this hash."""
     if ours := _xla_tensors(tensors):
         launching.graph_to_run(ours[0].device, ours)
-    return stock(tensors)
+    program = _program_with(found := stock(tensors))
+    program.permutes = program.permutes or any(map(_C.may_be_permuted, ours))
+    return found
 
 
 @_runs_a_graph(

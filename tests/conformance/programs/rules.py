@@ -17,6 +17,8 @@ _EXCLUSIONS = [
     (r"eager\(|compare\(", r"composite\("),
     # The search for NaN reads every update, and with no step of training a sync then keeps it.
     (r"nans=True", r"failed_step\(lambda: (?!train)"),
+    # A dry run refuses an op that runs on the CPU, as this view does when its base has changed.
+    (r"\.unfold\(", r"dry_run\("),
     # Stock cannot undo a step.
     (r"disabled\(", r"failed_(step|check)\(|dry_run\("),
     # On CPU, the device's draws are the host's.

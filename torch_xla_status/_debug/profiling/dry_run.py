@@ -25,7 +25,8 @@ Kind = TypeVar("Kind")
 
 def _is_trained(tensor: Tensor) -> bool:
     """Autograd may refuse to say whether a view is a leaf."""
-    return not tensor._is_view() and tensor.requires_grad and tensor.is_leaf
+    is_leaf = not tensor._is_view() and tensor.is_leaf
+    return is_leaf and (tensor.requires_grad or tensor.grad is not None)
 
 
 def _instances(kind: type[Kind], objects: list[Any]) -> list[Kind]:
