@@ -1,6 +1,7 @@
 """A loop sees the loader behind torch_xla's as it does on CPU."""
 
 import collections
+import itertools
 import threading
 
 import pytest
@@ -13,6 +14,7 @@ from torch.utils import _pytree as pytree
 from torch.utils.data import DataLoader
 from torch_xla.debug import metrics
 from torch_xla.distributed.parallel_loader import MpDeviceLoader, ParallelLoader
+from torch_xla.utils.utils import SampleGenerator
 
 from torch_xla_status import disabled
 
@@ -85,6 +87,11 @@ def test_a_pass_that_the_loop_leaves_is_let_go():
     closed, loader = [], on_device(Closing())
     next(iter(loader))
     assert closed == [True]
+
+
+def test_an_iterator_whose_iter_starts_afresh():
+    batches = SampleGenerator(torch.ones(2), sample_count=3)
+    assert len(list(itertools.islice(on_device(batches), 5))) == 3
 
 
 def test_a_seed_gives_stocks_draws():

@@ -40,7 +40,7 @@ class _Source:
         self._loader, self._devices, self.lock = loader, devices, threading.RLock()
         is_plain = getattr(type(loader), "__iter__", None) is DataLoader.__iter__
         is_prefetched = is_plain or type(loader) in (list, tuple) or devices > 1
-        self.in_step = None if is_prefetched else iter(loader)
+        self.in_step: Iterator[_Item] | None = None if is_prefetched else map(_Item, loader)
 
     def end(self) -> None:
         """Lets go of a pass that the loop has left, and so of its workers."""
@@ -89,7 +89,7 @@ def _next_item(loader: Any, device: torch.device) -> Any:
         item = ParallelLoader.next_item(loader, device)
     else:
         with loader._cpu_loader.lock:
-            items = list(map(_Item, itertools.islice(batches, 0 if loader._done else 1)))
+            items = list(itertools.islice(batches, 0 if loader._done else 1))
         with torch.inference_mode(False), torch.no_grad():  # As in stock's thread.
             item = next(iter(loader.send_cpu_data_to_device(items, device)), None)
     if item and item.error:
