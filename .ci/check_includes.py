@@ -7,7 +7,7 @@ from pathlib import Path
 # From the top down. Folders that share a line may not use each other.
 LAYERS = [
     ["python"],
-    ["checks", "tensor_methods", "dispatch", "record"],
+    ["tensor_methods", "checks", "corrections", "dispatch", "graph", "observe"],
     ["base"],
     ["status"],
 ]

@@ -11,7 +11,7 @@ import torch_xla
 from models import resnet_step, segnet_step, transformer_step
 from timing import finish, print_header, print_row
 
-from torch_xla_status._xla import twins
+from torch_xla_status._execution import hash_collisions
 
 
 def seconds_of(work: Callable[[], object]) -> float:
@@ -32,11 +32,11 @@ def telling_twins_apart() -> None:
         step, tracing, added = make(), [], []
         for _ in range(30):
             syncs = []
-            for tell_apart in (twins.tell_apart, lambda *_: None):
+            for tell_apart in (hash_collisions.tell_apart, lambda *_: None):
                 start = time.perf_counter()  # Autograd traces on a thread of its own.
                 step()
                 tracing.append(time.perf_counter() - start)
-                with mock.patch.object(twins, "tell_apart", tell_apart):
+                with mock.patch.object(hash_collisions, "tell_apart", tell_apart):
                     syncs.append(seconds_of(torch_xla.sync))
                 finish([])
             added.append(syncs[0] - syncs[1])

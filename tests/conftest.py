@@ -8,8 +8,8 @@ import torch
 import torch_xla
 
 import torch_xla_status
+from torch_xla_status._execution.recovery import has_dormant_tensors
 from torch_xla_status._recipes import seeds
-from torch_xla_status._xla.recovery import has_dormant_tensors
 
 pytest.register_assert_rewrite("support")
 

@@ -17,9 +17,9 @@ CYCLES = "Nothing in a folder leads back to itself"
 @pytest.mark.parametrize(
     ("file", "line", "broken"),
     [
-        ("_xla/runs.py", "from .._errors import status", []),
-        ("_xla/runs.py", "from .._debug.record import places", [BELOW, CYCLES]),
-        ("_debug/comparing/report.py", "from ..checking import ledger", [TOOLS]),
+        ("_execution/runs.py", "from .._errors import status", []),
+        ("_execution/runs.py", "from .._debug.observing import places", [BELOW, CYCLES]),
+        ("_debug/comparing/report.py", "from ..checking import error_state", [TOOLS]),
         ("_lowerings/builder/hlo.py", "from ..pooling import axes", [CYCLES]),
         ("_stray.py", "", [BELOW]),
     ],
@@ -41,8 +41,12 @@ def test_an_import(file, line, broken, tmp_path):
     [
         ("checks/a.cpp", '"base/call.h"', ""),
         ("checks/a.cpp", '"dispatch/cuts.h"', "dispatch/cuts.h is not in a folder below checks/."),
-        ("base/a.h", "<python/python.h>", "python/python.h is not in a folder below base/."),
-        ("base/a.h", '"../record/tally.h"', "../record/tally.h is not in a folder below base/."),
+        ("base/a.h", "<python/bindings.h>", "python/bindings.h is not in a folder below base/."),
+        (
+            "base/a.h",
+            '"../graph/graph.h"',
+            "../graph/graph.h is not in a folder below base/.",
+        ),
         ("new/a.h", "<map>", "give new a place in the LAYERS of check_includes.py."),
     ],
 )

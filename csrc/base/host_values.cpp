@@ -10,7 +10,7 @@
 #include <cmath>
 
 #include "base/arguments.h"
-#include "base/host.h"
+#include "base/python.h"
 #include "base/tensors.h"
 #include "base/unnoticed.h"
 

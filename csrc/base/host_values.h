@@ -4,7 +4,7 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include "base/live.h"
+#include "base/live_tensors.h"
 
 namespace txs {
 

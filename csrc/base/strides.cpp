@@ -9,7 +9,7 @@
 #include <mutex>
 
 #include "base/arguments.h"
-#include "base/live.h"
+#include "base/live_tensors.h"
 #include "base/tensors.h"
 #include "base/unnoticed.h"
 

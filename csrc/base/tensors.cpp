@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <iomanip>
 
-#include "base/host.h"
+#include "base/python.h"
 
 namespace txs {
 

@@ -2,7 +2,7 @@
 // through, whatever CPU thinks of it.
 #include "base/arguments.h"
 #include "base/functions.h"
-#include "base/host.h"
+#include "base/python.h"
 #include "base/tensors.h"
 
 namespace txs {

@@ -1,6 +1,6 @@
 // Indices whose values the host knows. A negative one passes: programs pad with those on stock.
 #include "base/functions.h"
-#include "base/host.h"
+#include "base/python.h"
 #include "base/host_values.h"
 #include "base/tensors.h"
 

@@ -10,9 +10,9 @@
 #include <unordered_set>
 
 #include "base/arguments.h"
-#include "base/host.h"
+#include "base/python.h"
 #include "base/tensors.h"
-#include "dispatch/host.h"
+#include "dispatch/python.h"
 #include "dispatch/signature.h"
 
 namespace txs {

@@ -3,7 +3,7 @@
 #include "base/arguments.h"
 #include "base/tensors.h"
 #include "dispatch/cuts.h"
-#include "dispatch/host.h"
+#include "dispatch/python.h"
 
 namespace txs {
 namespace {

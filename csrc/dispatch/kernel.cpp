@@ -11,7 +11,7 @@
 #include "dispatch/autocast.h"
 #include "dispatch/cuts.h"
 #include "dispatch/execute.h"
-#include "dispatch/host.h"
+#include "dispatch/python.h"
 #include "dispatch/inference_views.h"
 #include "dispatch/signature.h"
 #include "dispatch/updates.h"

@@ -8,7 +8,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include "base/quiet.h"
-#include "dispatch/host.h"
+#include "dispatch/python.h"
 
 namespace txs {
 namespace {

@@ -3,7 +3,7 @@
 #include <unordered_set>
 
 #include "base/quiet.h"
-#include "dispatch/host.h"
+#include "dispatch/python.h"
 #include "dispatch/kernel.h"
 #include "dispatch/meta.h"
 

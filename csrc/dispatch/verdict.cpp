@@ -4,7 +4,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include "base/arguments.h"
-#include "dispatch/host.h"
+#include "dispatch/python.h"
 #include "dispatch/meta.h"
 #include "dispatch/signature.h"
 

@@ -5,7 +5,7 @@
 #include <ATen/record_function.h>
 
 #include "base/arguments.h"
-#include "python/python.h"
+#include "python/bindings.h"
 
 namespace torch::jit {
 // Its header takes half a minute to compile.

@@ -5,8 +5,8 @@
 
 #include <unordered_map>
 
-#include "base/live.h"
-#include "python/python.h"
+#include "base/live_tensors.h"
+#include "python/bindings.h"
 
 namespace txs {
 namespace {

@@ -2,8 +2,8 @@
 // because stock's bindings take any object for a dtype and name no argument when one is wrong.
 #include <torch/csrc/Dtype.h>
 
-#include "dispatch/host.h"
-#include "python/python.h"
+#include "dispatch/python.h"
+#include "python/bindings.h"
 #include "status/macros.h"
 #include "tensor_methods/custom_call.h"
 

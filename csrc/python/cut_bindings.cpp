@@ -1,8 +1,8 @@
 // What dispatch/cuts.h learns from Python, and asks of it.
 #include "dispatch/cuts.h"
-#include "dispatch/host.h"
-#include "python/python.h"
-#include "record/graph.h"
+#include "dispatch/python.h"
+#include "python/bindings.h"
+#include "graph/graph.h"
 
 namespace txs {
 namespace {

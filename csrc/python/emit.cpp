@@ -2,11 +2,11 @@
 // builds each once; a repeated call runs no Python of ours, which keeps tracing close to stock's.
 #include <ATen/record_function.h>
 
-#include "base/host.h"
-#include "base/live.h"
+#include "base/python.h"
+#include "base/live_tensors.h"
 #include "base/lru_cache.h"
-#include "dispatch/host.h"
-#include "python/python.h"
+#include "dispatch/python.h"
+#include "python/bindings.h"
 #include "tensor_methods/custom_call.h"
 
 namespace txs {

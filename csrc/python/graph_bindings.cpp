@@ -8,11 +8,11 @@
 #include <atomic>
 
 #include "base/host_values.h"
-#include "dispatch/host.h"
+#include "dispatch/python.h"
 #include "dispatch/sites.h"
-#include "python/python.h"
-#include "record/graph.h"
-#include "record/labels.h"
+#include "python/bindings.h"
+#include "graph/graph.h"
+#include "graph/labels.h"
 
 namespace txs {
 namespace {

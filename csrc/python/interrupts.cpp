@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "python/python.h"
+#include "python/bindings.h"
 
 namespace txs {
 namespace {

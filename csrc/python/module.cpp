@@ -1,5 +1,5 @@
 #include "dispatch/sites.h"
-#include "python/python.h"
+#include "python/bindings.h"
 
 namespace txs {
 

@@ -1,15 +1,15 @@
-// Shows each call to the thread's recorder, in torch_xla_status/_debug/record.
+// Shows each call to the thread's recorder, in torch_xla_status/_debug/observing.
 #include <ATen/ThreadLocalPythonObjects.h>
 #include <torch/csrc/PyInterpreter.h>
 
 #include <atomic>
 
 #include "base/format.h"
-#include "base/live.h"
-#include "dispatch/host.h"
+#include "base/live_tensors.h"
+#include "dispatch/python.h"
 #include "dispatch/kernel.h"
 #include "python/above_functionalization.h"
-#include "record/tally.h"
+#include "observe/op_filter.h"
 
 namespace txs {
 namespace {

@@ -1,6 +1,6 @@
 // Calls the corrections and lowerings of torch_xla_status/_ops.
 #include "base/format.h"
-#include "dispatch/host.h"
+#include "dispatch/python.h"
 #include "python/above_functionalization.h"
 
 namespace txs::host {

@@ -4,8 +4,8 @@
 #include <torch/csrc/utils/cpp_stacktraces.h>
 
 #include "base/call.h"
-#include "dispatch/host.h"
-#include "python/python.h"
+#include "dispatch/python.h"
+#include "python/bindings.h"
 
 namespace txs::host {
 namespace {

@@ -1,10 +1,10 @@
-// What torch_xla_status/_xla/steps.py needs: the moment when a step begins, and earlier values.
+// What torch_xla_status/_execution/steps.py needs: the moment when a step begins, and earlier values.
 #include <ATen/SequenceNumber.h>
 
 #include "base/arguments.h"
-#include "base/live.h"
-#include "dispatch/host.h"
-#include "python/python.h"
+#include "base/live_tensors.h"
+#include "dispatch/python.h"
+#include "python/bindings.h"
 
 namespace txs {
 namespace {

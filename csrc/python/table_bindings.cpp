@@ -1,6 +1,6 @@
 // Lets torch_xla_status/_ops write the table of ops.
 #include "dispatch/table.h"
-#include "python/python.h"
+#include "python/bindings.h"
 
 namespace txs {
 

@@ -6,7 +6,7 @@
 
 #include "base/arguments.h"
 #include "base/functions.h"
-#include "base/host.h"
+#include "base/python.h"
 #include "base/tensors.h"
 #include "base/window.h"
 

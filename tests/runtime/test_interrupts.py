@@ -11,8 +11,8 @@ import torch_xla
 from support import assert_same, data
 
 import torch_xla_status
-from torch_xla_status._debug.record.recorder import current
-from torch_xla_status._xla import needs
+from torch_xla_status._debug.observing.observer import current
+from torch_xla_status._xla import features
 
 
 def interruptions(function, stride=1):
@@ -64,7 +64,7 @@ def test_no_tool_is_left_on(tool, options, stride):
     x = data(3).to("xla") * 2
     block()
     states = [
-        (current(), needs.Need.TOOLS in needs.held(), torch_xla_status.is_enabled())
+        (current(), features.Need.TOOLS in features.held(), torch_xla_status.is_enabled())
         for _ in itertools.islice(interruptions(block, stride), 60)
     ]
     assert set(states) == {(None, False, True)}

@@ -14,7 +14,6 @@ from support import data, error_of, python, run_script
 from torch_xla_status import StatusCode, StatusError
 from torch_xla_status._errors import classifier
 from torch_xla_status._errors.classifier import ADVICE, execution_error
-from torch_xla_status._install import host
 
 MESSAGE = "avg_pool3d(): expected argument kernel_size [2, 2] (size: 2) to have size of 3."
 ROOT = Path(__file__).parents[2]
@@ -178,7 +177,7 @@ def test_an_op_that_finds_the_device_full_raises_the_same(monkeypatch):
 
     failure = ValueError("RESOURCE_EXHAUSTED: Error allocating device buffer: 2.00G.")
     monkeypatch.setattr(classifier, "_KERNEL_CODE", {*classifier._KERNEL_CODE, "runtime"})
-    monkeypatch.setattr(host, "build_node", fail)
+    monkeypatch.setattr(callbacks, "build_node", fail)
     error = error_of(torch.max_pool2d, torch.ones(1, 1, 31, 37).to("xla"), 2)
     assert isinstance(error, torch.OutOfMemoryError) and error.__cause__ is failure
     assert str(error) == (

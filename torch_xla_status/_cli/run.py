@@ -18,11 +18,11 @@ from torch_xla._internal import pjrt
 from .._debug.checking.block import checked
 from .._debug.comparing.comparer import Comparer
 from .._debug.explaining.block import explain
+from .._debug.observing import threads
+from .._debug.observing.places import Steps
 from .._debug.profiling.block import profile
-from .._debug.record import threads
-from .._debug.record.places import Steps
 from .._install import switch
-from .._xla.needs import Need
+from .._xla.features import Need
 from .._xla.patches import Function, patch
 from . import script, tracebacks
 from .progress import Progress

@@ -11,9 +11,10 @@ from typing import Any
 import torch
 
 from .. import _C
-from .._debug.record.hooks import note
+from .._debug.observing.hooks import note
+from .._execution import runs
 from .._ops._core.skipping import SKIPPED
-from .._xla import runs, targets, xlac
+from .._xla import targets, xlac
 from .._xla.patches import Function, patch
 from ..ffi import _kernel_errors, _plugin
 from . import runnable

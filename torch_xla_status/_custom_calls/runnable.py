@@ -14,7 +14,8 @@ from .. import _C
 from .._errors import StatusCode, StatusError, python_error
 from .._errors.classifier import XLA_ERRORS, is_interruption, is_unknown_target
 from .._errors.user_lines import Line, user_line
-from .._xla import graphs, runs, xlac
+from .._execution import graphs, runs
+from .._xla import xlac
 
 _MOST_NOTED_CALLS = 1024
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import torch
 
-from .._debug.record.hooks import note
+from .._debug.observing.hooks import note
 from .._errors import python_error
 from .._xla import xlac
 from .._xla.patches import Function, always, patch

@@ -4,15 +4,16 @@ import importlib
 import pkgutil
 from collections.abc import Iterator
 
-from .. import _C, _custom_calls, _ops, _recipes, _xla
-from .._debug import record
+from .. import _C, _custom_calls, _execution, _ops, _recipes, _xla
+from .._debug import observing
+from .._execution import recovery, steps
 from .._ops._core.records import RECORDS, skipped_ops
-from .._xla import needs, patches, recovery, steps, xlac
+from .._xla import features, patches, xlac
 from .._xla.interrupts import uninterruptible
-from . import host
+from . import callbacks
 
 # A module declares its records, patches and listeners as it is imported.
-for package in (_xla, _ops, record, _custom_calls, _recipes):
+for package in (_xla, _execution, _ops, observing, _custom_calls, _recipes):
     for module in pkgutil.iter_modules(package.__path__):
         importlib.import_module(f"{package.__name__}.{module.name}")
 
@@ -24,19 +25,19 @@ _outer_states: list[bool] = []  # Threads may leave their blocks in any order.
 @_C.uninterruptible
 def _switch(is_on: bool) -> None:
     global _enabled
-    with needs.lock:
+    with features.lock:
         if is_on:
-            _C.interpose(host, _SKIPPED)
+            _C.interpose(callbacks, _SKIPPED)
             patches.install()
         else:
             for device in list(steps.under_way):
                 steps.end_step(device)
             # Stock's read of a dormant tensor would end the process.
-            held = needs.held() | (
-                {needs.Need.KERNELS} if recovery.has_dormant_tensors() else set()
+            held = features.held() | (
+                {features.Need.KERNELS} if recovery.has_dormant_tensors() else set()
             )
-            reads = {op.name() for op, record in RECORDS.items() if record.reads and held}
-            _C.withdraw(reads, needs.Need.TOOLS in held)
+            reads = {op.name() for op, record in RECORDS.items() if observing.reads and held}
+            _C.withdraw(reads, features.Need.TOOLS in held)
             patches.restore(held)
         _C.set_eager(is_on and xlac.is_eager())
         _enabled = is_on
@@ -69,7 +70,7 @@ def _suit_the_needs() -> None:
         disable()
 
 
-needs.on_change.append(_suit_the_needs)
+features.on_change.append(_suit_the_needs)
 
 
 def is_enabled() -> bool:
@@ -90,11 +91,11 @@ def disabled() -> Iterator[None]:
         with torch_xla_status.disabled():
             print(F.elu(x))  # As torch_xla computes it by itself.
     """
-    with needs.lock:
+    with features.lock:
         _outer_states.append(_enabled)
         disable()
     try:
         yield
     finally:
-        with needs.lock:
+        with features.lock:
             _switch(_outer_states.pop())

@@ -120,8 +120,6 @@ def scatter_with_strides(
     return input.flatten().index_put([positions.flatten()], src.flatten()).view(input.shape)
 
 
-record(aten.roll.default, method=methods.roll)
-record(aten.roll.out, layer=Layer.FUNCTIONAL, method=methods.out_overload)
 record(aten.view.default, layer=Layer.FUNCTIONAL, checks=[checks.view])
 record(aten.view_copy.default, checks=[checks.view], guard=Guard.OFF)
 record(aten.reshape.default, aten.flatten.using_ints, layer=Layer.ENTRY, method=methods.reshape)

@@ -10,7 +10,8 @@ from torch.utils import _pytree as pytree
 from torch_xla._dynamo import dynamo_bridge
 
 from .. import _C
-from .._xla import losses, runs, xlac
+from .._execution import lost_tensors, runs
+from .._xla import xlac
 from .._xla.patches import Function, always, patch
 
 
@@ -63,7 +64,7 @@ def compile_graph(stock: Function, output: Any, graph: Any, inputs: list[Any]) -
     """
     if output.export:
         return stock(output, graph, inputs)
-    if losses.causes:  # The bridge would discard the graphs of dormant inputs.
+    if lost_tensors.causes:  # The bridge would discard the graphs of dormant inputs.
         runs.compute("sync", list(filter(xlac.is_xla_tensor, inputs)))
     examples = (each.meta.get("example_value") for each in graph.graph.find_nodes(op="placeholder"))
     written = [

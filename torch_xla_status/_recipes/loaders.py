@@ -20,7 +20,8 @@ from torch.nn.utils.rnn import PackedSequence
 from torch.utils.data import DataLoader
 from torch_xla.distributed.parallel_loader import MpDeviceLoader, ParallelLoader, PerDeviceLoader
 
-from .._xla import graphs, xlac
+from .._execution import graphs
+from .._xla import xlac
 from .._xla.patches import Function, always, patch
 from . import seeds
 

@@ -12,8 +12,9 @@ from torch import Tensor
 from torch_xla.core import xla_builder as xb
 
 from .._errors import python_error
+from .._execution import runs
 from .._lowerings.builder.hlo import Op, dtype_of, shape_of
-from .._xla import runs, xlac
+from .._xla import xlac
 from .._xla.patches import Function, always, patch
 
 

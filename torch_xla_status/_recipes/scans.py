@@ -12,7 +12,8 @@ from torch.utils import _pytree as pytree
 from torch_xla.experimental import scan
 
 from .._errors import StatusCode, python_error
-from .._xla import launching, losses, runs, xlac
+from .._execution import launching, lost_tensors, runs
+from .._xla import xlac
 from .._xla.patches import Function, always, patch
 
 _IS_RANDOM = "expected a function that draws no random numbers, for a second derivative."
@@ -75,7 +76,7 @@ def as_one_op(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
 def _refuse_to_read_placeholders(run: runs.Run) -> None:
     if _is_on_placeholders.get() and run.op == "read" and run.tensors:
         xlac.wait(run.device)  # Until then, a result that is on its way has no value either.
-        if losses.lost_among(list(run.tensors)):
+        if lost_tensors.lost_among(list(run.tensors)):
             raise python_error("scan", _READS, StatusCode.UNIMPLEMENTED)
 
 

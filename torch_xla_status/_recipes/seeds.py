@@ -15,7 +15,8 @@ import torch_xla.core.xla_model as xm
 from torch.utils.weak import WeakIdKeyDictionary
 from torch_xla._dynamo.dynamo_bridge import GraphInputMatcher
 
-from .._xla import runs, xlac
+from .._execution import runs
+from .._xla import xlac
 from .._xla.patches import Function, always, patch
 
 

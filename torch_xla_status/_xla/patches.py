@@ -17,8 +17,8 @@ from typing import Any, TypeVar
 import torch
 
 from .. import _C
+from .features import Need
 from .late_imports import after_import
-from .needs import Need
 
 Function = Callable[..., Any]
 Ours = TypeVar("Ours", bound=Function)

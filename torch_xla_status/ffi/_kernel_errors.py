@@ -11,8 +11,9 @@ import torch
 from .. import _C
 from .._errors import StatusError
 from .._errors.user_lines import Line, user_line
-from .._xla import launching, runs, steps, xlac
-from .._xla.graphs import Graph
+from .._execution import launching, runs, steps
+from .._execution.graphs import Graph
+from .._xla import xlac
 from .._xla.targets import ONE_CPU
 from . import _plugin
 

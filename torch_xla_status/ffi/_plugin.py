@@ -13,7 +13,7 @@ import torch_xla
 from torch_xla.experimental import plugins
 
 from .._errors import StatusCode, StatusError, python_error
-from .._xla import needs, xlac
+from .._xla import features, xlac
 from .._xla.targets import FFI_DEVICE
 
 API_VERSION = 4  # Of a custom call to a typed FFI handler.
@@ -90,7 +90,7 @@ def use_cpu_plugin() -> None:
     plugins.register_plugin(FFI_DEVICE, _Plugin(path))
     torch_xla.runtime.set_device_type(FFI_DEVICE)
     _adapter = adapter
-    needs.add_holders(needs.Need.KERNELS, 1)
+    features.add_holders(features.Need.KERNELS, 1)
 
 
 def is_loaded() -> bool:

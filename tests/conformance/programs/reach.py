@@ -16,7 +16,7 @@ _OUT_OF_REACH = {
     # It needs a handler compiled from C++, and the plugin that runs one. tests/ffi has both.
     "torch_xla_status.ffi._handlers.register_custom_call_target",
     # It needs several replicas, and a program has one. tests/runtime/test_modes.py launches two.
-    "torch_xla_status._xla.replicas.all_gather",
+    "torch_xla_status._execution.replicas.all_gather",
 }
 
 

@@ -9,8 +9,8 @@ from types import FrameType
 from typing import Any, TypeVar, cast
 
 from ... import _C
-from ..record.places import Steps
-from ..record.recorder import recording
+from ..observing.observer import recording
+from ..observing.places import Steps
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -6,15 +6,16 @@ from torch.utils import _pytree as pytree
 
 from ..._C import Detail, Layer
 from ..._errors.user_lines import calling_functional
+from ..._execution import steps
+from ..._execution.runs import Run
 from ..._ops._core import values
 from ..._ops._core.records import Record
-from ..._xla import steps, xlac
-from ..._xla.runs import Run
-from ..record import running
-from ..record.listener import Call, Event, Listener, OnCall, Probing
-from ..record.recorder import Recorder, current
-from ..record.trail import inner
-from .ledger import Ledger
+from ..._xla import xlac
+from ..observing import probing
+from ..observing.listener import Call, Event, Listener, OnCall, Probing
+from ..observing.observer import Recorder, current
+from ..observing.tape import inner
+from .error_state import Ledger
 from .nans import Watch
 from .rollback import Rollback
 from .scopes import Scope, Scopes
@@ -107,7 +108,7 @@ class Checker(Listener):
             watches = [Watch.of_what_is_kept(self._trail, run.device, donates)]
         elif run.ends_step and ledgers:
             rollbacks[0].leave_to_the_graph([ledger for _, ledger in ledgers])
-        elif run.op == "read" and not running.is_in_a_fallback() and self._scopes.wants_nans():
+        elif run.op == "read" and not probing.is_in_a_fallback() and self._scopes.wants_nans():
             watched = list(map(inner, run.tensors or ()))
             watches = [Watch(self._trail, watched)]
 
@@ -126,15 +127,15 @@ class Checker(Listener):
             rollbacks = list(map(Rollback, list(steps.under_way))) if has_checks else []
             kept = trail.live() if looks_for_nans and not self._recorder.is_on_placeholders else []
             for device in {tensor.device for tensor in kept}:
-                if running.may_run_now(trail.pending(device)):
+                if probing.may_run_now(trail.pending(device)):
                     watches.append(Watch.of_what_is_kept(trail, device, donates=False))
-                    running.compute(trail, [*trail.pending(device), *watches[-1].tensors])
+                    probing.compute(trail, [*trail.pending(device), *watches[-1].tensors])
                 else:
                     waits = True
             ledgers = self._scopes.take_ledgers(is_sync=False)
         for scope in self._scopes.mine():
             scope.nans = scope.nans and (scope.is_open or waits)
-        with running.naming_the_op("read"):
+        with probing.naming_the_op("read"):
             self._read(ledgers, watches, rollbacks)
 
     def _read(

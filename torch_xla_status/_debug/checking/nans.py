@@ -13,9 +13,9 @@ from ..._lowerings.builder.hlo import Op, reduce, shape_of, stack
 from ..._xla import xlac
 from ..._xla.emit import emit
 from ..._xla.targets import Compiler
-from ..record.trail import Leaf, Result, Trail, ancestors, parents
+from ..observing.tape import Leaf, Result, Trail, ancestors, parents
 from . import origins
-from .ledger import Failure
+from .error_state import Failure
 
 
 @functools.lru_cache(maxsize=4096)

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..._errors import StatusError, python_error
 from ..._xla import xlac
 from ..._xla.emit import xla_type
-from ..record.trail import Leaf, Node, Result, ancestors
+from ..observing.tape import Leaf, Node, Result, ancestors
 
 # All that these write is a number from the program, so an infinity from them is meant.
 _WRITES_A_CONSTANT = re.compile(r"fill|full|pad|scatter|threshold|nan_to_num")

@@ -4,10 +4,11 @@ import torch
 from torch import Tensor
 
 from ... import _C
+from ..._execution import graphs, steps
 from ..._lowerings.builder.hlo import Op, constant, shape_of
-from ..._xla import graphs, steps, xlac
+from ..._xla import xlac
 from ..._xla.emit import emit
-from .ledger import Ledger
+from .error_state import Ledger
 
 
 def unless_failed(state: Op, updated: Op, earlier: Op) -> Op:

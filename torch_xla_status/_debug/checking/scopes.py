@@ -8,8 +8,8 @@ from types import FrameType
 import torch
 
 from ..._errors.user_lines import Line, user_line
-from ..record.running import may_run_now
-from .ledger import Failure, Ledger
+from ..observing.probing import may_run_now
+from .error_state import Failure, Ledger
 
 _MOST_UNREAD_CHECKS = 256
 

@@ -12,11 +12,12 @@ from torch.utils import _pytree as pytree
 from ..._C import Detail
 from ..._errors import python_error
 from ..._errors.classifier import is_interruption
+from ..._execution import launching
 from ..._ops._core.records import Record
 from ..._ops._core.specified import Results
-from ..._xla import launching, xlac
-from ..record.listener import Call, Listener, OnCall
-from ..record.recorder import recording
+from ..._xla import xlac
+from ..observing.listener import Call, Listener, OnCall
+from ..observing.observer import recording
 from . import tolerance
 from .report import Comparison
 

@@ -3,8 +3,8 @@
 import collections
 import dataclasses
 
-from ..record.places import Place
-from ..record.tables import short_place, table
+from ..observing.places import Place
+from ..observing.tables import short_place, table
 
 
 @dataclasses.dataclass

@@ -4,7 +4,7 @@ import inspect
 
 from torch import Tensor
 
-from ..record.places import outermost_module_call
+from ..observing.places import outermost_module_call
 
 Arguments = dict[str, str]  # The dtype and the shape of each.
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from ... import _C
 from ..._errors.classifier import is_interruption
 from ..._xla import xlac
-from ..record.places import Place
+from ..observing.places import Place
 from .arguments import Arguments, first_change, type_text
 
 # The op, and its line, module and autograd node. It is the same at every step of a loop.

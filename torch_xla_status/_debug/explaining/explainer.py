@@ -12,13 +12,14 @@ from collections.abc import Iterator
 import torch
 
 from ... import _C
-from ..._xla import graphs, xlac
-from ..._xla.runs import Run
-from ..record import threads
-from ..record.listener import Event, Listener
-from ..record.places import Place, Steps
-from ..record.recorder import Recorder, current, recording
-from ..record.running import COPY_OF_A_FALLBACK, is_in_a_fallback
+from ..._execution import graphs
+from ..._execution.runs import Run
+from ..._xla import xlac
+from ..observing import threads
+from ..observing.listener import Event, Listener
+from ..observing.observer import Recorder, current, recording
+from ..observing.places import Place, Steps
+from ..observing.probing import COPY_OF_A_FALLBACK, is_in_a_fallback
 from . import arguments, causes
 from .causes import Cause, Graph, Stretch
 from .habits import Habits

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 import torch
 
 from ..._xla import xlac
-from ..record.places import Place
-from ..record.tables import size_text
+from ..observing.places import Place
+from ..observing.tables import size_text
 
 # A few steps in one graph may be meant, and so may an upload in the first steps.
 _MOST_STEPS_IN_A_GRAPH, _MOST_UPLOADS = 4, 2

@@ -2,8 +2,8 @@
 
 import dataclasses
 
-from ..record.places import Place
-from ..record.tables import any_layer, short_place, table
+from ..observing.places import Place
+from ..observing.tables import any_layer, short_place, table
 from .strict import Guard
 
 _CURES = {

@@ -3,8 +3,8 @@
 import threading
 
 from ..._errors import StatusCode, StatusError, python_error
-from ..._xla.graphs import Graph
-from ..record.places import Place
+from ..._execution.graphs import Graph
+from ..observing.places import Place
 
 _MOST_GRAPHS = 1 << 16
 

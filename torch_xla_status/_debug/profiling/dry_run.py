@@ -12,12 +12,13 @@ from torch._C._autograd import _unsafe_set_version_counter as set_versions
 from ... import _C
 from ..._errors import StatusCode, python_error
 from ..._errors.classifier import XLA_ERRORS, cause_of, is_out_of_memory
-from ..._xla import graphs, losses, steps, xlac
-from ..._xla.graphs import Graph
-from ..._xla.runs import Run
-from ..record.recorder import Recorder
-from ..record.running import is_in_a_fallback
-from .bindings import Bindings
+from ..._execution import graphs, lost_tensors, steps
+from ..._execution.graphs import Graph
+from ..._execution.runs import Run
+from ..._xla import xlac
+from ..observing.observer import Recorder
+from ..observing.probing import is_in_a_fallback
+from .module_state import Bindings
 from .report import Profile
 
 Kind = TypeVar("Kind")
@@ -100,7 +101,7 @@ class DryRun:
             del self._bases, self._versions, self._bindings, self._gradients
             del self._values, self._computed, self.step
             xlac.wait(self._device)
-            losses.find_losses(self._device, losses.NEVER_RAN)
+            lost_tensors.find_losses(self._device, lost_tensors.NEVER_RAN)
         xlac.set_random_state(self._seed, self._device)
         xlac.abandon_step(self._device)
         xlac.restore_closures(self._closures)
@@ -115,7 +116,7 @@ class DryRun:
     def _stand_in_for(self, tensors: list[Tensor]) -> None:
         for tensor in tensors:
             if xlac.is_dynamic(tensor):
-                losses.mark_as_lost([tensor])
+                lost_tensors.mark_as_lost([tensor])
             else:
                 graphs.hand_over(tensor, xlac.placeholder(xlac.xla_shape(tensor, "")))
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
 
-from ..record.tables import size_text
+from ..observing.tables import size_text
 
 _WIDTH, _HEIGHT, _LEFT, _TOP = 640, 180, 90, 24
 _CELL = "text-align:left;padding:2px 14px 2px 0;white-space:pre-wrap"

@@ -12,12 +12,13 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from ..._errors import StatusCode, python_error
 from ..._errors.user_lines import Line
+from ..._execution import graphs
+from ..._execution.graphs import Graph
+from ..._execution.runs import Run
 from ..._ops._core.records import record_of
-from ..._xla import graphs, xlac
-from ..._xla.graphs import Graph
-from ..._xla.runs import Run
-from ..record.listener import Event, Listener
-from ..record.recorder import Recorder, current, recording
+from ..._xla import xlac
+from ..observing.listener import Event, Listener
+from ..observing.observer import Recorder, current, recording
 from . import labels
 from .dry_run import DryRun
 from .labels import Label

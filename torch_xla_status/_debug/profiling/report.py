@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ..._errors import StatusCode, python_error
-from ..record.tables import any_layer, short_place, size_text, table
+from ..observing.tables import any_layer, short_place, size_text, table
 from . import labels, page
 from .memory import ACTIVATIONS, INPUTS, SCRATCH, UNUSED, Usage, peak_of, usage_of
 from .page import Section

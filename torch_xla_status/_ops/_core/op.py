@@ -12,8 +12,9 @@ from torch._decomp import decomposition_table
 from torch._ops import OpOverload
 
 from ..._C import Target
+from ..._execution import cuts
 from ..._lowerings.builder.elementwise import elementwise
-from ..._xla import cuts, xlac
+from ..._xla import xlac
 from ..._xla.emit import Builder, emit
 from .values import are_checked
 

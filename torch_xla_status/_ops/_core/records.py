@@ -11,7 +11,8 @@ from torch.utils import _pytree as pytree
 
 from ... import _C
 from ..._C import Guard, Layer, Target
-from ..._xla import launching, xlac
+from ..._execution import launching
+from ..._xla import xlac
 from ..._xla.targets import ACCELERATORS, COMPILERS, hardware
 from . import skipping
 from .declared import Declared, call, declared, parameters_of

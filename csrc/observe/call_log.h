@@ -1,0 +1,42 @@
+// The calls between two runs of a graph, for explain(). It runs no Python and holds no xla tensor.
+#pragma once
+
+#include <unordered_set>
+
+#include "observe/replay.h"
+
+namespace txs {
+
+struct TracedCall {
+  size_t path;  // Stands for this call and all before it, without the values of their numbers.
+  Repeat repeat;
+};
+
+struct Calls {
+  size_t signature = 0;
+  std::vector<TracedCall> list;
+  std::vector<std::pair<size_t, size_t>> uploads;  // The path and the bytes of each large one.
+};
+
+class Trace {
+ public:
+  // Returns whether the path is new. Only then does Python need to find the call's line.
+  bool Add(const Call& call);
+  // Hands over the calls so far. The paths of the next ones start from `origin`.
+  Calls Take(size_t origin);
+  // A change starts it afresh.
+  void Switch(bool on) {
+    if (on != is_on) *this = {};
+    is_on = on;
+  }
+  void ForgetPaths() { paths_.clear(); }
+
+  bool is_on = false;
+  size_t path = 0;
+
+ private:
+  Calls calls_;
+  std::unordered_set<size_t> paths_;
+};
+
+}  // namespace txs

@@ -1,0 +1,90 @@
+"""What a tool is to the record of a step."""
+
+import contextlib
+import enum
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from ..._C import Detail
+from ..._execution.runs import Run
+from ..._ops._core.records import Record
+from .places import Place
+
+
+class Call(NamedTuple):
+    record: Record
+    place: Place
+    args: tuple[Any, ...]
+    outputs: list[Tensor]  # Empty before the op has run.
+
+
+# A call's tensors are costly to hand over, so a listener asks for them by returning one of these.
+OnCall = Callable[[Call], None]
+
+
+class Event(enum.Enum):
+    SHARD = enum.auto()  # An op works on one shard, in a region of manual sharding.
+    PLACEHOLDERS = enum.auto()  # From here to the next sync, ops may have no values.
+    COMPILED = enum.auto()  # A graph of torch.compile runs, whose ops are not seen.
+    DISCARDED = enum.auto()  # The pending work has been thrown away.
+    EAGER_STEP = enum.auto()  # A step ends that no sync will end.
+
+
+class Probe(Protocol):
+    """Tensors of a tool's own, which a run computes beside the program's and brings to the host."""
+
+    tensors: list[Tensor]
+
+    def drop(self) -> None: ...
+
+
+class Probing(NamedTuple):
+    probes: Sequence[Probe]
+    read: Callable[[], None]  # It is called after the run, and may raise what it finds.
+
+
+class Listener:
+    """A tool overrides what it needs, and is given to `Recorder.add()`."""
+
+    traces = False  # It needs the calls between two runs, without their tensors.
+    labels = False  # It has a label for the nodes of each op.
+
+    def label(self, op: str) -> str:
+        return ""
+
+    def detail(self) -> Detail:
+        """Returns how much of the trail it needs. Without any, the graphs stay as they are."""
+        return Detail.NONE
+
+    def is_following(self) -> bool:
+        """Whether it needs the trail of the code that is running."""
+        return self.detail() != Detail.NONE
+
+    def replays(self) -> bool:
+        """Whether it may run that code's ops again, and so needs their inputs and seeds."""
+        return False
+
+    def before_op(self, record: Record) -> OnCall | None:
+        """Hears of composites, and of ops that are random or write to an argument."""
+
+    def after_op(self, record: Record) -> OnCall | None:
+        """A brief trail may leave out, from then on, a call that no listener has asked for."""
+
+    def on_missed_op(self, record: Record, reason: str) -> None:
+        """Hears of an op whose values cannot be had."""
+
+    def on_new_path(self) -> None:
+        """The trace has taken a way that it has not taken before."""
+
+    def on_event(self, event: Event) -> None: ...
+
+    def after_optimizer(self, optimizer: torch.optim.Optimizer) -> None: ...
+
+    def around_run(self, run: Run) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def probing(self, run: Run) -> Probing | None:
+        """Returns what a sync or a read is to compute for it."""

@@ -1,0 +1,112 @@
+"""Runs a recorded step's graph with the tools' probes, and names the op that made it fail."""
+
+import bisect
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from ... import _C
+from ..._errors import StatusError
+from ..._errors.classifier import XLA_ERRORS, execution_error, is_interruption, is_out_of_memory
+from ..._execution import launching
+from ..._execution.graphs import communicates
+from ..._execution.runs import Run
+from ..._xla import xlac
+from .largest_results import largest_holders
+from .listener import Probe
+from .tape import Node, Trail, ancestors
+
+COPY_OF_A_FALLBACK = "aten::_to_cpu"
+
+
+def is_in_a_fallback() -> bool:
+    """Whether the read under way is made by an op, and not by the program."""
+    return _C.observed_depth() > 1 or _C.observed_call()[0] == COPY_OF_A_FALLBACK
+
+
+def may_run_now(tensors: Sequence[Tensor]) -> bool:
+    """Whether a graph of our own may compute the tensors, outside a sync."""
+    return xlac.execution_is_allowed() and not communicates(tensors)
+
+
+@contextlib.contextmanager
+def with_probes(run: Run, trail: Trail, roots: list[Tensor], probes: list[Probe]) -> Iterator[None]:
+    """Stands around the run of `roots`. The probes' tensors are on the host afterwards."""
+    probes = [each for each in probes if each.tensors and each.tensors[0].device == run.device]
+    roots += (tensor for probe in probes for tensor in probe.tensors)
+    roots[:] = xlac.pending([tensor for tensor in roots if tensor.device == run.device])
+    if not roots or xlac.is_eager() or not xlac.execution_is_allowed():
+        yield
+        return
+    try:
+        with _naming_its_op(run.op, trail, roots):
+            if not run.ends_step:
+                launching.compute(roots)
+            yield
+            values = iter(xlac.fetch([tensor for probe in probes for tensor in probe.tensors]))
+    except StatusError:
+        for probe in probes:
+            probe.drop()
+        raise
+    for probe in probes:
+        probe.tensors = [next(values) for _ in probe.tensors]
+
+
+def compute(trail: Trail, roots: list[Tensor]) -> None:
+    """Runs a graph of our own. The sync that follows then has nothing left to do."""
+    with _naming_its_op("read", trail, roots):
+        launching.compute(roots)
+
+
+@contextlib.contextmanager
+def _naming_its_op(op: str, trail: Trail, roots: list[Tensor]) -> Iterator[None]:
+    kept = [result[0] for result in map(trail.result_of, roots) if result]
+    try:
+        with naming_the_op(op, kept, trail.brief):
+            yield
+    except StatusError:
+        trail.brief.clear()
+        raise
+    finally:
+        # A traceback keeps its frames, and the program must be free to drop what failed.
+        roots.clear()
+        kept.clear()
+
+
+@contextlib.contextmanager
+def naming_the_op(
+    op: str, kept: Sequence[Node] = (), others: Iterable[Node] = ()
+) -> Iterator[None]:
+    try:
+        yield
+    except XLA_ERRORS as failure:
+        if isinstance(failure, StatusError) or is_interruption(failure):
+            raise
+        if not is_out_of_memory(failure):
+            culprit = _first_that_fails([n for n in ancestors([*kept, *others]) if not n.reads])
+            raise execution_error(op, failure, culprit) from failure
+        if lines := largest_holders(ancestors([*kept, *others]), set(kept)):
+            note = "\n  ".join(["Before fusion, these hold the most at its peak:", *lines])
+            vars(failure).setdefault("__notes__", []).append(note)
+        raise execution_error(op, failure) from failure
+
+
+def _first_that_fails(nodes: list[Node]) -> str:
+    def on_zeros(node: Node) -> list[Tensor]:
+        specs = node.repeat.inputs
+        return node.repeat([torch.zeros(size, dtype=dtype, device="xla") for size, dtype in specs])
+
+    def fail(last: int) -> bool:
+        try:
+            with xlac.as_at_top_level():
+                xlac.try_compiling(
+                    lambda: [t for node in nodes[: last + 1] for t in on_zeros(node)]
+                )
+        except XLA_ERRORS:
+            return True
+        return False
+
+    position = bisect.bisect_left(range(len(nodes)), True, key=fail)
+    return str(nodes[position]) if position < len(nodes) else ""

@@ -1,0 +1,37 @@
+"""Eager mode runs each op's graph inside stock's kernel, where it cannot be marked as a twin."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from .._xla import xlac
+from .._xla.patches import Function, patch
+from . import launching, runs
+
+
+def eager_operands(operands: Sequence[Tensor]) -> list[Tensor]:
+    """Returns operands with which an op's graph can have no twin: each is a node of its own.
+
+    `cat([x, y, x])` and `cat([x, y, y])` have one hash. With clones, which cost the device nothing
+    in this mode, stock's hash says which buffer each operand is.
+    """
+    if not xlac.is_eager():
+        return list(operands)
+    if pending := xlac.pending(operands):
+        runs.compute("sync", pending)
+    if any(map(xlac.is_placeholder, operands)):
+        launching.compute(operands)  # It refuses one that is lost.
+    if len(operands) < 3:
+        return list(operands)
+    nodes = [xlac.node_or_buffer_id(operand) for operand in operands]
+    firsts = {node: position for position, node in reversed(list(enumerate(nodes)))}
+    return [
+        operand if firsts[node] == position else operand.clone()
+        for position, (operand, node) in enumerate(zip(operands, nodes, strict=True))
+    ]
+
+
+@patch(xlac.module, "_xla_user_computation", when=lambda *args, **kwargs: xlac.is_eager())
+def user_computation(stock: Function, name: str, inputs: Sequence[Tensor], /, *rest: Any) -> Any:
+    return stock(name, eager_operands(inputs), *rest)

@@ -1,0 +1,76 @@
+"""Tensors whose values a failed run took with it. Stock aborts the process when one is used."""
+
+import contextlib
+
+import torch
+from torch import Tensor
+
+from .. import _C
+from .._errors import StatusCode, StatusError, python_error
+from .._errors.classifier import XLA_ERRORS
+from .._xla import xlac
+from .._xla.emit import through, xla_type
+from . import graphs
+from .graphs import Graph
+
+# The last failure of each device that has had one.
+causes: dict[torch.device, str] = {}
+NEVER_RAN = "It was made under `profile(run=False)`, which runs nothing."
+
+
+def drain(device: torch.device) -> None:
+    """Stock would raise a run's failure once more, at the next use of the device."""
+    with contextlib.suppress(*XLA_ERRORS):
+        xlac.wait(device)
+
+
+def mark_as_lost(tensors: list[Tensor]) -> None:
+    """Makes each a dormant tensor whose input has no value. So it stops no sync."""
+    for tensor in tensors:
+        shape = {"type": xla_type(tensor.dtype), "sizes": _C.last_sizes(tensor)}
+        with graphs.undisturbed(tensor.device):
+            _C.rewire(tensor, through(graphs.DORMANT, xlac.placeholder(shape)))
+
+
+def lost_among(tensors: list[Tensor]) -> list[Tensor]:
+    """Returns those that have no value, or are computed from one that has none."""
+    lost = list(filter(xlac.is_placeholder, tensors))
+    if traced := list(filter(xlac.has_node, tensors)):
+        graph = graphs.graph_of(traced)
+        lost += graph.at(graph.nodes.roots_without_values())
+    return lost
+
+
+def find_losses(device: torch.device, cause: str) -> None:
+    """Marks every tensor that has no value. Nothing may be running on the device."""
+    tensors = _C.live_tensors(device.index)
+    mark_as_lost(list(filter(xlac.is_destroyed, tensors)))
+    mark_as_lost(lost_among(tensors))
+    causes[device] = cause
+
+
+def look_for_eager_losses(device: torch.device, tensors: list[Tensor]) -> None:
+    """In eager mode a failure comes out of the next op's kernel, where we do not hear of it."""
+    if awaited := list(filter(xlac.is_placeholder, tensors)):
+        xlac.run_together(awaited)  # It only waits for them.
+        if any(map(xlac.is_placeholder, awaited)):
+            find_losses(device, "the one that an op raised after it.")
+
+
+def refuse(op: str, device: torch.device, graph: Graph) -> None:
+    """Raises if the graph needs a lost tensor. What depends on one stops no later sync."""
+    if device in causes and graph.nodes.has([graphs.DORMANT]):
+        xlac.wait(device)  # Until then, a result that is on its way has no value either.
+        if lost := graph.nodes.roots_without_values():
+            mark_as_lost(graph.at(lost))
+            raise error(op, causes[device])
+
+
+def error(op: str, cause: str) -> StatusError:
+    detail = (
+        "expected tensors that have values, got one that was lost when an earlier graph failed. "
+        f"Make or load it again. That graph's error was: {cause}"
+    )
+    if cause == NEVER_RAN:
+        detail = f"expected tensors that have values, got one that has none. {cause}"
+    return python_error(op, detail, StatusCode.DATA_LOSS)

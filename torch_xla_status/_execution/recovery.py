@@ -1,0 +1,162 @@
+"""Keeps a run that fails from taking its tensors with it, as stock's does.
+
+Note [A run that fails]
+A graph that has run is kept, whatever was raised after it. Otherwise its roots become dormant: each
+keeps its graph, but is computed only if the program reads it or a later graph needs it. So nothing
+is compiled again unless it is asked for. A sync also undoes its step; see Note [Undoing a step].
+"""
+
+import collections
+import contextlib
+import math
+import os
+import re
+import resource
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _C
+from .._C import Target
+from .._errors.classifier import XLA_ERRORS, cause_of, is_in_a_buffer, is_out_of_memory
+from .._xla import xlac
+from .._xla.emit import emit
+from .._xla.targets import CPUS
+from . import graphs, lost_tensors, steps
+from .graphs import Graph
+
+_MOST_FETCHED = 1 << 20
+_RESULTS = re.compile(r"\b[a-z]+(\d*)\[([\d,]*)\]")
+
+
+def _host_memory() -> int:
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return memory if limit == resource.RLIM_INFINITY else min(memory, limit)
+
+
+def _may_exhaust_the_host(graph: Graph) -> bool:
+    """Whether the results of all its nodes would not fit at once."""
+    bits = sum(
+        count * int(width or 8) * math.prod(int(size or 1) for size in sizes.split(","))
+        for shape, count in collections.Counter(graph.nodes.shapes()).items()
+        for width, sizes in _RESULTS.findall(shape)
+    )
+    return bits // 8 > _host_memory()
+
+
+def _pinned_inputs(roots: list[Tensor]) -> list[object]:
+    """While the results live, a run on one CPU leaves its inputs whole, at the cost of a copy."""
+    inputs = [each for each in graphs.inputs_of(roots).values() if not xlac.is_dynamic(each)]
+    if sum(each.nbytes for each in inputs) > _host_memory() // 4:
+        return []
+    pins = []
+    for each in inputs:
+        with contextlib.suppress(*XLA_ERRORS):  # It may hold an earlier run's error.
+            xlac.fetch([each])
+            pins.append(xlac.pin(each))
+    return pins
+
+
+def _first_element(array: Any) -> Any:
+    rank = array.shape().rank
+    return array.slice([0] * rank, [1] * rank)
+
+
+def _await_result(result: Tensor) -> None:
+    """Only a transfer shows that the CPU device had no memory for the run that makes it."""
+    if result.numel() > _MOST_FETCHED:
+        with graphs.undisturbed(result.device):
+            (result,) = emit(_C.current_target(), _first_element, [result], [])
+    xlac.fetch([result])
+
+
+class Safeguard:
+    """Stands around the first run of a graph, where nearly all failures are."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._device = graph, graph.roots[0].device
+        xlac.wait(self._device)  # So that a failure is this graph's own.
+        target = _C.current_target()
+        # The CPU device runs out of memory in the background, after it has taken donated buffers.
+        self.is_too_large = target in CPUS and _may_exhaust_the_host(graph)
+        may_pin = self.is_too_large and target == Target.CPU
+        self._pins = _pinned_inputs(graph.roots) if may_pin else []
+        with graphs.undisturbed(self._device):
+            held = ((root, graphs.dormant(root)) for root in graph.roots)
+            self._held = [(root, dormant) for root, dormant in held if dormant is not None]
+
+    def wait(self) -> None:
+        """Raises the run's failure, unless finding it out would wait for other ranks."""
+        if self._graph.communicates():
+            return
+        xlac.wait(self._device)
+        computed = list(filter(xlac.has_buffer, self._graph.roots)) if self.is_too_large else []
+        if static := [root for root in computed if not xlac.is_dynamic(root)]:
+            _await_result(min(static, key=Tensor.numel))
+
+    def restore(self, undoes: bool) -> str:
+        """Makes the roots dormant. Returns a sentence on the updates that were undone."""
+        with graphs.undisturbed(self._device):
+            for root, dormant in self._held:
+                _C.rewire(root, dormant)
+                graphs.wake(root)
+            roots = [root for root, _ in self._held]
+            lost = set(lost_tensors.lost_among(roots))
+            step, pairs = steps.under_way.get(self._device), []
+            if undoes:
+                prepared = () if step else self._graph.at(self._graph.nodes.roots_that_are_read())
+                updates = set(roots) - lost - set(prepared)
+                pairs = steps.earlier_values([root for root in roots if root in updates])
+            for root, dormant in self._held:
+                if root not in lost:
+                    _C.rewire(root, dormant)
+            undone = steps.undo(step if undoes else None, pairs)
+            # The step's own results may lose their inputs to a retry. The other tensors may not.
+            others = [root for root in roots if not step or _C.earlier_value(root) is not None]
+            graphs.inputs_of(
+                xlac.pending([each for each in others if each not in lost]), read_only=True
+            )
+        return undone
+
+    def release(self) -> None:
+        """A traceback keeps its frames, and the program must be free to drop what failed."""
+        _C.uncount_tensors(len(self._held))
+        self._held.clear()
+        self._pins.clear()
+
+
+def _has_run(graph: Graph, failure: Exception) -> bool:
+    """The CPU device gives a run that had no memory results that hold the error."""
+    if is_out_of_memory(failure) or any(map(xlac.is_destroyed, graph.roots)):
+        return False
+    return not (xlac.pending(graph.roots) or any(map(xlac.is_placeholder, graph.roots)))
+
+
+def recover(
+    op: str,
+    device: torch.device,
+    failure: Exception,
+    graph: Graph | None,
+    safeguard: Safeguard | None,
+    ends_step: bool,
+) -> None:
+    lost_tensors.drain(device)
+    if graph and (op == "compile" or _has_run(graph, failure)):
+        return
+    cause = cause_of(op, failure)
+    if safeguard and (undone := safeguard.restore(undoes=ends_step)):
+        vars(failure).setdefault("__notes__", []).append(undone)
+    lost_tensors.find_losses(device, cause)
+    if ends_step:
+        xlac.abandon_step(device)
+    if is_in_a_buffer(failure) and not (safeguard and safeguard.is_too_large):
+        raise lost_tensors.error(op, cause) from failure
+
+
+def has_dormant_tensors() -> bool:
+    pairs = (
+        (graphs.roots_of_a_sync(each), graphs.pending_on(each)) for each in lost_tensors.causes
+    )
+    return any(len(roots) > len(pending) for roots, pending in pairs)

@@ -1,0 +1,143 @@
+"""The state before a step, to which a step that fails goes back.
+
+Note [Undoing a step]
+A sync computes more than its step: a new model's initialisation, conversion and loaded state are
+pending too. So a step begins at the first op since the last sync that autograd records, or else at
+an optimizer's step. Each tensor that is pending at that moment gets a dormant copy, its earlier
+value, which its updates in place inherit (csrc/dispatch/tracking.cpp). For any other tensor, the
+earlier value is the buffer that its update would take, which is an input of the graph.
+
+If no step has begun, as in inference, an update whose result the graph goes on to read is taken for
+the model's preparation, and is kept.
+"""
+
+import itertools
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.utils.weak import WeakIdKeyDictionary
+
+from .. import _C
+from .._xla import xlac
+from . import cuts, graphs
+
+
+class Step:
+    def __init__(self) -> None:
+        self.states = WeakIdKeyDictionary()  # Of each optimizer, before its first step.
+        self.bases = WeakIdKeyDictionary()  # Of each weight that is a view.
+
+    def keep_state_of(self, optimizer: Optimizer) -> None:
+        def kept(value: Any) -> Any:
+            """A count of steps is on the host, where its update runs at once."""
+            return (
+                value.clone()
+                if isinstance(value, Tensor) and value.is_cpu and value.numel() == 1
+                else value
+            )
+
+        if optimizer not in self.states:
+            self.states[optimizer] = {
+                weight: {name: kept(value) for name, value in state.items()}
+                for weight, state in optimizer.state.items()
+                if xlac.is_xla_tensor(weight) and isinstance(state, dict)
+            }
+
+    def restore_optimizers(self) -> None:
+        for optimizer, states in self.states.items():
+            for weight, state in list(optimizer.state.items()):
+                if xlac.is_xla_tensor(weight) and isinstance(state, dict):
+                    del optimizer.state[weight]
+            optimizer.state.update(states)
+
+
+under_way: dict[torch.device, Step] = {}
+_tensors_at_last_sync: dict[torch.device, int] = {}
+
+
+def _may_begin() -> bool:
+    """Where torch_xla counts a function's graphs, our nodes would make this one another."""
+    sees_syncs = xlac.module._xla_step_marker is not xlac.stock["_xla_step_marker"]
+    return sees_syncs and not (xlac.is_eager() or cuts.is_counting_graphs() or _C.current_export())
+
+
+def _keep_values(device: torch.device, tensors: list[Tensor]) -> None:
+    with graphs.undisturbed(device):
+        for tensor in tensors:
+            if (earlier := graphs.dormant(tensor)) is not None:
+                _C.set_earlier_value(tensor, earlier)
+                _C.uncount_tensors(1)
+
+
+def begin_step(device: torch.device) -> None:
+    if device not in under_way and _may_begin():
+        under_way[device] = Step()
+        with graphs.undisturbed(device):
+            recent = _C.live_tensors(device.index, _tensors_at_last_sync.get(device, 0))
+            _keep_values(device, list(filter(xlac.has_node, recent)))
+
+
+def _is_a_view(weight: Tensor) -> bool:
+    return _C.is_moved(weight) and torch._is_functional_tensor(weight)
+
+
+def _before_optimizer(optimizer: Optimizer, *_: Any) -> None:
+    if torch.compiler.is_compiling():
+        return
+    weights = [each for group in optimizer.param_groups for each in group["params"]]
+    if weights and xlac.is_xla_tensor(weights[0]) and _may_begin():
+        device = weights[0].device
+        if optimizer not in (step := under_way.setdefault(device, Step())).states:
+            step.keep_state_of(optimizer)
+            # Autograd may have recorded an op before the model was ready, as weight_norm does.
+            _keep_values(device, xlac.pending(weights))
+            step.bases.update({each: _C.base_of(each) for each in weights if _is_a_view(each)})
+
+
+# It stays for good, since a step may be running its hooks during a switch.
+register_optimizer_step_pre_hook(_before_optimizer)
+
+
+def end_step(device: torch.device, has_synced: bool = False) -> None:
+    """What has been done so far is never undone."""
+    if under_way.pop(device, None):
+        _C.forget_earlier_values(device.index)
+    if has_synced:
+        _tensors_at_last_sync[device] = _C.tracked_count()
+    _C.await_step()
+
+
+def earlier_values(roots: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
+    """Returns each root that has a value from before the step, with that value.
+
+    A view has none, since it must stay in step with its base.
+    """
+    inputs, pairs = graphs.inputs_of(roots), []
+    for root in itertools.filterfalse(_C.is_moved, roots):
+        earlier, alias = _C.earlier_value(root), xlac.alias_id(root)
+        # Ids grow with time. A copy from the host in mid-step is loaded state, and stays.
+        if earlier is None or (alias in inputs and alias > xlac.tensor_id(earlier)):
+            earlier = inputs.get(alias)
+        if earlier is not None and xlac.xla_shape(earlier, "") == xlac.xla_shape(root, ""):
+            pairs.append((root, earlier))
+    return pairs
+
+
+def undo(step: Step | None, pairs: list[tuple[Tensor, Tensor]]) -> str:
+    """Returns a sentence that says what was undone, if anything was."""
+    count = len(pairs)
+    for root, earlier in pairs:
+        graphs.hand_over(root, earlier)
+        # An update of a pending tensor is newer than its dormant copy, and is part of the model.
+        if _C.earlier_value(root) is earlier and xlac.tensor_id(root) > xlac.tensor_id(earlier):
+            with graphs.undisturbed(root.device):
+                graphs.wake(root)
+    if step:
+        step.restore_optimizers()
+        for weight, base in step.bases.items():
+            _C.set_base(weight, base)
+    tensors_have = "1 tensor has its value" if count == 1 else f"{count} tensors have their values"
+    return f"Updates in place that needed it were undone: {tensors_have} from before." * (count > 0)

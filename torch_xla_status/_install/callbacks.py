@@ -1,0 +1,65 @@
+"""What the C++ core calls in Python; the host.h files in csrc/ are the other side."""
+
+# ruff: noqa: F401
+from torch import OutOfMemoryError, Tensor
+
+from .._C import PoolGeometry, Target
+from .._custom_calls.emitting import build_custom_call
+from .._errors.classifier import (
+    classify,
+    execution_error,
+    is_about_a_device,
+    is_the_devices_own,
+    is_withdrawn_kernel,
+)
+from .._errors.devices import misplaced_argument
+from .._errors.status import Frame, StatusCode, StatusError, make_error
+from .._errors.user_lines import calling_functional
+from .._execution.cuts import is_compiling, is_in_scan, may_cut, watch_pending
+from .._execution.eager import eager_operands
+from .._execution.graphs import has_channels_last
+from .._execution.runs import read
+from .._execution.steps import begin_step
+from .._lowerings.builder import hlo
+from .._ops._core.records import record_of
+from .._ops._core.values import are_checked
+from .._recipes.seeds import note_use_of_device
+from .._xla import emit
+from .._xla.targets import hardware
+from .._xla.xlac import user_computation, xla_shape
+
+
+def build_node(
+    target: Target, name: str, operands: list[Tensor], geometry: PoolGeometry | None
+) -> tuple[emit.Node, int]:
+    if geometry is None:
+        return emit.build_node(target, name, getattr(hlo, name), operands, {})
+    from .._lowerings.pooling.builders import builder  # Not every program pays for these.
+
+    return emit.build_node(target, name, builder(name, geometry), operands, {})
+
+
+def raise_if_out_of_memory(op: str, failure: BaseException) -> None:
+    if is_the_devices_own(failure):
+        raise execution_error(
+            op.rpartition("::")[2].partition(".")[0], failure, "the op"
+        ) from failure
+
+
+def error_from_status(
+    builtin: type[Exception],
+    code: int,
+    op: str,
+    is_dispatched: bool,
+    detail: str,
+    trace: list[tuple[str, str, int]],
+    cpp_stack: str,
+    verbatim: bool,
+) -> StatusError:
+    name = record_of(op).name_under(calling_functional()) if is_dispatched else op
+    if is_about_a_device(detail) and (misplaced := misplaced_argument()):
+        (name, detail), verbatim = misplaced, False
+    if code == StatusCode.RESOURCE_EXHAUSTED:
+        builtin = OutOfMemoryError
+    frames = [Frame(*frame) for frame in trace]
+    return make_error(name, detail, StatusCode(code), builtin, frames, cpp_stack, verbatim)
