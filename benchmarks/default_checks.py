@@ -32,11 +32,13 @@ def telling_twins_apart() -> None:
         step, tracing, added = make(), [], []
         for _ in range(30):
             syncs = []
-            for tell_apart in (hash_collisions.tell_apart, lambda *_: None):
+            for salt_if_hash_collides in (hash_collisions.salt_if_hash_collides, lambda *_: None):
                 start = time.perf_counter()  # Autograd traces on a thread of its own.
                 step()
                 tracing.append(time.perf_counter() - start)
-                with mock.patch.object(hash_collisions, "tell_apart", tell_apart):
+                with mock.patch.object(
+                    hash_collisions, "salt_if_hash_collides", salt_if_hash_collides
+                ):
                     syncs.append(seconds_of(torch_xla.sync))
                 finish([])
             added.append(syncs[0] - syncs[1])

@@ -8,7 +8,7 @@ import torch
 import torch_xla
 
 import torch_xla_status
-from torch_xla_status._execution.recovery import has_dormant_tensors
+from torch_xla_status._execution.recovery import has_deferred_tensors
 from torch_xla_status._recipes import seeds
 
 pytest.register_assert_rewrite("support")
@@ -29,7 +29,7 @@ torch.set_num_threads(1)
 
 @pytest.fixture(autouse=True)
 def clean_slate():
-    if has_dormant_tensors():  # Syncs and reads stay ours for as long as one is alive.
+    if has_deferred_tensors():  # Syncs and reads stay ours for as long as one is alive.
         gc.collect()
     seeds._seeded_by_the_program.clear()
     seeds._states_handed_out.clear()

@@ -19,11 +19,11 @@ namespace txs {
 
 using TensorPair = std::tuple<at::Tensor, at::Tensor>;
 
-namespace host {
+namespace python {
 // Call it in a catch. What a `__torch_dispatch__` raises stays with the thread, and not in the C++
 // exception, so any Python that ran next would lose it.
-void TakeInPythonsError();
-}  // namespace host
+void PersistPythonError();
+}  // namespace python
 
 // Runs code that is not ours and turns what it throws into a status.
 template <typename Function>
@@ -31,7 +31,7 @@ auto Catching(Function&& function, Frame frame = Frame::Here()) -> StatusOr<decl
   try {
     return function();
   } catch (...) {
-    host::TakeInPythonsError();
+    python::PersistPythonError();
     return Status::FromCurrentException(frame);
   }
 }
@@ -43,7 +43,7 @@ Status Attempt(Function&& function, Frame frame = Frame::Here()) {
     function();
     return OkStatus();
   } catch (...) {
-    host::TakeInPythonsError();
+    python::PersistPythonError();
     return Status::FromCurrentException(frame);
   }
 }

@@ -10,9 +10,9 @@
 #include <cmath>
 
 #include "base/arguments.h"
+#include "base/unnoticed.h"
 #include "base/python.h"
 #include "base/tensors.h"
-#include "base/unnoticed.h"
 
 namespace txs {
 namespace {
@@ -21,7 +21,7 @@ namespace {
 constexpr int64_t kMostIntegers = 1 << 22, kMostFloats = 1 << 16, kMostMoved = 1 << 18;
 
 // A copy may take up to half of the room that is left, so large ones never crowd out a batch.
-at::Tensor Kept(const at::Tensor& copy) {
+at::Tensor WithinBudget(const at::Tensor& copy) {
   static std::atomic<int64_t> room = 128 << 20;
   const int64_t bytes = copy.nbytes();
   if (bytes == 0 || 2 * bytes > room) return {};
@@ -53,8 +53,8 @@ bool MayHoldIndices(const at::Tensor& source) {
 }  // namespace
 
 at::Tensor ValuesOf(const at::Tensor& tensor) {
-  const Notes* const notes = FindNotes(tensor);
-  return notes == nullptr ? at::Tensor() : notes->values;
+  const TensorFacts* const facts = FindFacts(tensor);
+  return facts == nullptr ? at::Tensor() : facts->values;
 }
 
 at::Tensor Uploaded(const at::Tensor& source) {
@@ -63,9 +63,9 @@ at::Tensor Uploaded(const at::Tensor& source) {
                         !source.key_set().has(c10::DispatchKey::Functionalize) &&
                         !source._is_zerotensor();
   // Without functionalization, a write through a view changes its base unseen.
-  if (!is_plain || !host::Functionalizes() || !MayHoldIndices(source)) return {};
-  const Unnoticed unnoticed;
-  return Kept(source.clone(at::MemoryFormat::Contiguous));
+  if (!is_plain || !python::Functionalizes() || !MayHoldIndices(source)) return {};
+  const NoDispatchModesGuard no_modes;
+  return WithinBudget(source.clone(at::MemoryFormat::Contiguous));
 }
 
 at::Tensor Copied(const at::Tensor& values, const at::Tensor& result) {
@@ -74,8 +74,8 @@ at::Tensor Copied(const at::Tensor& values, const at::Tensor& result) {
   if (result.is_floating_point() || result.numel() > kMostMoved ||
       !at::is_expandable_to(values.sizes(), result.sizes()))
     return {};
-  const Unnoticed unnoticed;
-  return Kept(values.to(result.scalar_type()).expand(result.sizes()));
+  const NoDispatchModesGuard no_modes;
+  return WithinBudget(values.to(result.scalar_type()).expand(result.sizes()));
 }
 
 void NoteMove(const c10::OperatorHandle& op, torch::jit::Stack args,
@@ -86,7 +86,7 @@ void NoteMove(const c10::OperatorHandle& op, torch::jit::Stack args,
   const auto& [name, overload] = op.operator_name();
   const bool is_view = op.hasTag(at::Tag::view_copy) && name != "aten::view_copy";
   if (elements > (is_view ? kMostIntegers : kMostMoved)) return;
-  const Unnoticed unnoticed;
+  const NoDispatchModesGuard no_modes;
   // Zeros stand for unknown values, since 0 is never too large.
   const auto on_host = [](const at::Tensor& operand) {
     const at::Tensor values = ValuesOf(operand);
@@ -103,7 +103,7 @@ void NoteMove(const c10::OperatorHandle& op, torch::jit::Stack args,
   size_t position = 0;
   ForEachTensor(results, [&](const at::Tensor& result) {
     const at::Tensor& moved = values.at(position++).toTensor();
-    if (const auto notes = MakeNotes(result)) notes->values = is_view ? moved : Kept(moved);
+    if (const auto facts = MakeFacts(result)) facts->values = is_view ? moved : WithinBudget(moved);
   });
 }
 
@@ -112,7 +112,7 @@ std::optional<int64_t> FirstPast(const at::Tensor& tensor, int64_t size,
   at::functionalization::impl::sync(tensor);  // Its base may have been written to.
   const at::Tensor known = ValuesOf(tensor);
   if (!known.defined() || size == 0) return std::nullopt;
-  const Unnoticed unnoticed;
+  const NoDispatchModesGuard no_modes;
   const at::Tensor values = known.to(at::kLong).contiguous();
   for (const int64_t value : c10::ArrayRef(values.const_data_ptr<int64_t>(), values.numel())) {
     if (value >= size && value != ignored) return value;

@@ -38,7 +38,7 @@ class Entry final : public c10::BackendMeta {
   int64_t number;
   bool may_be_permuted = false;
   Entry *older = nullptr, *newer = nullptr;
-  std::shared_ptr<Notes> notes;
+  std::shared_ptr<TensorFacts> facts;
 };
 
 // Marks the copy on the host of a tensor that may be permuted, for its way back.
@@ -85,23 +85,24 @@ std::vector<at::Tensor> LiveTensors(c10::DeviceIndex device, int64_t since) {
   return tensors;
 }
 
-Notes* FindNotes(const at::Tensor& tensor) {
+TensorFacts* FindFacts(const at::Tensor& tensor) {
   const Entry* const entry = EntryOf(tensor);
-  return entry == nullptr ? nullptr : entry->notes.get();
+  return entry == nullptr ? nullptr : entry->facts.get();
 }
 
-std::shared_ptr<Notes> MakeNotes(const at::Tensor& tensor) {
+std::shared_ptr<TensorFacts> MakeFacts(const at::Tensor& tensor) {
   Entry* const entry = EntryOf(tensor);
-  if (entry != nullptr && !entry->notes) entry->notes = std::make_shared<Notes>();
-  return entry == nullptr ? nullptr : entry->notes;
+  if (entry != nullptr && !entry->facts) entry->facts = std::make_shared<TensorFacts>();
+  return entry == nullptr ? nullptr : entry->facts;
 }
 
-void ShareNotes(const at::Tensor& source, const at::Tensor& alias) {
-  if (MakeNotes(source) && IsTracked(alias)) EntryOf(alias)->notes = EntryOf(source)->notes;
+void ShareFacts(const at::Tensor& source, const at::Tensor& alias) {
+  if (MakeFacts(source) && IsTracked(alias)) EntryOf(alias)->facts = EntryOf(source)->facts;
 }
 
 void NoteWrite(const at::Tensor& tensor) {
-  if (Notes* const notes = FindNotes(tensor)) *notes = {false, false, {}, {}, notes->earlier};
+  if (TensorFacts* const facts = FindFacts(tensor))
+    *facts = {false, false, {}, {}, facts->value_before_step};
 }
 
 bool MayBePermuted(const at::Tensor& tensor) {

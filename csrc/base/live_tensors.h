@@ -9,12 +9,13 @@
 namespace txs {
 
 // Tensors that are one tensor to torch_xla, as after detach(), share theirs.
-struct Notes {
+struct TensorFacts {
   bool is_clone = false;
-  bool is_moved = false;        // It is a view of another tensor, or the like.
-  std::weak_ptr<Notes> source;  // Of a copy that may share its buffer.
-  at::Tensor values;            // On the host; see host_values.h.
-  at::Tensor earlier;           // Its value before the step; see torch_xla_status/_execution/steps.py.
+  bool is_moved = false;              // It is a view of another tensor, or the like.
+  std::weak_ptr<TensorFacts> source;  // Of a copy that may share its buffer.
+  at::Tensor values;                  // On the host; see host_values.h.
+  at::Tensor
+      value_before_step;  // Its value before the step; see torch_xla_status/_execution/steps.py.
 };
 
 // The tensor that kernels see, below functionalization.
@@ -29,10 +30,10 @@ int64_t TrackedCount();
 std::vector<at::Tensor> LiveTensors(c10::DeviceIndex device, int64_t since);
 
 // Returns null if nothing has been noted.
-Notes* FindNotes(const at::Tensor& tensor);
+TensorFacts* FindFacts(const at::Tensor& tensor);
 // Returns null only if the tensor is not listed.
-std::shared_ptr<Notes> MakeNotes(const at::Tensor& tensor);
-void ShareNotes(const at::Tensor& source, const at::Tensor& alias);
+std::shared_ptr<TensorFacts> MakeFacts(const at::Tensor& tensor);
+void ShareFacts(const at::Tensor& source, const at::Tensor& alias);
 // Call it when an op writes to the tensor itself, below functionalization.
 void NoteWrite(const at::Tensor& tensor);
 

@@ -6,7 +6,7 @@
 #include "base/call.h"
 #include "base/window.h"
 
-namespace txs::host {
+namespace txs::python {
 
 // Adds what the builder of this name in torch_xla_status/_lowerings makes to the graph, as one
 // node.
@@ -17,7 +17,7 @@ StatusOr<std::vector<at::Tensor>> Emit(Target target, std::string_view builder,
 
 // How many nodes this thread has emitted that read or write too many single elements for their
 // accelerator.
-int64_t DearNodes();
+int64_t ExpensiveNodeCount();
 
 // Runs `copy`, which brings `tensors` to the host, with Python's checks before and after it.
 Status Read(at::TensorList tensors, const std::function<void()>& copy);
@@ -55,4 +55,4 @@ bool ChecksValues();
 // The function of torch.nn.functional that made this call, if one did.
 std::string CallingFunctional();
 
-}  // namespace txs::host
+}  // namespace txs::python

@@ -5,7 +5,7 @@
 namespace txs {
 
 // Drops this thread's warnings for as long as it lives.
-class Quiet final : private c10::WarningHandler {
+class NoWarningsGuard final : private c10::WarningHandler {
   void process(const c10::Warning&) override {}
 
   c10::WarningUtils::WarningHandlerGuard guard_{this};

@@ -10,8 +10,8 @@
 
 #include "base/arguments.h"
 #include "base/live_tensors.h"
-#include "base/tensors.h"
 #include "base/unnoticed.h"
+#include "base/tensors.h"
 
 namespace txs {
 namespace {
@@ -92,12 +92,12 @@ class StridedView final : public Wrapper {
 };
 
 // Returns the layouts of each view. CPU refuses some views that stock takes, as in x.t().view(-1).
-std::vector<Layouts> Repeated(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> args,
-                              const Layouts& of_input, const std::vector<at::Tensor>& views) {
+std::vector<Layouts> LayoutsAfter(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> args,
+                                  const Layouts& of_input, const std::vector<at::Tensor>& views) {
   std::vector<Layouts> of_views(views.size());
   const std::string& name = op.schema().name();
   if (views.empty() || IsDynamic(views[0]) || name == "aten::as_strided") return of_views;
-  const Unnoticed unnoticed;
+  const NoDispatchModesGuard no_modes;
   for (const at::Tensor& layout : of_input) {
     const bool is_reshape = name == "aten::view" && layout.dtype() == views[0].dtype();
     if (is_reshape && !CanView(layout, views[0].sym_sizes())) continue;  // An exception is slow.
@@ -113,7 +113,7 @@ std::vector<Layouts> Repeated(const c10::OperatorHandle& op, c10::ArrayRef<c10::
 
 // AccumulateGrad takes a gradient with detach() if its strides are the weight's, as all are on xla.
 // Returns that weight, or an undefined tensor.
-at::Tensor TakerOfAGradient(const c10::OperatorHandle& op) {
+at::Tensor WeightBeingAccumulated(const c10::OperatorHandle& op) {
   const auto node =
       op.schema().name() == "aten::detach" ? torch::autograd::get_current_node() : nullptr;
   const auto* const taker = dynamic_cast<torch::autograd::AccumulateGrad*>(node.get());
@@ -139,7 +139,7 @@ void NoteStridesInPlace(const c10::OperatorHandle& op, const torch::jit::Stack& 
   if (!at::functionalization::impl::isFunctionalTensor(input) || !IsTracked(input)) return run();
   const auto [before, is_expanded] = LayoutsOfInput(input);
   run();
-  SetLayouts(input, Repeated(op, args, before, {input})[0], is_expanded);
+  SetLayouts(input, LayoutsAfter(op, args, before, {input})[0], is_expanded);
 }
 
 void NoteStrides(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> args,
@@ -148,14 +148,14 @@ void NoteStrides(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> args,
   if (!at::functionalization::impl::isFunctionalTensor(input)) return;
   auto [of_input, was_expanded] = LayoutsOfInput(input);
   bool is_expanded = was_expanded || op.schema().name() == "aten::expand";
-  if (const at::Tensor weight = TakerOfAGradient(op); weight.defined()) {
+  if (const at::Tensor weight = WeightBeingAccumulated(op); weight.defined()) {
     // On CPU a gradient has memory of its own, so that the next one can be added to each element.
     if (std::exchange(is_expanded, false)) {
       views = at::functionalization::impl::to_functional_tensor(Inner(views.toTensor()));
     }
     of_input = LayoutsOfBase(weight);
   }
-  const std::vector<Layouts> of_views = Repeated(op, args, of_input, XlaTensorsAmong(views));
+  const std::vector<Layouts> of_views = LayoutsAfter(op, args, of_input, XlaTensorsAmong(views));
   auto layouts = of_views.begin();
   views = MapTensors(views, [&](at::Tensor view) {
     if (!view.is_xla() || !at::functionalization::impl::isFunctionalTensor(view)) return view;

@@ -24,7 +24,7 @@ bool IsEmpty(const at::Tensor& tensor) {
 
 at::DimVector UpperBounds(const at::Tensor& tensor) {
   if (!IsDynamic(tensor)) return at::DimVector(C10_AS_INTARRAYREF_SLOW(tensor.sym_sizes()));
-  return at::DimVector(host::Bounds(tensor));
+  return at::DimVector(python::Bounds(tensor));
 }
 
 double BytesOf(at::ScalarType dtype, at::IntArrayRef sizes) {
@@ -75,10 +75,10 @@ Status CheckDtype(std::string_view name, const at::Tensor& tensor, at::ScalarTyp
 Status CheckSameType(std::string_view name, const at::Tensor& tensor, std::string_view other_name,
                      const at::Tensor& other) {
   if (tensor.scalar_type() == other.scalar_type() || !tensor.is_xla() || !other.is_xla() ||
-      (tensor.is_floating_point() && other.is_floating_point() && !IsCpu(host::Hardware()))) {
+      (tensor.is_floating_point() && other.is_floating_point() && !IsCpu(python::Hardware()))) {
     return OkStatus();
   }
-  TXS_REQUIRE(host::XlaType(tensor) == host::XlaType(other), "expected `", name,
+  TXS_REQUIRE(python::XlaType(tensor) == python::XlaType(other), "expected `", name,
               "` to have the dtype of `", other_name, "` ", Describe(other), ", got ",
               Describe(tensor), ".");
   return OkStatus();

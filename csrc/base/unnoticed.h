@@ -6,7 +6,7 @@
 namespace txs {
 
 // While it lives, our own ops on the host are kept from autograd, the profiler and any mode.
-class Unnoticed {
+class NoDispatchModesGuard {
   const at::DisableRecordFunctionGuard no_profiler_;
   const c10::impl::ForceDispatchKeyGuard keys_{
       c10::DispatchKeySet(c10::DispatchKey::BackendSelect),

@@ -108,7 +108,7 @@ Status operands_match(const Call& call, const at::Tensor& first) {
 
 // PyTorch's own tests require this error, and the next, of every device.
 Status boolean_mask(const at::Tensor& /*input*/, const at::Tensor& mask) {
-  if (mask.scalar_type() == at::kLong && host::IsInScan()) return OkStatus();
+  if (mask.scalar_type() == at::kLong && python::IsInScan()) return OkStatus();
   TXS_RETURN(CheckDtype("mask", mask, at::kBool));
 }
 

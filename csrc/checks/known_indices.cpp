@@ -1,7 +1,7 @@
 // Indices whose values the host knows. A negative one passes: programs pad with those on stock.
 #include "base/functions.h"
-#include "base/python.h"
 #include "base/host_values.h"
+#include "base/python.h"
 #include "base/tensors.h"
 
 namespace txs {
@@ -11,7 +11,7 @@ Status CheckBelow(const Call& call, std::string_view name, const at::Tensor& ind
                   std::optional<int64_t> ignored) {
   if (IsExport(call.target())) return OkStatus();  // Its values are made up.
   const std::optional<int64_t> bad = FirstPast(indices, size, ignored);
-  TXS_REQUIRE_AS(kIndexError, !bad || host::ChecksValues(), "expected ", name,
+  TXS_REQUIRE_AS(kIndexError, !bad || python::ChecksValues(), "expected ", name,
                  " to be in range [0, ", size - 1, "]",
                  ignored ? StrCat(" or `ignore_index` (", *ignored, ")") : "", ", got ", *bad, ".");
   return OkStatus();

@@ -5,8 +5,8 @@
 #include <ATen/ops/view_copy.h>
 
 #include "base/functions.h"
-#include "base/python.h"
 #include "base/live_tensors.h"
+#include "base/python.h"
 #include "base/strides.h"
 #include "base/tensors.h"
 
@@ -39,7 +39,7 @@ class WritesElements final : public ViewMeta {
     const at::Tensor old = forward(base);
     const at::Tensor is_same = view.eq(old).logical_or(view.ne(view).logical_and(old.ne(old)));
     // They stay int32 where they fit: the partitioner can abort on a scatter with int64.
-    const auto all = host::Emit(host::CurrentTarget(), "positions", base, {});
+    const auto all = python::Emit(python::CurrentTarget(), "positions", base, {});
     if (!all.ok()) std::rethrow_exception(all.status().cause());
     // What has not changed goes to a spare element at the end.
     const at::Tensor places = forward(all->front()).masked_fill(is_same, count);

@@ -32,7 +32,7 @@ StatusOr<Stack> Read(const Call& call, std::vector<at::Tensor> tensors) {
   if (tensors.empty()) TXS_RETURN(call.RunStock());
   call.NoteTransfer();
   Stack results;
-  TXS_RETURN_IF_ERROR(host::Read(tensors, [&] { results = call.RunStockOrThrow(call.args()); }));
+  TXS_RETURN_IF_ERROR(python::Read(tensors, [&] { results = call.RunStockOrThrow(call.args()); }));
   return results;
 }
 
@@ -48,7 +48,7 @@ StatusOr<Stack> ConvertNarrowLongs(const Call& call, const at::Tensor& input,
     TXS_RETURN(
         Catching([&] { return Stack{at::zeros_like(input, dtype).add(input.to(at::kInt))}; }));
   }
-  TXS_ASSIGN_OR_RETURN(const auto results, host::Emit(call.target(), "to_int32", input, dtype));
+  TXS_ASSIGN_OR_RETURN(const auto results, python::Emit(call.target(), "to_int32", input, dtype));
   return Stack{results[0]};
 }
 
@@ -74,7 +74,7 @@ StatusOr<Stack> to_copy(const Call& call, const at::Tensor& input, std::optional
   if (!device || device->is_xla()) {
     const auto target = dtype ? static_cast<at::ScalarType>(*dtype) : input.scalar_type();
     const bool converts_longs = (input.scalar_type() == at::kLong) != (target == at::kLong);
-    if (converts_longs && host::NarrowsLongs() && (!device || *device == input.device()) &&
+    if (converts_longs && python::NarrowsLongs() && (!device || *device == input.device()) &&
         !IsDynamic(input)) {
       TXS_RETURN(ConvertNarrowLongs(call, input, target));
     }

@@ -22,10 +22,10 @@ void Autocast(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::ji
   op.redispatchBoxed(keys.remove(c10::DispatchKey::AutocastXLA), &stack);
 }
 
-void AutocastBatchNorm(Site& site, c10::DispatchKeySet keys, torch::jit::Stack& stack) {
+void AutocastBatchNorm(Slot& slot, c10::DispatchKeySet keys, torch::jit::Stack& stack) {
   const auto argument = [&](const char* name) -> c10::IValue& {
-    return torch::jit::peek(stack, *site.schema.argumentIndexWithName(name),
-                            site.schema.arguments().size());
+    return torch::jit::peek(stack, *slot.schema.argumentIndexWithName(name),
+                            slot.schema.arguments().size());
   };
   std::vector<std::pair<at::Tensor, at::Tensor>> copies;
   for (const char* name : {"running_mean", "running_var"}) {
@@ -36,7 +36,7 @@ void AutocastBatchNorm(Site& site, c10::DispatchKeySet keys, torch::jit::Stack& 
                        : statistic;
     });
   }
-  site.RunStock(keys, stack);
+  slot.RunStock(keys, stack);
   // As on CPU, the update leaves their versions alone.
   for (const auto& [statistic, copy] : copies) statistic.variable_data().copy_(copy);
 }

@@ -1,7 +1,7 @@
 // Autocast for the ops that torch_xla's list leaves out, or gets wrong.
 #pragma once
 
-#include "dispatch/sites.h"
+#include "dispatch/slots.h"
 
 namespace txs {
 
@@ -10,6 +10,6 @@ void Autocast(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::ji
 
 // Stock converts bf16 and f16 running statistics to f32, and updates only those copies. This writes
 // them back.
-void AutocastBatchNorm(Site& site, c10::DispatchKeySet keys, torch::jit::Stack& stack);
+void AutocastBatchNorm(Slot& slot, c10::DispatchKeySet keys, torch::jit::Stack& stack);
 
 }  // namespace txs

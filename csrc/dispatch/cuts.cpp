@@ -195,11 +195,11 @@ thread_local bool is_lowering = false;
 StatusOr<Lowered> LowerAndCheck(const Call& call, Lowering lower) {
   const bool is_nested = std::exchange(is_lowering, true);
   const auto restore = c10::make_scope_exit([&] { is_lowering = is_nested; });
-  const int64_t dear_before = host::DearNodes();
+  const int64_t dear_before = python::ExpensiveNodeCount();
   TXS_ASSIGN_OR_RETURN(std::optional<torch::jit::Stack> results, lower());
   if (!results) return Lowered();
-  if (!is_nested && host::DearNodes() != dear_before) {
-    TXS_ASSIGN_OR_RETURN(const bool may_cut, host::MayCut(XlaTensorsAmong(call.args())));
+  if (!is_nested && python::ExpensiveNodeCount() != dear_before) {
+    TXS_ASSIGN_OR_RETURN(const bool may_cut, python::MayCut(XlaTensorsAmong(call.args())));
     if (may_cut) return Lowered{std::nullopt, /*is_cut=*/true};
   }
   for (const at::Tensor& result : XlaTensorsAmong(*results)) {
@@ -227,7 +227,7 @@ StatusOr<Lowered> LowerUnlessCut(const Call& call, Lowering lower) {
     return std::tuple(weight, !op.shapes.Admits(shape, now), !op.pile.Admits(weight));
   });
   if (is_new || is_piling_up) {
-    TXS_ASSIGN_OR_RETURN(const bool may_cut, host::MayCut(XlaTensorsAmong(call.args())));
+    TXS_ASSIGN_OR_RETURN(const bool may_cut, python::MayCut(XlaTensorsAmong(call.args())));
     if (!may_cut) TXS_RETURN(LowerAndCheck(call, lower));
     with_history([&, is_new = is_new](OpHistory& op, const Clock&) {
       is_new ? op.shapes.NoteCut(shape) : op.pile.NoteCut();
@@ -239,7 +239,7 @@ StatusOr<Lowered> LowerUnlessCut(const Call& call, Lowering lower) {
   if (!lowered.results) return lowered;
   std::weak_ptr<void> pending;
   if (weight > 0) {
-    TXS_ASSIGN_OR_RETURN(pending, host::WatchPending(XlaTensorsAmong(*lowered.results)));
+    TXS_ASSIGN_OR_RETURN(pending, python::WatchPending(XlaTensorsAmong(*lowered.results)));
   }
   with_history([&, weight = weight](OpHistory& op, const Clock& now) {
     op.shapes.NoteLowered(shape, now);

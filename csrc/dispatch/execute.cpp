@@ -29,23 +29,24 @@ Status CheckDevices(const Call& call) {
 }
 
 // Gives the op's name and operands to what stock, the CPU or a correction threw.
-Status Reword(const Call& call, Status thrown) {
-  const host::Exception error = host::DescribeException(thrown.cause());
+Status WithOpContext(const Call& call, Status thrown) {
+  const python::Exception error = python::DescribeException(thrown.cause());
   if (error.must_pass) return thrown;
   return Status(error.builtin, error.sentence + DescribeTensors(call), Frame::Here());
 }
 
-StatusOr<std::optional<Stack>> Counted(const Call& call, StatusOr<std::optional<Stack>> results) {
-  if (!results.ok()) TXS_RETURN(Reword(call, std::move(results).status()));
+StatusOr<std::optional<Stack>> WithCounter(const Call& call,
+                                           StatusOr<std::optional<Stack>> results) {
+  if (!results.ok()) TXS_RETURN(WithOpContext(call, std::move(results).status()));
   if (*results) call.Count();
   return results;
 }
 
 StatusOr<Stack> RunOnCpu(const Call& call) {
-  TXS_REQUIRE(!host::IsInScan(), "expected a call that need not run on the CPU, inside scan.",
+  TXS_REQUIRE(!python::IsInScan(), "expected a call that need not run on the CPU, inside scan.",
               DescribeTensors(call));
   StatusOr<Stack> results = call.RunOnCpu();
-  if (!results.ok()) TXS_RETURN(Reword(call, std::move(results).status()));
+  if (!results.ok()) TXS_RETURN(WithOpContext(call, std::move(results).status()));
   return results;
 }
 
@@ -53,7 +54,7 @@ StatusOr<Stack> RunOnCpu(const Call& call) {
 // not.
 bool HasDtype(const at::Tensor& result, at::ScalarType dtype) {
   return result.scalar_type() == dtype ||
-         (result.scalar_type() == at::kInt && dtype == at::kLong && host::NarrowsLongs());
+         (result.scalar_type() == at::kInt && dtype == at::kLong && python::NarrowsLongs());
 }
 
 StatusOr<Stack> RunPromoted(const Call& call, at::ScalarType dtype) {
@@ -71,8 +72,9 @@ StatusOr<Stack> RunPromoted(const Call& call, at::ScalarType dtype) {
   });
 }
 
-StatusOr<Stack> Recover(const Call& call, const Verdict& verdict, Guard guard, Status thrown) {
-  const host::Exception error = host::DescribeException(thrown.cause());
+StatusOr<Stack> HandleStockError(const Call& call, const Verdict& verdict, Guard guard,
+                                 Status thrown) {
+  const python::Exception error = python::DescribeException(thrown.cause());
   if (error.must_pass) return thrown;
   if (HasDynamicTensor(call)) return thrown;  // The call has not been judged.
   const bool keeps_its_words = guard == Guard::kAfterStock && error.is_clear;
@@ -83,24 +85,26 @@ StatusOr<Stack> Recover(const Call& call, const Verdict& verdict, Guard guard, S
     if (results.ok() || results.status().cause() || !keeps_its_words) return results;
   }
   if (keeps_its_words) return Status(error.builtin, error.text, Frame::Here()).Verbatim();
-  if (verdict.kind == Verdict::kOddDtypes) TXS_RETURN_IF_ERROR(Objection(call));
-  TXS_RETURN(Reword(call, std::move(thrown)));
+  if (verdict.kind == Verdict::kOddDtypes) TXS_RETURN_IF_ERROR(MetaKernelError(call));
+  TXS_RETURN(WithOpContext(call, std::move(thrown)));
 }
 
 }  // namespace
 
-Status Refuse(Status refusal, std::optional<StatusOr<Stack>> stock) {
+Status ChooseError(Status refusal, std::optional<StatusOr<Stack>> stock) {
   if (refusal.cause() || !stock || stock->ok()) return refusal;
-  const host::Exception error = host::DescribeException(stock->status().cause());
+  const python::Exception error = python::DescribeException(stock->status().cause());
   if (error.must_pass) return std::move(*stock).status();
   if (!error.is_clear) return refusal;
   return Status(refusal.builtin(), error.text, Frame::Here()).Verbatim();
 }
 
-StatusOr<std::optional<Stack>> RunOurs(const Record& record, const Call& call, Verdict& verdict) {
+StatusOr<std::optional<Stack>> RunCorrectionOrLowering(const Record& record, const Call& call,
+                                                       Verdict& verdict) {
   if (verdict.route == Verdict::kCorrection && record.has_corrections) {
     TXS_ASSIGN_OR_RETURN(
-        auto results, Counted(call, host::Correct(call, verdict, record.layer == Layer::kEntry)));
+        auto results,
+        WithCounter(call, python::Correct(call, verdict, record.layer == Layer::kEntry)));
     if (results) return results;
   }
   const bool may_lower = record.has_lowering && verdict.kind != Verdict::kOddDtypes;
@@ -109,7 +113,7 @@ StatusOr<std::optional<Stack>> RunOurs(const Record& record, const Call& call, V
     if (verdict.dtype && !call.traits().has_xla_kernel) {
       TXS_RETURN_IF_ERROR(CheckFitsInMemory(call.target(), *verdict.dtype, verdict.shape));
     }
-    const auto lower = [&] { return Counted(call, host::Lower(call, verdict)); };
+    const auto lower = [&] { return WithCounter(call, python::Lower(call, verdict)); };
     TXS_ASSIGN_OR_RETURN(Lowered lowered, LowerUnlessCut(call, lower));
     if (lowered.results || lowered.is_cut) return std::move(lowered.results);
   }
@@ -117,8 +121,8 @@ StatusOr<std::optional<Stack>> RunOurs(const Record& record, const Call& call, V
   return std::optional<Stack>();
 }
 
-StatusOr<Stack> Conform(const Call& call, const Verdict& verdict, Guard guard,
-                        StatusOr<Stack> stock) {
+StatusOr<Stack> FixUpStockResult(const Call& call, const Verdict& verdict, Guard guard,
+                                 StatusOr<Stack> stock) {
   // Where a meta kernel and CPU's disagree, CPU is right.
   if (stock.ok() && verdict.dtype && !call.traits().falls_back) {
     const at::Tensor& result = (*stock)[0].toTensor();
@@ -128,7 +132,7 @@ StatusOr<Stack> Conform(const Call& call, const Verdict& verdict, Guard guard,
     if (!HasDtype(result, *verdict.dtype)) stock = RunPromoted(call, *verdict.dtype);
   }
   if (stock.ok()) return stock;
-  TXS_RETURN(Recover(call, verdict, guard, std::move(stock).status()));
+  TXS_RETURN(HandleStockError(call, verdict, guard, std::move(stock).status()));
 }
 
 }  // namespace txs

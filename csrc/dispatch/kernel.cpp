@@ -11,8 +11,8 @@
 #include "dispatch/autocast.h"
 #include "dispatch/cuts.h"
 #include "dispatch/execute.h"
-#include "dispatch/python.h"
 #include "dispatch/inference_views.h"
+#include "dispatch/python.h"
 #include "dispatch/signature.h"
 #include "dispatch/updates.h"
 #include "dispatch/verdict.h"
@@ -29,36 +29,36 @@ auto& verdicts = *new LruCache<Verdict>(kRememberedSignatures, kBytesOfSignature
 
 thread_local int nesting = 0;  // How many XLA kernels this thread is inside.
 thread_local int depth = 0;    // The same, of those that are observed.
-thread_local const Site* outermost = nullptr;
+thread_local const Slot* outermost = nullptr;
 thread_local int64_t outermost_calls = 0;
 
-// Adds one to `counter` for as long as the result lives, if the site is an XLA kernel.
-auto CountKernel(const Site& site, int& counter) {
+// Adds one to `counter` for as long as the result lives, if the slot is an XLA kernel.
+auto CountKernel(const Slot& slot, int& counter) {
   const int outer = counter;
-  if (site.key == DispatchKey::XLA) ++counter;
+  if (slot.key == DispatchKey::XLA) ++counter;
   return c10::make_scope_exit([&counter, outer] { counter = outer; });
 }
 
-class SiteCall final : public Call {
+class SlotCall final : public Call {
  public:
   // Takes the arguments off `stack`, and its memory with them if they were all that it held.
-  SiteCall(Site& site, c10::DispatchKeySet keys, Stack& stack) : site_(site), keys_(keys) {
-    const auto first = stack.end() - site.schema.arguments().size();
+  SlotCall(Slot& slot, c10::DispatchKeySet keys, Stack& stack) : slot_(slot), keys_(keys) {
+    const auto first = stack.end() - slot.schema.arguments().size();
     args_.append(std::make_move_iterator(first), std::make_move_iterator(stack.end()));
     stack.erase(first, stack.end());
     if (stack.empty()) spare_.swap(stack);
   }
 
-  OpTraits traits() const override { return site_.traits; }
+  OpTraits traits() const override { return slot_.traits; }
   Target target() const override { return target_; }
-  const c10::OperatorHandle& op() const override { return site_.op; }
-  const c10::FunctionSchema& schema() const override { return site_.schema; }
+  const c10::OperatorHandle& op() const override { return slot_.op; }
+  const c10::FunctionSchema& schema() const override { return slot_.schema; }
   c10::ArrayRef<c10::IValue> args() const override { return args_; }
-  void Count() const override { site_.Count(); }
+  void Count() const override { slot_.Count(); }
 
   void NoteTransfer() const override {
-    const bool is_programs_own_call = nesting <= 1;
-    if (is_programs_own_call) history::NoteTransfer();
+    const bool is_top_level = nesting <= 1;
+    if (is_top_level) history::NoteTransfer();
   }
 
   StatusOr<Stack> LowerOrCut(c10::function_ref<StatusOr<Stack>()> lower) const override {
@@ -77,14 +77,14 @@ class SiteCall final : public Call {
   Stack RunStockOrThrow(c10::ArrayRef<c10::IValue> args) const override {
     Stack stack = std::exchange(spare_, {});
     stack.assign(args.begin(), args.end());
-    site_.RunStock(keys_, stack);
+    slot_.RunStock(keys_, stack);
     return stack;
   }
 
   StatusOr<Stack> RunOnCpu() const override {
     return Catching([&] {
       Stack stack = args().vec();
-      Fallback().callBoxed(site_.op, keys_, &stack);
+      Fallback().callBoxed(slot_.op, keys_, &stack);
       return stack;
     });
   }
@@ -107,15 +107,16 @@ class SiteCall final : public Call {
     return fallback;
   }
 
-  Site& site_;
+  Slot& slot_;
   c10::DispatchKeySet keys_;
-  const Target target_ = host::CurrentTarget();
+  const Target target_ = python::CurrentTarget();
   c10::SmallVector<c10::IValue, 8> args_;
   mutable Stack spare_;
 };
 
-// Notes whether `value` is on xla. Returns false if it is symbolic, as only a tracer makes it.
-bool Survey(const c10::IValue& value, bool& on_xla) {
+// TensorFacts whether `value` is on xla. Returns false if it is symbolic, as only a tracer makes
+// it.
+bool InspectArgument(const c10::IValue& value, bool& on_xla) {
   if (value.isTensor()) {
     const c10::DispatchKeySet keys = value.toTensor().key_set();
     on_xla = on_xla || keys.has_backend(c10::BackendComponent::XLABit);
@@ -123,17 +124,19 @@ bool Survey(const c10::IValue& value, bool& on_xla) {
   }
   if (!value.isList()) return !value.isSymInt();
   const auto list = value.toListRef();
-  return std::all_of(list.begin(), list.end(), [&](const auto& e) { return Survey(e, on_xla); });
+  return std::all_of(list.begin(), list.end(),
+                     [&](const auto& e) { return InspectArgument(e, on_xla); });
 }
 
-bool IsOurs(const Site& site, c10::ArrayRef<c10::IValue> args) {
-  if (site.duty == Site::Duty::kTrack || (site.only_watches && !host::IsObserving())) return false;
-  if (site.duty == Site::Duty::kView && !c10::InferenceMode::is_enabled()) return false;
-  bool on_xla = site.key != DispatchKey::Functionalize;  // That key serves every device.
+bool ShouldHandle(const Slot& slot, c10::ArrayRef<c10::IValue> args) {
+  if (slot.purpose == Slot::Purpose::kTrack || (slot.only_observes && !python::IsObserving()))
+    return false;
+  if (slot.purpose == Slot::Purpose::kView && !c10::InferenceMode::is_enabled()) return false;
+  bool on_xla = slot.key != DispatchKey::Functionalize;  // That key serves every device.
   for (const c10::IValue& arg : args) {
-    if (!Survey(arg, on_xla)) return false;
+    if (!InspectArgument(arg, on_xla)) return false;
   }
-  return on_xla && host::IsAlive();
+  return on_xla && python::IsAlive();
 }
 
 Status RunChecks(const Record& record, const Call& call) {
@@ -145,11 +148,11 @@ Status RunChecks(const Record& record, const Call& call) {
   return OkStatus();
 }
 
-StatusOr<Stack> JudgeAndRun(const Record& record, const Call& call) {
+StatusOr<Stack> ValidateAndRun(const Record& record, const Call& call) {
   const bool is_judged = record.guard != Guard::kOff;
   if (!is_judged && record.method) return record.method->method(call);
   if (!is_judged && !record.has_corrections && !record.has_lowering) {
-    TXS_RETURN(Conform(call, {Verdict::kValid}, record.guard, call.RunStock()));
+    TXS_RETURN(FixUpStockResult(call, {Verdict::kValid}, record.guard, call.RunStock()));
   }
   const std::optional<Signature> signature = SignatureOf(call, /*exact_sizes=*/false);
   if (!signature) return call.RunStock();
@@ -163,41 +166,43 @@ StatusOr<Stack> JudgeAndRun(const Record& record, const Call& call) {
   const std::optional<Verdict> routed =
       has_routes ? verdicts.Find(signature->route_key) : std::nullopt;
   const std::optional<Verdict> known = routed ? routed : verdicts.Find(signature->key);
-  StatusOr<Verdict> judged = known ? *known : is_judged ? Judge(call) : Verdict{Verdict::kValid};
-  if (!judged.ok()) TXS_RETURN(Refuse(std::move(judged).status(), std::move(attempt)));
+  StatusOr<Verdict> judged = known       ? *known
+                             : is_judged ? InferVerdict(call)
+                                         : Verdict{Verdict::kValid};
+  if (!judged.ok()) TXS_RETURN(ChooseError(std::move(judged).status(), std::move(attempt)));
   Verdict verdict = *std::move(judged);
   if (!known) verdicts.Insert(signature->key, verdict);
 
   if (signature->broadcast_shape) verdict.shape = *signature->broadcast_shape;
   if (call.target() == Target::kDynamicExport) verdict.route = Verdict::kStock;
-  TXS_ASSIGN_OR_RETURN(std::optional<Stack> ours, RunOurs(record, call, verdict));
+  TXS_ASSIGN_OR_RETURN(std::optional<Stack> ours, RunCorrectionOrLowering(record, call, verdict));
   if (has_routes && !routed) verdicts.Insert(signature->route_key, verdict);
 
   if (ours) return *std::move(ours);
   if (record.method) return record.method->method(call);
   if (!attempt) attempt.emplace(call.RunStock());
-  TXS_RETURN(Conform(call, verdict, record.guard, *std::move(attempt)));
+  TXS_RETURN(FixUpStockResult(call, verdict, record.guard, *std::move(attempt)));
 }
 
 // An `out=` call is judged on its `out` alone; the functional op that it becomes is judged next.
-StatusOr<Stack> JudgeOutAndRun(const Call& call) {
+StatusOr<Stack> ValidateOutAndRun(const Call& call) {
   if (std::optional<Signature> signature = SignatureOf(call, /*exact_sizes=*/true)) {
     signature->key.Add("out");
     if (!verdicts.Find(signature->key)) {
-      TXS_RETURN_IF_ERROR(JudgeOut(call));
+      TXS_RETURN_IF_ERROR(CheckOutDtype(call));
       verdicts.Insert(signature->key, Verdict());
     }
   }
   return call.RunStock();
 }
 
-StatusOr<Stack> Serve(const Site& site, const Call& call) {
-  const Record& record = site.record;
-  if (site.duty == Site::Duty::kView || site.only_watches) return call.RunStock();
+StatusOr<Stack> CheckAndRun(const Slot& slot, const Call& call) {
+  const Record& record = slot.record;
+  if (slot.purpose == Slot::Purpose::kView || slot.only_observes) return call.RunStock();
   if (Status status = RunChecks(record, call); !status.ok()) return status;
-  if (site.duty == Site::Duty::kOut) return JudgeOutAndRun(call);
+  if (slot.purpose == Slot::Purpose::kOut) return ValidateOutAndRun(call);
   const bool is_served = record.layer == Layer::kBackend || record.method || record.has_corrections;
-  return is_served ? JudgeAndRun(record, call) : call.RunStock();
+  return is_served ? ValidateAndRun(record, call) : call.RunStock();
 }
 
 // A tracer's tensors have no values, and an export's have made-up ones.
@@ -209,51 +214,52 @@ bool HasRealValues(const Call& call) {
   return !is_traced;
 }
 
-StatusOr<Stack> ServeAndObserve(const Site& site, const Call& call) {
-  const bool at_entry = site.key != DispatchKey::XLA;
-  if (at_entry && (site.duty != Site::Duty::kRecord || site.record.layer != Layer::kEntry)) {
-    return Serve(site, call);
+StatusOr<Stack> ServeAndObserve(const Slot& slot, const Call& call) {
+  const bool at_entry = slot.key != DispatchKey::XLA;
+  if (at_entry && (slot.purpose != Slot::Purpose::kRecord || slot.record.layer != Layer::kEntry)) {
+    return CheckAndRun(slot, call);
   }
-  if (at_entry || site.changes_state) TXS_RETURN_IF_ERROR(host::Announce(call));
-  TXS_ASSIGN_OR_RETURN(const std::string label, host::Label(call));
+  if (at_entry || slot.changes_state) TXS_RETURN_IF_ERROR(python::Announce(call));
+  TXS_ASSIGN_OR_RETURN(const std::string label, python::Label(call));
   std::optional<torch::lazy::ScopePusher> scope;
   if (!label.empty()) scope.emplace(label);
-  outermost = &site;
+  outermost = &slot;
   const int64_t number = ++outermost_calls;
-  const auto inside = CountKernel(site, depth);
-  StatusOr<Stack> results = Serve(site, call);
+  const auto inside = CountKernel(slot, depth);
+  StatusOr<Stack> results = CheckAndRun(slot, call);
   // Some of stock's autograd kernels, such as einsum's, add to the graph with no op below.
   const bool was_seen_below = outermost_calls != number;
   if (results.ok() && !results->empty() && !was_seen_below) {
-    TXS_RETURN_IF_ERROR(host::Observe(call, *results));
+    TXS_RETURN_IF_ERROR(python::Observe(call, *results));
   }
   return results;
 }
 
-StatusOr<Stack> Run(const Site& site, const Call& call) {
-  if (!host::IsObserving()) return Serve(site, call);
-  if (depth == 0) return HasRealValues(call) ? ServeAndObserve(site, call) : Serve(site, call);
+StatusOr<Stack> Run(const Slot& slot, const Call& call) {
+  if (!python::IsObserving()) return CheckAndRun(slot, call);
+  if (depth == 0)
+    return HasRealValues(call) ? ServeAndObserve(slot, call) : CheckAndRun(slot, call);
   ++depth;
   const auto leave = c10::make_scope_exit([] { --depth; });
-  return Serve(site, call);
+  return CheckAndRun(slot, call);
 }
 
-void Dispatch(Site& site, c10::DispatchKeySet keys, Stack& stack) {
-  const auto args = torch::jit::last(stack, site.schema.arguments().size());
-  if (site.duty == Site::Duty::kUpdate) {
-    return IsPlainUpdate(args) ? Update(*site.updates_with, stack) : site.RunStock(keys, stack);
+void Dispatch(Slot& slot, c10::DispatchKeySet keys, Stack& stack) {
+  const auto args = torch::jit::last(stack, slot.schema.arguments().size());
+  if (slot.purpose == Slot::Purpose::kUpdate) {
+    return IsPlainUpdate(args) ? Update(*slot.updates_with, stack) : slot.RunStock(keys, stack);
   }
-  if (site.duty == Site::Duty::kAutocast) {
-    return site.record.autocasts ? Autocast(site.op, keys, stack)
-                                 : AutocastBatchNorm(site, keys, stack);
+  if (slot.purpose == Slot::Purpose::kAutocast) {
+    return slot.record.autocasts ? Autocast(slot.op, keys, stack)
+                                 : AutocastBatchNorm(slot, keys, stack);
   }
-  if (!IsOurs(site, args)) return site.RunStock(keys, stack);
+  if (!ShouldHandle(slot, args)) return slot.RunStock(keys, stack);
 
-  const NormalViewScope scope(site.makes_view ? &args[0].toTensor() : nullptr);
-  const SiteCall call(site, keys, stack);
-  const auto inside = CountKernel(site, nesting);
-  StatusOr<Stack> results = Run(site, call);
-  if (!results.ok()) host::Raise(site.record.name, std::move(results).status());
+  const NormalViewScope scope(slot.makes_view ? &args[0].toTensor() : nullptr);
+  const SlotCall call(slot, keys, stack);
+  const auto inside = CountKernel(slot, nesting);
+  StatusOr<Stack> results = Run(slot, call);
+  if (!results.ok()) python::Raise(slot.record.name, std::move(results).status());
   if (stack.empty()) {
     stack = *std::move(results);
   } else {
@@ -261,12 +267,12 @@ void Dispatch(Site& site, c10::DispatchKeySet keys, Stack& stack) {
   }
 }
 
-void PrepareForEagerMode(const Site& site, Stack& stack) {
-  const size_t count = site.schema.arguments().size();
+void PrepareForEagerMode(const Slot& slot, Stack& stack) {
+  const size_t count = slot.schema.arguments().size();
   StatusOr<std::vector<at::Tensor>> prepared =
-      host::EagerOperands(XlaTensorsAmong(torch::jit::last(stack, count)));
-  if (!prepared.ok()) host::Raise(site.record.name, std::move(prepared).status());
-  if (site.schema.is_mutable()) return;
+      python::EagerOperands(XlaTensorsAmong(torch::jit::last(stack, count)));
+  if (!prepared.ok()) python::Raise(slot.record.name, std::move(prepared).status());
+  if (slot.schema.is_mutable()) return;
   auto next = prepared->begin();
   for (auto arg = stack.end() - count; arg != stack.end(); ++arg) {
     *arg = MapTensors(*arg, [&](const at::Tensor& each) { return each.is_xla() ? *next++ : each; });
@@ -281,25 +287,25 @@ std::pair<std::string, int64_t> ObservedCall() {
   return {depth > 0 ? outermost->record.name : "", outermost_calls};
 }
 
-void RunKernel(Site& site, c10::DispatchKeySet keys, Stack& stack) {
-  const auto args = [&] { return torch::jit::last(stack, site.schema.arguments().size()); };
-  if (site.duty == Site::Duty::kViewInPlace) {
-    return NoteStridesInPlace(site.op, args().vec(), [&] { site.RunStock(keys, stack); });
+void RunKernel(Slot& slot, c10::DispatchKeySet keys, Stack& stack) {
+  const auto args = [&] { return torch::jit::last(stack, slot.schema.arguments().size()); };
+  if (slot.purpose == Slot::Purpose::kViewInPlace) {
+    return NoteStridesInPlace(slot.op, args().vec(), [&] { slot.RunStock(keys, stack); });
   }
-  if (site.key == DispatchKey::Functionalize && site.makes_view &&
+  if (slot.key == DispatchKey::Functionalize && slot.makes_view &&
       IsTracked(args()[0].toTensor())) {
     const Stack view_args = args().vec();
     *(stack.end() - view_args.size()) = UpToDate(view_args[0].toTensor());
-    Dispatch(site, keys, stack);
-    return NoteStrides(site.op, view_args, stack.back());
+    Dispatch(slot, keys, stack);
+    return NoteStrides(slot.op, view_args, stack.back());
   }
-  if (site.key != DispatchKey::XLA) return Dispatch(site, keys, stack);
-  if (nesting == 0) host::BeforeOp(args());
-  if (host::MayBeEager()) PrepareForEagerMode(site, stack);
-  const Tracking tracking(site.op, site.lineage, site.order, args(), site.changes_state,
+  if (slot.key != DispatchKey::XLA) return Dispatch(slot, keys, stack);
+  if (nesting == 0) python::BeforeOp(args());
+  if (python::MayBeEager()) PrepareForEagerMode(slot, stack);
+  const Tracking tracking(slot.op, slot.provenance, slot.order, args(), slot.changes_state,
                           nesting == 0);
-  Dispatch(site, keys, stack);
-  tracking.NoteResults(torch::jit::last(stack, site.schema.returns().size()));
+  Dispatch(slot, keys, stack);
+  tracking.NoteResults(torch::jit::last(stack, slot.schema.returns().size()));
 }
 
 }  // namespace txs

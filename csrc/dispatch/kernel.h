@@ -1,11 +1,11 @@
 #pragma once
 
-#include "dispatch/sites.h"
+#include "dispatch/slots.h"
 
 namespace txs {
 
 // The one kernel of every op, and the only place where an op's status becomes an exception.
-void RunKernel(Site& site, c10::DispatchKeySet keys, torch::jit::Stack& stack);
+void RunKernel(Slot& slot, c10::DispatchKeySet keys, torch::jit::Stack& stack);
 
 // How many observed XLA kernels this thread is inside. Only the outermost is recorded.
 int ObservedDepth();

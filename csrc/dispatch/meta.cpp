@@ -29,7 +29,7 @@ bool IsFillingResults(const c10::OperatorHandle& op, const Stack& stack) {
 }
 
 // index_add validates by selecting its tensors' first slices, which an empty `index` leaves out.
-void LendAFirstSlice(const c10::OperatorHandle& op, Stack& stack) {
+void GiveEmptyDimOneSlice(const c10::OperatorHandle& op, Stack& stack) {
   if (validating == nullptr || op.schema().name() != "aten::select") return;
   const auto args = stack.end() - op.schema().arguments().size();
   const at::Tensor& tensor = args[0].toTensor();
@@ -47,7 +47,7 @@ void RouteMeta(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* s
     stack->erase(stack->end() - op.schema().arguments().size(), results);
     return;
   }
-  LendAFirstSlice(op, *stack);
+  GiveEmptyDimOneSlice(op, *stack);
   const auto restore = c10::make_scope_exit([outer = validating] { validating = outer; });
   validating = nullptr;
   if (op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutogradNonFunctional)) {
@@ -73,8 +73,8 @@ void RunMeta(const c10::OperatorHandle& op, Stack& stack) {
       [state = FunctionModes::get_disabled_state()] { FunctionModes::set_disabled_state(state); });
   FunctionModes::set_disabled_state(at::impl::ALL_DISABLED);
   const at::DisableRecordFunctionGuard no_profiler;
-  const Quiet quiet;
-  host::RunQuietly([&] { op.callBoxed(stack); });
+  const NoWarningsGuard no_warnings;
+  python::RunWithoutWarnings([&] { op.callBoxed(stack); });
 }
 
 }  // namespace txs

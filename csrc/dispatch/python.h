@@ -4,7 +4,7 @@
 #include "base/python.h"
 #include "dispatch/verdict.h"
 
-namespace txs::host {
+namespace txs::python {
 
 // Runs the op's correction in torch_xla_status/_ops, if it has one for these arguments. At the op's
 // entry, autograd sees what that does.
@@ -27,7 +27,7 @@ bool MayBeEager();
 StatusOr<std::vector<at::Tensor>> EagerOperands(std::vector<at::Tensor> operands);
 
 // Runs `function` where neither Dynamo nor Python's warnings take note of it.
-void RunQuietly(const std::function<void()>& function);
+void RunWithoutWarnings(const std::function<void()>& function);
 
 // False once the interpreter is shutting down. From then on, calls go straight to stock.
 bool IsAlive();
@@ -48,7 +48,7 @@ struct Exception {
   std::string text;
   std::string sentence;
   bool is_clear;
-  bool is_about_stand_ins;
+  bool is_about_meta_tensors;
   bool must_pass;
 };
 Exception DescribeException(const std::exception_ptr& exception);
@@ -58,4 +58,4 @@ bool IsWithdrawnKernel(const char* error);
 // name of a dispatched op is looked up in its record.
 [[noreturn]] void Raise(const std::string& op, Status status, bool is_dispatched = true);
 
-}  // namespace txs::host
+}  // namespace txs::python

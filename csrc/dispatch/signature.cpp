@@ -56,7 +56,8 @@ std::optional<at::DimVector> BroadcastShape(const Call& call) {
   return agree ? std::optional(shape) : std::nullopt;
 }
 
-// Stands before each value in a key. A size is never negative, so none is taken for one of these.
+// IsInstalled before each value in a key. A size is never negative, so none is taken for one of
+// these.
 enum Tag { kNone = -10, kOther, kString, kNoTensor, kTensor, kList, kBool, kInt, kScale, kScalar };
 
 class KeyWriter {
@@ -139,7 +140,7 @@ std::optional<Signature> SignatureOf(const Call& call, bool exact_sizes) {
   key.Add(reinterpret_cast<intptr_t>(&call.schema()));
   key.Add(static_cast<int64_t>(c10::get_default_dtype_as_scalartype()) << 8 |
           static_cast<int>(call.target()) << 2 |
-          at::globalContext().deterministicAlgorithms() << 1 | IsAutogradsOwn(call));
+          at::globalContext().deterministicAlgorithms() << 1 | IsCalledByAutograd(call));
   KeyWriter writer(key, shape && !exact_sizes ? &*shape : nullptr);
   const auto args = call.args();
   const auto& parameters = call.schema().arguments();
@@ -151,7 +152,7 @@ std::optional<Signature> SignatureOf(const Call& call, bool exact_sizes) {
   return signature;
 }
 
-bool IsAutogradsOwn(const Call& call) {
+bool IsCalledByAutograd(const Call& call) {
   return call.traits().is_backward && torch::autograd::get_current_node() != nullptr;
 }
 

@@ -23,6 +23,6 @@ std::optional<Signature> SignatureOf(const Call& call, bool exact_sizes);
 
 // Whether autograd is calling a backward op. It hands over what stock's forward saved, which is not
 // always what the meta kernel expects.
-bool IsAutogradsOwn(const Call& call);
+bool IsCalledByAutograd(const Call& call);
 
 }  // namespace txs

@@ -31,11 +31,12 @@ bool IsAmong(const c10::OperatorHandle& op, std::string_view names) {
   return name.rfind("aten::", 0) == 0 && names.find(" " + name.substr(6) + " ") != names.npos;
 }
 
-bool MayPermute(const c10::FunctionSchema& schema, Order order, c10::ArrayRef<c10::IValue> args) {
-  if (order == Order::kOfDestination) {
+bool MayPermute(const c10::FunctionSchema& schema, DimOrder order,
+                c10::ArrayRef<c10::IValue> args) {
+  if (order == DimOrder::kOfDestination) {
     return MayBePermuted(args[schema.name() == "aten::_copy_from"].toTensor());
   }
-  if (order != Order::kOfOperands) return order == Order::kPermuted;
+  if (order != DimOrder::kOfOperands) return order == DimOrder::kPermuted;
   if (!args.empty() && args.back().isInt() && schema.arguments().back().name() == "memory_format") {
     const at::MemoryFormat format = args.back().toMemoryFormat();
     if (format != at::MemoryFormat::Preserve) return format != at::MemoryFormat::Contiguous;
@@ -47,52 +48,53 @@ bool MayPermute(const c10::FunctionSchema& schema, Order order, c10::ArrayRef<c1
 
 }  // namespace
 
-Lineage LineageOf(const c10::OperatorHandle& op) {
-  if (IsAmong(op, " detach_copy lift lift_fresh ")) return Lineage::kAlias;
-  if (IsAmong(op, " clone ")) return Lineage::kClone;
-  if (IsAmong(op, " _to_copy _copy_from ")) return Lineage::kCopy;
-  if (IsAmong(op, " copy copy_ ")) return Lineage::kCopyIn;
-  if (IsAmong(op, " _propagate_xla_data ")) return Lineage::kUpdate;
+Provenance ProvenanceOf(const c10::OperatorHandle& op) {
+  if (IsAmong(op, " detach_copy lift lift_fresh ")) return Provenance::kAlias;
+  if (IsAmong(op, " clone ")) return Provenance::kClone;
+  if (IsAmong(op, " _to_copy _copy_from ")) return Provenance::kCopy;
+  if (IsAmong(op, " copy copy_ ")) return Provenance::kCopyIn;
+  if (IsAmong(op, " _propagate_xla_data ")) return Provenance::kUpdate;
   // as_strided reads the storage, which is not the same on the host.
   const bool is_view = op.hasTag(at::Tag::view_copy) && !IsAmong(op, " as_strided_copy ");
   const bool is_move = is_view || IsAmong(op,
                                           " _unsafe_view cat stack flip roll repeat "
                                           "constant_pad_nd reflection_pad1d replication_pad1d ");
-  return is_move ? Lineage::kMove : Lineage::kComputed;
+  return is_move ? Provenance::kMove : Provenance::kComputed;
 }
 
-Order OrderOf(const c10::OperatorHandle& op) {
-  if (IsAmong(op, " mm addmm bmm baddbmm embedding _softmax ")) return Order::kContiguous;
-  if (IsAmong(op, " copy copy_ _copy_from ")) return Order::kOfDestination;
+DimOrder DimOrderOf(const c10::OperatorHandle& op) {
+  if (IsAmong(op, " mm addmm bmm baddbmm embedding _softmax ")) return DimOrder::kContiguous;
+  if (IsAmong(op, " copy copy_ _copy_from ")) return DimOrder::kOfDestination;
   const std::string& name = op.schema().name();
   const bool permutes =
       name.find("linalg_") != name.npos || name.find("_fft_") != name.npos ||
       IsAmong(op,
               " t_copy transpose_copy permute_copy unfold_copy diagonal_copy as_strided_copy "
               "empty_strided einsum nonzero cholesky triangular_solve ");
-  return permutes ? Order::kPermuted : Order::kOfOperands;
+  return permutes ? DimOrder::kPermuted : DimOrder::kOfOperands;
 }
 
-Tracking::Tracking(const c10::OperatorHandle& op, Lineage lineage, Order order,
-                   c10::ArrayRef<c10::IValue> args, bool writes, bool is_programs_own_call)
-    : op_(op), lineage_(lineage), may_be_permuted_(MayPermute(op.schema(), order, args)) {
-  if (lineage == Lineage::kAlias) {
+Tracking::Tracking(const c10::OperatorHandle& op, Provenance provenance, DimOrder order,
+                   c10::ArrayRef<c10::IValue> args, bool writes, bool is_top_level)
+    : op_(op), provenance_(provenance), may_be_permuted_(MayPermute(op.schema(), order, args)) {
+  if (provenance == Provenance::kAlias) {
     aliased_ = args[0].toTensor();
-  } else if (lineage == Lineage::kMove) {
+  } else if (provenance == Provenance::kMove) {
     ForEachTensor(args, [&](const at::Tensor& operand) {
       if (moved_.empty() && ValuesOf(operand).defined()) moved_ = args.vec();
     });
-  } else if (lineage == Lineage::kUpdate) {
+  } else if (provenance == Provenance::kUpdate) {
     // An update keeps the layout, unless it is to an empty `out`.
     if (!IsEmpty(args[0].toTensor()))
       SetMayBePermuted(args[1].toTensor(), MayBePermuted(args[0].toTensor()));
-    const Notes* const old = FindNotes(args[0].toTensor());
-    const auto updated = old && old->earlier.defined() ? MakeNotes(args[1].toTensor()) : nullptr;
-    if (updated != nullptr) updated->earlier = old->earlier;
-  } else if (lineage != Lineage::kComputed) {
-    const at::Tensor& source = args[lineage == Lineage::kCopyIn].toTensor();
-    source_ = MakeNotes(source);
-    copied_ = source.is_cpu() && is_programs_own_call ? Uploaded(source) : ValuesOf(source);
+    const TensorFacts* const old = FindFacts(args[0].toTensor());
+    const auto updated =
+        old && old->value_before_step.defined() ? MakeFacts(args[1].toTensor()) : nullptr;
+    if (updated != nullptr) updated->value_before_step = old->value_before_step;
+  } else if (provenance != Provenance::kComputed) {
+    const at::Tensor& source = args[provenance == Provenance::kCopyIn].toTensor();
+    source_ = MakeFacts(source);
+    copied_ = source.is_cpu() && is_top_level ? Uploaded(source) : ValuesOf(source);
   }
   if (writes) ForgetWhatIsWritten(op.schema(), args);
 }
@@ -101,13 +103,13 @@ void Tracking::NoteResults(c10::ArrayRef<c10::IValue> results) const {
   ForEachTensor(results, [&](const at::Tensor& result) {
     Track(result);
     if (may_be_permuted_ && result.dim() > 1) SetMayBePermuted(result);
-    if (lineage_ == Lineage::kAlias) return ShareNotes(aliased_, result);
+    if (provenance_ == Provenance::kAlias) return ShareFacts(aliased_, result);
     NoteWrite(result);  // It may be one of the arguments.
-    if (const auto notes = lineage_ != Lineage::kComputed ? MakeNotes(result) : nullptr) {
-      notes->is_clone = lineage_ == Lineage::kClone;
-      notes->is_moved = lineage_ == Lineage::kMove;
-      if (!notes->is_clone && notes != source_) notes->source = source_;
-      notes->values = Copied(copied_, result);
+    if (const auto facts = provenance_ != Provenance::kComputed ? MakeFacts(result) : nullptr) {
+      facts->is_clone = provenance_ == Provenance::kClone;
+      facts->is_moved = provenance_ == Provenance::kMove;
+      if (!facts->is_clone && facts != source_) facts->source = source_;
+      facts->values = Copied(copied_, result);
     }
   });
   if (!moved_.empty()) NoteMove(op_, moved_, results);

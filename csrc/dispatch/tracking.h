@@ -1,4 +1,4 @@
-// Lists each kernel's results as alive, and notes what is known of them.
+// Lists each kernel's results as alive, and facts what is known of them.
 #pragma once
 
 #include "base/host_values.h"
@@ -6,7 +6,7 @@
 namespace txs {
 
 // How the values of an op's result come from those of its arguments.
-enum class Lineage {
+enum class Provenance {
   kComputed,
   kAlias,   // To torch_xla, it is the first argument itself.
   kClone,   // A copy that a sync gives memory of its own.
@@ -16,27 +16,27 @@ enum class Lineage {
   kUpdate,  // It has no result. It says that the second argument has taken the first one's place.
 };
 
-Lineage LineageOf(const c10::OperatorHandle& op);
+Provenance ProvenanceOf(const c10::OperatorHandle& op);
 
 // The order in which CPU holds the dimensions of an op's results.
-enum class Order { kOfOperands, kOfDestination, kContiguous, kPermuted };
+enum class DimOrder { kOfOperands, kOfDestination, kContiguous, kPermuted };
 
-Order OrderOf(const c10::OperatorHandle& op);
+DimOrder DimOrderOf(const c10::OperatorHandle& op);
 
 // Is made before a kernel runs, which takes its arguments away.
 class Tracking {
  public:
   // An upload inside another op is not the program's.
-  Tracking(const c10::OperatorHandle& op, Lineage lineage, Order order,
-           c10::ArrayRef<c10::IValue> args, bool writes, bool is_programs_own_call);
+  Tracking(const c10::OperatorHandle& op, Provenance provenance, DimOrder order,
+           c10::ArrayRef<c10::IValue> args, bool writes, bool is_top_level);
   void NoteResults(c10::ArrayRef<c10::IValue> results) const;
 
  private:
   const c10::OperatorHandle& op_;
-  const Lineage lineage_;
+  const Provenance provenance_;
   bool may_be_permuted_;
   at::Tensor aliased_, copied_;
-  std::shared_ptr<Notes> source_;
+  std::shared_ptr<TensorFacts> source_;
   torch::jit::Stack moved_;  // The arguments of a move of known values.
 };
 

@@ -4,8 +4,8 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include "base/arguments.h"
-#include "dispatch/python.h"
 #include "dispatch/meta.h"
+#include "dispatch/python.h"
 #include "dispatch/signature.h"
 
 namespace txs {
@@ -20,12 +20,12 @@ at::ScalarType AsItIs(size_t /*position*/, at::ScalarType dtype) { return dtype;
 
 struct Answer {
   Stack results;
-  std::optional<host::Exception> error;
+  std::optional<python::Exception> error;
 
-  bool objects() const { return error && !error->is_about_stand_ins; }
+  bool objects() const { return error && !error->is_about_meta_tensors; }
 };
 
-Stack StandIns(const Call& call, const Retype& retype) {
+Stack MetaArguments(const Call& call, const Retype& retype) {
   Stack stack;
   const auto& parameters = call.schema().arguments();
   for (size_t i = 0; i < parameters.size(); ++i) {
@@ -49,17 +49,17 @@ Stack StandIns(const Call& call, const Retype& retype) {
 // Fails only with an exception that is not the meta kernel's, such as a signal handler's.
 StatusOr<Answer> Ask(const Call& call, const Retype& retype) {
   auto results = Catching([&] {
-    Stack stack = StandIns(call, retype);
+    Stack stack = MetaArguments(call, retype);
     RunMeta(call.op(), stack);
     return stack;
   });
   if (results.ok()) return Answer{*std::move(results), std::nullopt};
-  host::Exception error = host::DescribeException(results.status().cause());
+  python::Exception error = python::DescribeException(results.status().cause());
   if (error.must_pass) return std::move(results).status();
   return Answer{{}, std::move(error)};
 }
 
-Status Refusal(const Call& call, const host::Exception& error, Frame frame = Frame::Here()) {
+Status Refusal(const Call& call, const python::Exception& error, Frame frame = Frame::Here()) {
   return Status(error.builtin, error.sentence + DescribeTensors(call), frame);
 }
 
@@ -86,8 +86,8 @@ Verdict Valid(const Call& call, const Stack& results) {
 
 }  // namespace
 
-StatusOr<Verdict> Judge(const Call& call) {
-  if (IsAutogradsOwn(call)) return Verdict{Verdict::kValid};
+StatusOr<Verdict> InferVerdict(const Call& call) {
+  if (IsCalledByAutograd(call)) return Verdict{Verdict::kValid};
   if (IndexesWithMask(call)) return Verdict();
   TXS_ASSIGN_OR_RETURN(const Answer answer, Ask(call, AsItIs));
   if (!answer.error) return Valid(call, answer.results);
@@ -103,7 +103,7 @@ StatusOr<Verdict> Judge(const Call& call) {
   return Refusal(call, *answer.error);
 }
 
-Status JudgeOut(const Call& call) {
+Status CheckOutDtype(const Call& call) {
   const auto& parameters = call.schema().arguments();
   at::ScalarType widest = at::kFloat;
   size_t out = 0;
@@ -126,7 +126,7 @@ Status JudgeOut(const Call& call) {
   return with_room.error ? OkStatus() : Refusal(call, *answer.error);
 }
 
-Status Objection(const Call& call) {
+Status MetaKernelError(const Call& call) {
   TXS_ASSIGN_OR_RETURN(Answer answer, Ask(call, AsItIs));
   if (!answer.objects()) return OkStatus();
   // CPU raises this for a dtype that it has no kernel for. It is a RuntimeError too.

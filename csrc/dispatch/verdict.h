@@ -20,12 +20,12 @@ struct Verdict {
 };
 
 // Fails if the call is invalid with any dtypes.
-StatusOr<Verdict> Judge(const Call& call);
+StatusOr<Verdict> InferVerdict(const Call& call);
 
 // Fails if the result is of a kind that `out` cannot hold, as a fraction in an integer tensor.
-Status JudgeOut(const Call& call);
+Status CheckOutDtype(const Call& call);
 
 // What the meta kernel holds against the call as it is, dtypes included.
-Status Objection(const Call& call);
+Status MetaKernelError(const Call& call);
 
 }  // namespace txs

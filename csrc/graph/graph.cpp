@@ -29,8 +29,8 @@ void Prefetch(const std::vector<const Graph::Node*>& queue, size_t next) {
 
 }  // namespace
 
-bool Follows(const torch::lazy::Value& token, const std::vector<std::string>& prefixes,
-             const std::string& barrier) {
+bool HasNearbyAncestor(const torch::lazy::Value& token, const std::vector<std::string>& prefixes,
+                       const std::string& barrier) {
   constexpr size_t kMostNodes = 48;
   std::vector<const Graph::Node*> nodes = {token.node.get()};
   for (size_t i = 0; i < std::min(nodes.size(), kMostNodes); ++i) {
@@ -46,7 +46,7 @@ bool Follows(const torch::lazy::Value& token, const std::vector<std::string>& pr
 
 Graph::Graph(torch::lazy::Value token) : token_(std::move(token)) {
   static const OpKind skipped = OpKind::Get("xla::not_supported");  // By a run, as a root.
-  static const OpKind mark = OpKind::Get("xla::wiring"), input = OpKind::Get("xla::device_data");
+  static const OpKind salt = OpKind::Get("xla::wiring"), input = OpKind::Get("xla::device_data");
   static const OpKind kernel = OpKind::Get("xla::custom_call");
   static const OpKind tpu_kernel = OpKind::Get("xla::tpu_custom_call");
 
@@ -58,8 +58,8 @@ Graph::Graph(torch::lazy::Value token) : token_(std::move(token)) {
     computed_.push_back(i);
     roots.push_back(top->operand(i));
   }
-  if (!roots.empty() && roots.back().node->op() == mark) mark_ = roots.back().node;
-  while (mark_ && roots.back().node->op() == mark) roots.back() = roots.back().node->operand(0);
+  if (!roots.empty() && roots.back().node->op() == salt) salt_ = roots.back().node;
+  while (salt_ && roots.back().node->op() == salt) roots.back() = roots.back().node->operand(0);
 
   ska::flat_hash_map<const Node*, uint32_t> numbers(16 * roots.size());
   const auto connect = [&](const Node* operand) {
@@ -103,7 +103,7 @@ void Graph::Digest(const std::vector<bool>& is_source) {
   uint64_t sources = 0;
   const auto enter = [&](uint32_t node) {
     if (!all[node].is_done) path.emplace_back(node, starts_[node]);
-    may_have_twins_ |= all[node].is_done && all[node].has_source;
+    may_collide_ |= all[node].is_done && all[node].has_source;
   };
   uint64_t whole = 0;
   for (size_t root = 0; root < computed_.size(); ++root) {
@@ -130,7 +130,8 @@ bool Graph::Has(const std::function<bool(const Node&)>& is_chosen) const {
   return std::any_of(nodes_.begin(), nodes_.end(), [&](const Node* n) { return is_chosen(*n); });
 }
 
-std::vector<size_t> Graph::RootsOver(const std::function<bool(const Node&)>& is_chosen) const {
+std::vector<size_t> Graph::RootsDependingOn(
+    const std::function<bool(const Node&)>& is_chosen) const {
   std::vector<std::vector<uint32_t>> users(nodes_.size());
   std::vector<uint32_t> waiting;
   for (uint32_t i = 0; i < nodes_.size(); ++i) {

@@ -38,8 +38,8 @@ void SkipPythonFrames(bool skips) {
   is_skipping = skips;
 }
 
-std::string SettleLabels(const Graph& graph,
-                         const std::unordered_map<int64_t, std::string>& inputs) {
+std::string FinalizeLabels(const Graph& graph,
+                           const std::unordered_map<int64_t, std::string>& inputs) {
   std::unordered_map<const Graph::Node*, std::string> labels;
   torch::lazy::hash_t hash = torch::lazy::HashCombine(graph.key(), graph.digest());
   for (const Graph::Node* node : graph.nodes()) {  // A node comes after its first reader.

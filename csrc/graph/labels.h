@@ -14,7 +14,7 @@ void SkipPythonFrames(bool skips);
 
 // Leaves each node with its innermost label, between two `@`, and a tag that stands for the graph
 // and all its labels. `inputs` has the labels of inputs, by their tensors' ids. Returns the tag.
-std::string SettleLabels(const Graph& graph,
-                         const std::unordered_map<int64_t, std::string>& inputs);
+std::string FinalizeLabels(const Graph& graph,
+                           const std::unordered_map<int64_t, std::string>& inputs);
 
 }  // namespace txs

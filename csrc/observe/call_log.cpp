@@ -19,19 +19,19 @@ size_t UploadedBytes(const Call& call) {
 
 }  // namespace
 
-bool Trace::Add(const Call& call) {
+bool CallLog::Add(const Call& call) {
   if (calls_.list.size() == kMostCalls) return false;
   const size_t signature = HashOf(call);
   path = c10::hash_combine(path, signature);
   calls_.signature = c10::hash_combine(calls_.signature, signature);
-  calls_.list.push_back({path, Repeat(call, /*keeps_host_tensors=*/false)});
+  calls_.list.push_back({path, Replay(call, /*keeps_host_tensors=*/false)});
   if (const size_t bytes = UploadedBytes(call); bytes >= kLargeUpload) {
     calls_.uploads.emplace_back(path, bytes);
   }
   return paths_.insert(path).second;
 }
 
-Calls Trace::Take(size_t origin) {
+Calls CallLog::Take(size_t origin) {
   path = origin;
   return std::exchange(calls_, {});
 }

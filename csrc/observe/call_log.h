@@ -7,18 +7,18 @@
 
 namespace txs {
 
-struct TracedCall {
-  size_t path;  // Stands for this call and all before it, without the values of their numbers.
-  Repeat repeat;
+struct LoggedCall {
+  size_t path;  // IsInstalled for this call and all before it, without the values of their numbers.
+  Replay replay;
 };
 
 struct Calls {
   size_t signature = 0;
-  std::vector<TracedCall> list;
+  std::vector<LoggedCall> list;
   std::vector<std::pair<size_t, size_t>> uploads;  // The path and the bytes of each large one.
 };
 
-class Trace {
+class CallLog {
  public:
   // Returns whether the path is new. Only then does Python need to find the call's line.
   bool Add(const Call& call);

@@ -9,7 +9,7 @@
 namespace txs {
 namespace {
 
-constexpr size_t kMostSignatures = 16384;
+constexpr size_t kMaxSignatures = 16384;
 
 auto& signatures_that_ran = *new std::unordered_set<size_t>;
 auto& mutex = *new std::mutex;
@@ -42,7 +42,7 @@ double BytesOfLargest(const std::vector<at::Tensor>& tensors) {
   return largest;
 }
 
-bool Tally::Add(const Call& call, double bytes) {
+bool OpFilter::Add(const Call& call, double bytes) {
   ++length;
   last_signature_ = HashOf(call);
   const bool is_largest = bytes > largest_;
@@ -51,14 +51,14 @@ bool Tally::Add(const Call& call, double bytes) {
   return detail == Detail::kFull || is_largest || signatures_that_ran.count(last_signature_) == 0;
 }
 
-void Tally::Confirm() {
+void OpFilter::MarkAsRun() {
   const std::lock_guard lock(mutex);
-  if (signatures_that_ran.size() > kMostSignatures) signatures_that_ran.clear();
-  signatures_that_ran.insert(plain_.begin(), plain_.end());
+  if (signatures_that_ran.size() > kMaxSignatures) signatures_that_ran.clear();
+  signatures_that_ran.insert(skippable_.begin(), skippable_.end());
 }
 
-void Tally::Clear() {
-  plain_.clear();
+void OpFilter::Clear() {
+  skippable_.clear();
   length = 0;
   largest_ = 0;
 }

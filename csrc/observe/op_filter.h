@@ -17,25 +17,25 @@ double BytesOfLargest(const std::vector<at::Tensor>& tensors);
 // since they cannot be why a graph fails, but for the one with the largest result.
 enum class Detail { kNone, kBrief, kFull };
 
-class Tally {
+class OpFilter {
  public:
   // Returns whether Python must see the call too.
   bool Add(const Call& call, double bytes);
   // Says that Python had nothing more to do for the last call.
-  void NoteAsPlain() { plain_.insert(last_signature_); }
+  void MarkLastAsSkippable() { skippable_.insert(last_signature_); }
   // Says that the calls so far have run.
-  void Confirm();
+  void MarkAsRun();
 
   void Clear();
 
-  Trace trace;
+  CallLog call_log;
   Detail detail = Detail::kNone;
   bool labels = false;     // Each op's nodes get a label from Python.
   bool is_paused = false;  // The ops are our own.
   int64_t length = 0;
 
  private:
-  std::unordered_set<size_t> plain_;
+  std::unordered_set<size_t> skippable_;
   size_t last_signature_ = 0;
   double largest_ = 0;
 };

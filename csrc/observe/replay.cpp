@@ -6,8 +6,8 @@
 namespace txs {
 namespace {
 
-// Stands where an xla tensor was.
-const at::Tensor& Gap() {
+// IsInstalled where an xla tensor was.
+const at::Tensor& TensorPlaceholder() {
   static const auto& gap = *new at::Tensor(c10::make_intrusive<c10::TensorImpl>(
       c10::DispatchKeySet(c10::DispatchKey::Meta), caffe2::TypeMeta::Make<float>(), at::kMeta));
   return gap;
@@ -15,40 +15,43 @@ const at::Tensor& Gap() {
 
 }  // namespace
 
-Repeat::Repeat(const Call& call, bool keeps_host_tensors) : op_(call.op()) {
+Replay::Replay(const Call& call, bool keeps_host_tensors) : op_(call.op()) {
   args_.reserve(call.args().size());
   for (const c10::IValue& arg : call.args()) {
     args_.push_back(MapTensors(arg, [&](const at::Tensor& tensor) {
       if (!tensor.is_xla() && (keeps_host_tensors || tensor.dim() == 0)) return tensor;
       inputs_.emplace_back(UpperBounds(tensor), tensor.scalar_type());
-      return Gap();
+      return TensorPlaceholder();
     }));
   }
 }
 
-std::vector<std::pair<std::vector<int64_t>, at::ScalarType>> Repeat::Inputs() const {
+std::vector<std::pair<std::vector<int64_t>, at::ScalarType>> Replay::Inputs() const {
   std::vector<std::pair<std::vector<int64_t>, at::ScalarType>> inputs;
   for (const auto& [sizes, dtype] : inputs_)
     inputs.emplace_back(at::IntArrayRef(sizes).vec(), dtype);
   return inputs;
 }
 
-std::vector<std::pair<std::string, c10::IValue>> Repeat::Options() const {
+std::vector<std::pair<std::string, c10::IValue>> Replay::Options() const {
   std::vector<std::pair<std::string, c10::IValue>> options;
   for (size_t i = 0; i < args_.size(); ++i) {
-    bool has_gap = false;
-    ForEachTensor(args_[i], [&](const at::Tensor& t) { has_gap = has_gap || t.is_same(Gap()); });
-    if (!has_gap) options.emplace_back(schema().arguments()[i].name(), args_[i]);
+    bool has_placeholder = false;
+    ForEachTensor(args_[i], [&](const at::Tensor& t) {
+      has_placeholder = has_placeholder || t.is_same(TensorPlaceholder());
+    });
+    if (!has_placeholder) options.emplace_back(schema().arguments()[i].name(), args_[i]);
   }
   return options;
 }
 
-std::vector<at::Tensor> Repeat::operator()(const std::vector<at::Tensor>& inputs) const {
+std::vector<at::Tensor> Replay::operator()(const std::vector<at::Tensor>& inputs) const {
   torch::jit::Stack stack;
   size_t next = 0;
   for (const c10::IValue& arg : args_) {
-    stack.push_back(MapTensors(
-        arg, [&](const at::Tensor& t) { return t.is_same(Gap()) ? inputs.at(next++) : t; }));
+    stack.push_back(MapTensors(arg, [&](const at::Tensor& t) {
+      return t.is_same(TensorPlaceholder()) ? inputs.at(next++) : t;
+    }));
   }
   op_.callBoxed(stack);
   std::vector<at::Tensor> results;

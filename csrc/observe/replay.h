@@ -7,10 +7,10 @@
 
 namespace txs {
 
-class Repeat {
+class Replay {
  public:
   // Without `keeps_host_tensors`, a CPU tensor that is not 0-d counts as an xla tensor.
-  explicit Repeat(const Call& call, bool keeps_host_tensors = true);
+  explicit Replay(const Call& call, bool keeps_host_tensors = true);
 
   const c10::FunctionSchema& schema() const { return op_.schema(); }
   bool IsRandom() const { return op_.hasTag(at::Tag::nondeterministic_seeded); }

@@ -9,7 +9,7 @@ namespace txs {
 namespace py = pybind11;
 
 // An attribute of torch_xla_status._install.host, the Python side of each host.h.
-py::object Hook(const char* name);
+py::object Callback(const char* name);
 
 // Decodes text that may hold a user's bytes, which need not be UTF-8.
 py::str Decode(const std::string& text);
@@ -27,34 +27,28 @@ class InPython {
 };
 
 // Calls a hook from anywhere.
-template <typename Result, typename... Args>
-Result Ask(const char* name, const Args&... args) {
-  const InPython python;
-  return Hook(name)(args...).template cast<Result>();
-}
-
-template <typename... Args>
-void Tell(const char* name, const Args&... args) {
-  const InPython python;
-  Hook(name)(args...);
+template <typename Result = void, typename... Args>
+Result CallPython(const char* name, const Args&... args) {
+  const InPython gil;
+  return Callback(name)(args...).template cast<Result>();
 }
 
 // Calls each function that the generator yields, sends it the result or the exception, and returns
 // what it returns. No frame of the generator's is on the stack meanwhile: PT_XLA_DEBUG tells the
 // cause of a run by the top frames.
-py::object Drive(py::handle generator);
+py::object RunGenerator(py::handle generator);
 
 // A function that Python may call. Each py::cpp_function that is made leaks a little.
-struct Callback {
+struct NativeFunction {
   std::function<py::object(const py::args&)> function;
 };
 
 void BindInterrupts(py::module_& module);
 void BindSteps(py::module_& module);
-void BindUnseen(py::module_& module);
+void BindFrames(py::module_& module);
 void BindTable(py::module_& module);
 void BindCustomCalls(py::module_& module);
-void BindRecord(py::module_& module);
+void BindObserver(py::module_& module);
 void BindCuts(py::module_& module);
 void BindTargets(py::module_& module);
 void BindGraphs(py::module_& module);

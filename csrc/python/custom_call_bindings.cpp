@@ -50,8 +50,8 @@ Status ReadOperands(py::handle inputs, py::handle shapes, py::handle dtypes, Cus
 
 Tensors ValueOrRaise(const CustomCall& call, StatusOr<Tensors> outputs) {
   if (outputs.ok()) return *std::move(outputs);
-  host::Raise(call.tpu ? "tpu_custom_call" : StrCat("custom_call(", call.target, ")"),
-              std::move(outputs).status(), /*is_dispatched=*/false);
+  python::Raise(call.tpu ? "tpu_custom_call" : StrCat("custom_call(", call.target, ")"),
+                std::move(outputs).status(), /*is_dispatched=*/false);
 }
 
 StatusOr<Tensors> _xla_custom_call(CustomCall& call, py::handle inputs, py::handle target,

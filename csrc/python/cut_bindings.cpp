@@ -1,8 +1,8 @@
 // What dispatch/cuts.h learns from Python, and asks of it.
 #include "dispatch/cuts.h"
 #include "dispatch/python.h"
-#include "python/bindings.h"
 #include "graph/graph.h"
+#include "python/bindings.h"
 
 namespace txs {
 namespace {
@@ -30,22 +30,22 @@ class Pending {
 
 }  // namespace
 
-StatusOr<bool> host::MayCut(const std::vector<at::Tensor>& operands) {
-  return Catching([&] { return Ask<bool>("may_cut", operands); });
+StatusOr<bool> python::MayCut(const std::vector<at::Tensor>& operands) {
+  return Catching([&] { return CallPython<bool>("may_cut", operands); });
 }
 
-bool host::IsInScan() { return Ask<bool>("is_in_scan"); }
+bool python::IsInScan() { return CallPython<bool>("is_in_scan"); }
 
-StatusOr<bool> host::HasChannelsLast(const at::Tensor& tensor) {
-  return Catching([&] { return Ask<bool>("has_channels_last", tensor); });
+StatusOr<bool> python::HasChannelsLast(const at::Tensor& tensor) {
+  return Catching([&] { return CallPython<bool>("has_channels_last", tensor); });
 }
 
-bool host::IsCompiling() { return Ask<bool>("is_compiling"); }
+bool python::IsCompiling() { return CallPython<bool>("is_compiling"); }
 
-StatusOr<std::weak_ptr<void>> host::WatchPending(const std::vector<at::Tensor>& results) {
+StatusOr<std::weak_ptr<void>> python::WatchPending(const std::vector<at::Tensor>& results) {
   return Catching([&] {
-    const InPython python;
-    const py::object pending = Hook("watch_pending")(results);
+    const InPython gil;
+    const py::object pending = Callback("watch_pending")(results);
     return pending.is_none() ? std::weak_ptr<void>() : pending.cast<const Pending&>().tag();
   });
 }

@@ -2,9 +2,9 @@
 // builds each once; a repeated call runs no Python of ours, which keeps tracing close to stock's.
 #include <ATen/record_function.h>
 
-#include "base/python.h"
 #include "base/live_tensors.h"
 #include "base/lru_cache.h"
+#include "base/python.h"
 #include "dispatch/python.h"
 #include "python/bindings.h"
 #include "tensor_methods/custom_call.h"
@@ -20,13 +20,13 @@ constexpr size_t kCachedComputations = 1024, kBytesOfComputations = 128 << 20;
 // Never destroyed: the interpreter is gone by then.
 auto& computations = *new LruCache<py::object>(kCachedComputations, kBytesOfComputations);
 
-thread_local int64_t dear_nodes = 0;
+thread_local int64_t expensive_nodes = 0;
 
 // The key gains the target, and each operand's XLA shape, whose type its dtype does not settle:
 // stock's indices are u32. `build` returns what is to be kept, and its size in bytes.
 py::object FindOrBuild(Target target, CacheKey& key, const py::list& operands,
                        c10::function_ref<py::object()> build) {
-  static const py::handle xla_shape = Hook("xla_shape").release();
+  static const py::handle xla_shape = Callback("xla_shape").release();
   static const py::handle any_device = py::str("").release();
   key.Add(static_cast<int64_t>(target));
   for (const py::handle operand : operands) {
@@ -60,11 +60,11 @@ Tensors WithDtypes(Tensors results, Dtypes dtypes) {
 // What `build` keeps is a Node of torch_xla_status/_xla/emit.py.
 Tensors EmitNode(Target target, CacheKey& key, const py::list& operands, Dtypes dtypes,
                  c10::function_ref<py::object()> build) {
-  static const py::handle user_computation = Hook("user_computation").release();
+  static const py::handle user_computation = Callback("user_computation").release();
   const py::tuple node = FindOrBuild(target, key, operands, build);
-  if (node[2].cast<bool>()) ++dear_nodes;
+  if (node[2].cast<bool>()) ++expensive_nodes;
   const py::object inputs =
-      host::MayBeEager() ? Hook("eager_operands")(operands) : py::object(operands);
+      python::MayBeEager() ? Callback("eager_operands")(operands) : py::object(operands);
   auto results = user_computation(node[0], inputs, node[1]).cast<Tensors>();
   for (const at::Tensor& result : results) Track(result);
   return WithDtypes(std::move(results), dtypes);
@@ -72,10 +72,10 @@ Tensors EmitNode(Target target, CacheKey& key, const py::list& operands, Dtypes 
 
 }  // namespace
 
-int64_t host::DearNodes() { return dear_nodes; }
+int64_t python::ExpensiveNodeCount() { return expensive_nodes; }
 
-StatusOr<Tensors> host::Emit(Target target, std::string_view builder, at::TensorList operands,
-                             Dtypes dtypes, const PoolGeometry* geometry) {
+StatusOr<Tensors> python::Emit(Target target, std::string_view builder, at::TensorList operands,
+                               Dtypes dtypes, const PoolGeometry* geometry) {
   CacheKey key;
   key.Add(builder);
   if (geometry != nullptr) {
@@ -84,17 +84,17 @@ StatusOr<Tensors> host::Emit(Target target, std::string_view builder, at::Tensor
     key.Add(geometry->count_include_pad).Add(geometry->divisor_override);
   }
   return Catching([&] {
-    const InPython python;
+    const InPython gil;
     const py::list inputs = py::cast(operands.vec());
     return EmitNode(target, key, inputs, dtypes, [&] {
       const py::object copy = geometry != nullptr ? py::cast(*geometry) : py::none();
-      return Hook("build_node")(target, builder, inputs, copy);
+      return Callback("build_node")(target, builder, inputs, copy);
     });
   });
 }
 
 // What is kept for it is a function, since a custom call has more to do than add its node.
-StatusOr<Tensors> host::EmitCustomCall(const CustomCall& call) {
+StatusOr<Tensors> python::EmitCustomCall(const CustomCall& call) {
   CacheKey key;
   key.Add("custom_call").Add(call.tpu).Add(call.target).Add(call.has_side_effect);
   key.Add(call.backend_config).Add(call.api_version).Add(call.frontend_attributes.size());
@@ -104,14 +104,14 @@ StatusOr<Tensors> host::EmitCustomCall(const CustomCall& call) {
     key.Add(call.output_shapes[i]).Add(static_cast<int64_t>(call.output_dtypes[i]));
   }
   return Catching([&] {
-    const InPython python;
+    const InPython gil;
     const py::list inputs = py::cast(call.inputs);
     const py::object emit = FindOrBuild(CurrentTarget(), key, inputs, [&] {
       py::dict attributes;
       for (const auto& [name, value] : call.frontend_attributes) {
         attributes[py::bytes(name)] = py::bytes(value);
       }
-      return Hook("build_custom_call")(
+      return Callback("build_custom_call")(
           inputs, call.tpu, py::bytes(call.target), call.output_shapes, call.output_dtypes,
           call.has_side_effect, py::bytes(call.backend_config), call.api_version, attributes);
     });
@@ -140,7 +140,7 @@ void BindEmitter(py::module_& module) {
                     [&] { return build(); });
   });
   module.def("find_or_build", [](const std::string& key, const py::function& build) {
-    return FindOrBuild(host::CurrentTarget(), CacheKey().Add("table").Add(key), py::list(),
+    return FindOrBuild(python::CurrentTarget(), CacheKey().Add("table").Add(key), py::list(),
                        [&] { return build(); });
   });
   module.def("with_dtypes", [](Tensors results, const std::vector<at::ScalarType>& dtypes) {

@@ -20,11 +20,11 @@ InPython::~InPython() {
   if (!dynamo_callback_.is_none()) set_eval_frame(dynamo_callback_);
 }
 
-bool host::IsAlive() { return Py_IsInitialized(); }
+bool python::IsAlive() { return Py_IsInitialized(); }
 
 // warnings.catch_warnings() would silence other threads too, and make every warning show again.
-void host::RunQuietly(const std::function<void()>& function) {
-  const InPython python;
+void python::RunWithoutWarnings(const std::function<void()>& function) {
+  const InPython gil;
   const py::list filters = warnings.attr("filters");
   filters.attr("insert")(0, quiet_filter);
   const auto restore = c10::make_scope_exit([&, was_quiet = std::exchange(is_quiet, true)] {
@@ -34,7 +34,7 @@ void host::RunQuietly(const std::function<void()>& function) {
   function();
 }
 
-py::object Drive(py::handle generator) {
+py::object RunGenerator(py::handle generator) {
   const char* method = "send";
   for (py::object value = py::none();;) {
     // pybind11 would throw the StopIteration, which costs each run a few microseconds.
@@ -56,8 +56,8 @@ py::object Drive(py::handle generator) {
   }
 }
 
-void BindUnseen(py::module_& module) {
-  module.def("drive", Drive);
+void BindFrames(py::module_& module) {
+  module.def("run_generator", RunGenerator);
   const py::object eval_frame = py::module_::import("torch._C._dynamo.eval_frame");
   set_eval_frame = py::object(eval_frame.attr("set_eval_frame")).release();
   warnings = py::module_::import("warnings").release();
@@ -69,10 +69,10 @@ void BindUnseen(py::module_& module) {
 
   module.def("as_builtin", [](const std::string& name, py::object ours, py::object stock) {
     const auto call = [ours, stock](const py::args& args, const py::kwargs& kwargs) {
-      if (!host::IsAlive()) return stock(*args, **kwargs);
-      const InPython python;
+      if (!python::IsAlive()) return stock(*args, **kwargs);
+      const InPython gil;
       const py::object result = ours(*args, **kwargs);
-      return PyGen_Check(result.ptr()) ? Drive(result) : result;
+      return PyGen_Check(result.ptr()) ? RunGenerator(result) : result;
     };
     py::options options;
     options.disable_function_signatures();  // Stock's doc has the real one.

@@ -9,10 +9,10 @@
 
 #include "base/host_values.h"
 #include "dispatch/python.h"
-#include "dispatch/sites.h"
-#include "python/bindings.h"
+#include "dispatch/slots.h"
 #include "graph/graph.h"
 #include "graph/labels.h"
+#include "python/bindings.h"
 
 namespace txs {
 namespace {
@@ -38,16 +38,16 @@ py::bytes AsBytes(const torch::lazy::hash_t& hash) {
 }
 
 // Unlike copy_(), it asks nothing of `tensor`, which a failed run may have left without a shape.
-void Rewire(const at::Tensor& tensor, const at::Tensor& value) {
-  static Site& site = BackendSite("aten::_copy_from_and_resize");
+void SetIrValue(const at::Tensor& tensor, const at::Tensor& value) {
+  static Slot& slot = BackendSlot("aten::_copy_from_and_resize");
   torch::jit::Stack stack{Inner(value), Inner(tensor)};
-  site.RunStock(c10::DispatchKeySet(c10::DispatchKey::XLA), stack);
+  slot.RunStock(c10::DispatchKeySet(c10::DispatchKey::XLA), stack);
   // Stock no longer takes it for a clone, so a sync computes it only if it is pending.
-  if (Notes* const notes = FindNotes(Inner(tensor))) notes->is_clone = false;
+  if (TensorFacts* const facts = FindFacts(Inner(tensor))) facts->is_clone = false;
 }
 
 // Stock donates a buffer to the update of the tensor whose id it bears, unless it is read-only.
-void SetOwners(const Graph& graph, const std::vector<int64_t>& tensor_ids, bool read_only) {
+void SetBufferOwners(const Graph& graph, const std::vector<int64_t>& tensor_ids, bool read_only) {
   using Info = torch::lazy::LazyGraphExecutor::DeviceDataInfo;
   for (size_t i = 0; i < graph.computed().size(); ++i) {
     const auto data = torch::lazy::getBackend()->GetComputationDataFromNode(&graph.root(i));
@@ -70,8 +70,8 @@ std::vector<std::string> ShapesOf(const Graph& graph) {
 std::vector<size_t> ClonesAmong(const py::list& tensors) {
   std::vector<size_t> positions;
   for (size_t i = 0; i < tensors.size(); ++i) {
-    const Notes* const notes = FindNotes(THPVariable_Unpack(py::object(tensors[i]).ptr()));
-    if (notes != nullptr && (notes->is_clone || !notes->source.expired())) positions.push_back(i);
+    const TensorFacts* const facts = FindFacts(THPVariable_Unpack(py::object(tensors[i]).ptr()));
+    if (facts != nullptr && (facts->is_clone || !facts->source.expired())) positions.push_back(i);
   }
   return positions;
 }
@@ -84,38 +84,38 @@ void ForEachPythonTensor(py::handle value, const std::function<void(const at::Te
 
 }  // namespace
 
-bool host::MayBeEager() { return is_eager.load(std::memory_order_relaxed); }
+bool python::MayBeEager() { return is_eager.load(std::memory_order_relaxed); }
 
-StatusOr<std::vector<at::Tensor>> host::EagerOperands(std::vector<at::Tensor> operands) {
+StatusOr<std::vector<at::Tensor>> python::EagerOperands(std::vector<at::Tensor> operands) {
   if (operands.empty() || !IsAlive()) return operands;
-  return Catching([&] { return Ask<std::vector<at::Tensor>>("eager_operands", operands); });
+  return Catching([&] { return CallPython<std::vector<at::Tensor>>("eager_operands", operands); });
 }
 
-bool host::ChecksValues() { return Ask<bool>("are_checked"); }
+bool python::ChecksValues() { return CallPython<bool>("are_checked"); }
 
 void BindGraphs(py::module_& module) {
-  module.def("follows", Follows);
+  module.def("has_nearby_ancestor", HasNearbyAncestor);
   py::class_<Graph>(module, "Graph")
       .def(py::init<const torch::lazy::Value&>())
       .def_property_readonly("key", [](const Graph& self) { return AsBytes(self.key()); })
       .def_property_readonly("digest", [](const Graph& self) { return AsBytes(self.digest()); })
-      .def_property_readonly("may_have_twins", &Graph::may_have_twins)
+      .def_property_readonly("may_collide", &Graph::may_collide)
       .def_property_readonly("computed", &Graph::computed)
       .def_property_readonly("count", [](const Graph& self) { return self.computed().size(); })
-      .def_property_readonly("mark", &Graph::Mark)
+      .def_property_readonly("salt", &Graph::Salt)
       .def("has", [](const Graph& self,
                      const std::vector<std::string>& ops) { return self.Has(IsNamed(ops)); })
-      .def("roots_over",
+      .def("roots_depending_on",
            [](const Graph& self, const std::vector<std::string>& ops) {
-             return self.RootsOver(IsNamed(ops));
+             return self.RootsDependingOn(IsNamed(ops));
            })
       .def("roots_without_values",
-           [](const Graph& self) { return self.RootsOver(IsInputWithoutValue); })
+           [](const Graph& self) { return self.RootsDependingOn(IsInputWithoutValue); })
       .def_property_readonly("skipped_but_read", &Graph::skipped_but_read)
       .def("roots_that_are_read", &Graph::RootsThatAreRead)
       .def("shapes", ShapesOf)
-      .def("set_owners", SetOwners)
-      .def("settle_labels", SettleLabels);
+      .def("set_buffer_owners", SetBufferOwners)
+      .def("finalize_labels", FinalizeLabels);
   module.def("skip_python_frames", SkipPythonFrames);
   module.def("blank_token", [] {
     return std::make_shared<torch::lazy::Value>(torch::lazy::MakeScalar(0.0, at::kFloat));
@@ -129,15 +129,15 @@ void BindGraphs(py::module_& module) {
   });
   module.def("live_tensors", LiveTensors, py::arg("device"), py::arg("since") = 0);
   module.def("tracked_count", TrackedCount);
-  module.def("clones_among", ClonesAmong);
-  module.def("forget_clone", [](const at::Tensor& clone) { FindNotes(clone)->is_clone = false; });
+  module.def("copies_among", ClonesAmong);
+  module.def("forget_clone", [](const at::Tensor& clone) { FindFacts(clone)->is_clone = false; });
   module.def("forget_source", [](const at::Tensor& copy) {
-    return !std::exchange(FindNotes(copy)->source, {}).expired();
+    return !std::exchange(FindFacts(copy)->source, {}).expired();
   });
   module.def("is_moved", [](const at::Tensor& tensor) {
-    return FindNotes(tensor) && FindNotes(tensor)->is_moved;
+    return FindFacts(tensor) && FindFacts(tensor)->is_moved;
   });
-  module.def("rewire", Rewire);
+  module.def("set_ir_value", SetIrValue);
   module.def("last_sizes", [](const at::Tensor& tensor) {
     const c10::TensorImpl& inner = *Inner(tensor).unsafeGetTensorImpl();
     return inner.has_symbolic_sizes_strides() ? std::vector<int64_t>()
@@ -148,7 +148,7 @@ void BindGraphs(py::module_& module) {
   module.def("note_upload", [](const at::Tensor& source, const at::Tensor& result) {
     const py::gil_scoped_release no_gil;  // A loader's thread must not hold up the tracing.
     if (MayBePermuted(source)) SetMayBePermuted(result);
-    if (source.sym_sizes() == result.sym_sizes()) MakeNotes(result)->values = Uploaded(source);
+    if (source.sym_sizes() == result.sym_sizes()) MakeFacts(result)->values = Uploaded(source);
   });
   module.def("set_eager", [](bool is_on) { is_eager = is_on; });
 }

@@ -1,4 +1,4 @@
-#include "dispatch/sites.h"
+#include "dispatch/slots.h"
 #include "python/bindings.h"
 
 namespace txs {
@@ -7,7 +7,7 @@ namespace {
 py::handle host_module;
 }
 
-py::object Hook(const char* name) { return host_module.attr(name); }
+py::object Callback(const char* name) { return host_module.attr(name); }
 
 py::str Decode(const std::string& text) {
   return py::bytes(text).attr("decode")("utf-8", "backslashreplace");
@@ -16,22 +16,22 @@ py::str Decode(const std::string& text) {
 }  // namespace txs
 
 PYBIND11_MODULE(_C, module) {
-  module.def("interpose", [](pybind11::module_ host, const std::set<std::string>& skipped) {
+  module.def("install_kernels", [](pybind11::module_ host, const std::set<std::string>& skipped) {
     txs::host_module = host.release();
-    txs::Interpose(skipped);
+    txs::InstallKernels(skipped);
   });
-  module.def("withdraw", txs::Withdraw);
-  module.def("watch_other_ops", txs::WatchOtherOps);
-  pybind11::class_<txs::Callback>(module, "_Callback")
-      .def("__call__", [](const txs::Callback& self, const pybind11::args& args) {
+  module.def("uninstall_kernels", txs::UninstallKernels);
+  module.def("observe_other_ops", txs::ObserveOtherOps);
+  pybind11::class_<txs::NativeFunction>(module, "_NativeFunction")
+      .def("__call__", [](const txs::NativeFunction& self, const pybind11::args& args) {
         return self.function(args);
       });
   txs::BindCustomCalls(module);
-  txs::BindUnseen(module);
+  txs::BindFrames(module);
   txs::BindInterrupts(module);
   txs::BindSteps(module);
   txs::BindTable(module);
-  txs::BindRecord(module);
+  txs::BindObserver(module);
   txs::BindTargets(module);
   txs::BindEmitter(module);
   txs::BindCuts(module);

@@ -6,10 +6,10 @@
 
 #include "base/format.h"
 #include "base/live_tensors.h"
-#include "dispatch/python.h"
 #include "dispatch/kernel.h"
-#include "python/above_functionalization.h"
+#include "dispatch/python.h"
 #include "observe/op_filter.h"
+#include "python/above_functionalization.h"
 
 namespace txs {
 namespace {
@@ -21,9 +21,10 @@ using Store = at::impl::ThreadLocalPythonObjects;
 const std::string kObserverKey = "torch_xla_status.observer";
 
 struct Observation : c10::SafePyObject {
-  Observation(py::object observer, std::shared_ptr<Tally> tally)
-      : SafePyObject(observer.release().ptr(), getPyInterpreter()), tally(std::move(tally)) {}
-  const std::shared_ptr<Tally> tally;
+  Observation(py::object observer, std::shared_ptr<OpFilter> op_filter)
+      : SafePyObject(observer.release().ptr(), getPyInterpreter()),
+        op_filter(std::move(op_filter)) {}
+  const std::shared_ptr<OpFilter> op_filter;
 };
 
 const Observation* Current() {
@@ -48,100 +49,101 @@ std::vector<at::Tensor> InnerTensors(c10::ArrayRef<c10::IValue> values) {
 
 }  // namespace
 
-namespace host {
+namespace python {
 
 bool IsObserving() { return observers.load(std::memory_order_relaxed) > 0; }
 
 Status Announce(const Call& call) {
-  if (!Observer() || Current()->tally->detail == Detail::kNone) return OkStatus();
+  if (!Observer() || Current()->op_filter->detail == Detail::kNone) return OkStatus();
   return Attempt([&] {
-    const InPython python;
+    const InPython gil;
     ShowArguments(Observer().attr("announce")(FullName(call.schema())), call, {});
   });
 }
 
 StatusOr<std::string> Label(const Call& call) {
-  if (!Observer() || !Current()->tally->labels || Current()->tally->is_paused) return std::string();
+  if (!Observer() || !Current()->op_filter->labels || Current()->op_filter->is_paused)
+    return std::string();
   return Catching([&] {
-    const InPython python;
+    const InPython gil;
     return Observer().attr("label")(FullName(call.schema())).cast<std::string>();
   });
 }
 
 Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results) {
   const std::vector<at::Tensor> outputs = InnerTensors(results);
-  if (!Observer() || Current()->tally->is_paused || outputs.empty()) return OkStatus();
+  if (!Observer() || Current()->op_filter->is_paused || outputs.empty()) return OkStatus();
   return Attempt([&] {
-    const std::shared_ptr<Tally> tally = Current()->tally;
-    if (tally->trace.is_on && tally->trace.Add(call)) {
-      const InPython python;
+    const std::shared_ptr<OpFilter> op_filter = Current()->op_filter;
+    if (op_filter->call_log.is_on && op_filter->call_log.Add(call)) {
+      const InPython gil;
       Observer().attr("note_new_path")();
     }
-    if (tally->detail == Detail::kNone) return;
+    if (op_filter->detail == Detail::kNone) return;
     const double bytes = BytesOfLargest(outputs);
-    if (!tally->Add(call, bytes)) return;
+    if (!op_filter->Add(call, bytes)) return;
     const std::vector<at::Tensor> inputs = InnerTensors(call.args());
-    const InPython python;
+    const InPython gil;
     const py::object show =
-        Observer().attr("observe")(FullName(call.schema()), outputs, inputs, Repeat(call), bytes);
-    if (show.is_none()) tally->NoteAsPlain();
+        Observer().attr("observe")(FullName(call.schema()), outputs, inputs, Replay(call), bytes);
+    if (show.is_none()) op_filter->MarkLastAsSkippable();
     ShowArguments(show, call, outputs);
   });
 }
 
-}  // namespace host
+}  // namespace python
 
-void BindRecord(py::module_& module) {
-  py::class_<Repeat>(module, "Repeat")
-      .def_property_readonly("name", [](const Repeat& self) { return FullName(self.schema()); })
-      .def_property_readonly("is_random", &Repeat::IsRandom)
-      .def_property_readonly("inputs", &Repeat::Inputs)
+void BindObserver(py::module_& module) {
+  py::class_<Replay>(module, "Replay")
+      .def_property_readonly("name", [](const Replay& self) { return FullName(self.schema()); })
+      .def_property_readonly("is_random", &Replay::IsRandom)
+      .def_property_readonly("inputs", &Replay::Inputs)
       .def_property_readonly("options",
-                             [](const Repeat& self) {
+                             [](const Replay& self) {
                                py::dict options;
                                for (auto& [name, value] : self.Options())
                                  options[py::str(name)] = torch::jit::toPyObject(std::move(value));
                                return options;
                              })
-      .def("__call__", &Repeat::operator(), py::call_guard<py::gil_scoped_release>());
+      .def("__call__", &Replay::operator(), py::call_guard<py::gil_scoped_release>());
 
-  py::class_<TracedCall>(module, "TracedCall")
-      .def_readonly("path", &TracedCall::path)
-      .def_readonly("repeat", &TracedCall::repeat);
+  py::class_<LoggedCall>(module, "LoggedCall")
+      .def_readonly("path", &LoggedCall::path)
+      .def_readonly("replay", &LoggedCall::replay);
   py::class_<Calls>(module, "Calls")
       .def_readonly("signature", &Calls::signature)
       .def_readonly("list", &Calls::list)
       .def_readonly("uploads", &Calls::uploads)
       .def("__len__", [](const Calls& self) { return self.list.size(); });
-  py::class_<Trace>(module, "Trace")
-      .def("switch", &Trace::Switch)
-      .def_readonly("path", &Trace::path)
-      .def("take", &Trace::Take)
-      .def("forget_paths", &Trace::ForgetPaths);
+  py::class_<CallLog>(module, "CallLog")
+      .def("switch", &CallLog::Switch)
+      .def_readonly("path", &CallLog::path)
+      .def("take", &CallLog::Take)
+      .def("forget_paths", &CallLog::ForgetPaths);
 
   py::native_enum<Detail>(module, "Detail", "enum.IntEnum")
       .value("NONE", Detail::kNone)
       .value("BRIEF", Detail::kBrief)
       .value("FULL", Detail::kFull)
       .finalize();
-  py::class_<Tally, std::shared_ptr<Tally>>(module, "Tally")
+  py::class_<OpFilter, std::shared_ptr<OpFilter>>(module, "OpFilter")
       .def(py::init<>())
-      .def_readonly("trace", &Tally::trace)
-      .def_readwrite("detail", &Tally::detail)
-      .def_readwrite("labels", &Tally::labels)
-      .def_readwrite("is_paused", &Tally::is_paused)
-      .def_readwrite("length", &Tally::length)
-      .def("confirm", &Tally::Confirm)
-      .def("clear", &Tally::Clear);
+      .def_readonly("call_log", &OpFilter::call_log)
+      .def_readwrite("detail", &OpFilter::detail)
+      .def_readwrite("labels", &OpFilter::labels)
+      .def_readwrite("is_paused", &OpFilter::is_paused)
+      .def_readwrite("length", &OpFilter::length)
+      .def("confirm", &OpFilter::MarkAsRun)
+      .def("clear", &OpFilter::Clear);
 
   module.def("observed_depth", ObservedDepth);
   module.def("observed_call", ObservedCall);
   module.def("get_observer", []() -> py::object {
     return Observer() ? py::reinterpret_borrow<py::object>(Observer()) : py::none();
   });
-  module.def("set_observer", [](py::object observer, std::shared_ptr<Tally> tally) {
+  module.def("set_observer", [](py::object observer, std::shared_ptr<OpFilter> op_filter) {
     if (!Observer()) ++observers;
-    Store::set(kObserverKey, std::make_shared<Observation>(observer, tally));
+    Store::set(kObserverKey, std::make_shared<Observation>(observer, op_filter));
   });
   module.def("remove_observer", [] {
     if (Observer()) --observers;

@@ -3,21 +3,21 @@
 #include "dispatch/python.h"
 #include "python/above_functionalization.h"
 
-namespace txs::host {
+namespace txs::python {
 namespace {
 
 // Calls a method of the op's record, which returns None to decline.
 StatusOr<std::optional<Stack>> CallRecord(const char* method, const Call& call,
                                           const Verdict& verdict, bool with_autograd) {
   return Catching([&]() -> std::optional<Stack> {
-    const InPython python;
-    const py::object record = Hook("record_of")(FullName(call.schema()));
+    const InPython gil;
+    const py::object record = Callback("record_of")(FullName(call.schema()));
     const AboveFunctionalization above(with_autograd);
     const auto stock = [&](const py::args& changed) {
       return py::cast(above.RunStock(call, changed[0]));
     };
-    const py::object result = record.attr(method)(
-        record.attr("op_of")(above.Arguments(call), call.target(), verdict.dtype, Callback{stock}));
+    const py::object result = record.attr(method)(record.attr("op_of")(
+        above.Arguments(call), call.target(), verdict.dtype, NativeFunction{stock}));
     if (result.is_none()) return std::nullopt;
     if (!py::isinstance<py::tuple>(result)) return Stack{above.Result(result)};
     Stack results;
@@ -36,4 +36,4 @@ StatusOr<std::optional<Stack>> Lower(const Call& call, const Verdict& verdict) {
   return CallRecord("lower", call, verdict, /*with_autograd=*/false);
 }
 
-}  // namespace txs::host
+}  // namespace txs::python

@@ -7,7 +7,7 @@
 #include "dispatch/python.h"
 #include "python/bindings.h"
 
-namespace txs::host {
+namespace txs::python {
 namespace {
 
 py::handle BuiltinClass(Builtin builtin) {
@@ -49,15 +49,15 @@ py::error_already_set Translated(const std::exception_ptr& exception) {
 
 [[noreturn]] void Rethrow(const std::string& op, const std::exception_ptr& cause) {
   if (IsAlive()) {
-    const InPython python;
-    Hook("raise_if_out_of_memory")(Decode(op), Translated(cause).value());
+    const InPython gil;
+    Callback("raise_if_out_of_memory")(Decode(op), Translated(cause).value());
   }
   std::rethrow_exception(cause);
 }
 
 }  // namespace
 
-void TakeInPythonsError() {
+void PersistPythonError() {
   try {
     throw;
   } catch (python_error& raised) {
@@ -66,26 +66,26 @@ void TakeInPythonsError() {
   }
 }
 
-std::string CallingFunctional() { return Ask<std::string>("calling_functional"); }
+std::string CallingFunctional() { return CallPython<std::string>("calling_functional"); }
 
 Exception DescribeException(const std::exception_ptr& exception) {
-  const InPython python;
+  const InPython gil;
   const py::error_already_set raised = Translated(exception);
-  const auto [text, sentence, is_clear, is_about_stand_ins, must_pass] =
-      Hook("classify")(raised.value())
+  const auto [text, sentence, is_clear, is_about_meta_tensors, must_pass] =
+      Callback("classify")(raised.value())
           .cast<std::tuple<std::string, std::string, bool, bool, bool>>();
   Builtin builtin = Builtin::kRuntimeError;
   for (const Builtin other : {Builtin::kIndexError, Builtin::kValueError, Builtin::kTypeError,
                               Builtin::kNotImplementedError, Builtin::kLinAlgError}) {
     if (raised.matches(BuiltinClass(other))) builtin = other;
   }
-  return {builtin, text, sentence, is_clear, is_about_stand_ins, must_pass};
+  return {builtin, text, sentence, is_clear, is_about_meta_tensors, must_pass};
 }
 
 bool IsWithdrawnKernel(const char* error) {
   if (!IsAlive()) return false;
-  const InPython python;
-  return Hook("is_withdrawn_kernel")(Decode(error)).cast<bool>();
+  const InPython gil;
+  return Callback("is_withdrawn_kernel")(Decode(error)).cast<bool>();
 }
 
 Status Read(at::TensorList tensors, const std::function<void()>& copy) {
@@ -97,8 +97,8 @@ Status Read(at::TensorList tensors, const std::function<void()>& copy) {
     return py::none();
   };
   return Attempt([&] {
-    const InPython python;
-    Drive(Hook("read")(tensors.vec(), Callback{copy_without_gil}));
+    const InPython gil;
+    RunGenerator(Callback("read")(tensors.vec(), NativeFunction{copy_without_gil}));
   });
 }
 
@@ -107,16 +107,16 @@ void Raise(const std::string& op, Status status, bool is_dispatched) {
   const std::string cpp_stack = torch::get_cpp_stacktraces_enabled() ? c10::get_backtrace() : "";
 
   // A c10::Error would reach Python as a plain RuntimeError. This way keeps the class.
-  const InPython python;
+  const InPython gil;
   py::list trace;
   for (const Frame& frame : status.trace()) {
     trace.append(py::make_tuple(frame.function, frame.file, frame.line));
   }
-  const py::object error = Hook("error_from_status")(
+  const py::object error = Callback("error_from_status")(
       BuiltinClass(status.builtin()), static_cast<int>(status.code()), Decode(op), is_dispatched,
       Decode(status.message()), trace, Decode(cpp_stack), status.verbatim());
   py::set_error(py::type::handle_of(error), error);
   throw py::error_already_set();
 }
 
-}  // namespace txs::host
+}  // namespace txs::python

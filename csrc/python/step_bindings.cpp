@@ -1,4 +1,5 @@
-// What torch_xla_status/_execution/steps.py needs: the moment when a step begins, and earlier values.
+// What torch_xla_status/_execution/steps.py needs: the moment when a step begins, and
+// value_before_step values.
 #include <ATen/SequenceNumber.h>
 
 #include "base/arguments.h"
@@ -14,8 +15,8 @@ thread_local uint64_t autograd_nodes = 0;  // That this thread had made at its l
 
 }  // namespace
 
-void host::BeforeOp(c10::ArrayRef<c10::IValue> args) {
-  if (!std::exchange(has_run_an_op, true) && IsAlive()) Tell("note_use_of_device");
+void python::BeforeOp(c10::ArrayRef<c10::IValue> args) {
+  if (!std::exchange(has_run_an_op, true) && IsAlive()) CallPython("note_use_of_device");
   // Autograd makes an op's node before the op comes here.
   const uint64_t now = at::sequence_number::peek();
   const bool is_recorded = std::exchange(autograd_nodes, now) != now && at::GradMode::is_enabled();
@@ -23,20 +24,22 @@ void host::BeforeOp(c10::ArrayRef<c10::IValue> args) {
   const std::vector<at::Tensor> operands = XlaTensorsAmong(args);
   if (operands.empty() || !IsTracked(operands[0])) return;
   awaits_a_step = false;
-  Tell("begin_step", operands[0].device());
+  CallPython("begin_step", operands[0].device());
 }
 
 void BindSteps(py::module_& module) {
-  module.def("await_step", [] { awaits_a_step = true; });
-  module.def("earlier_value", [](const at::Tensor& tensor) {
-    return FindNotes(tensor) != nullptr ? FindNotes(tensor)->earlier : at::Tensor();
+  module.def("watch_for_next_step", [] { awaits_a_step = true; });
+  module.def("value_before_step", [](const at::Tensor& tensor) {
+    return FindFacts(tensor) != nullptr ? FindFacts(tensor)->value_before_step : at::Tensor();
   });
-  module.def("set_earlier_value", [](const at::Tensor& tensor, const at::Tensor& earlier) {
-    if (const auto notes = MakeNotes(tensor)) notes->earlier = earlier;
-  });
-  module.def("forget_earlier_values", [](c10::DeviceIndex device) {
+  module.def("set_value_before_step",
+             [](const at::Tensor& tensor, const at::Tensor& value_before_step) {
+               if (const auto facts = MakeFacts(tensor))
+                 facts->value_before_step = value_before_step;
+             });
+  module.def("forget_values_before_step", [](c10::DeviceIndex device) {
     for (const at::Tensor& tensor : LiveTensors(device, 0)) {
-      if (Notes* const notes = FindNotes(tensor)) notes->earlier.reset();
+      if (TensorFacts* const facts = FindFacts(tensor)) facts->value_before_step.reset();
     }
   });
 }

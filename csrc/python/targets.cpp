@@ -18,36 +18,36 @@ bool IsSet(const char* variable) {
 
 }  // namespace
 
-Target host::Hardware() {
+Target python::Hardware() {
   // Python cannot be its initializer, whose lock could deadlock with the GIL.
   static std::atomic<Target> known = Target();
-  if (known == Target()) known = Ask<Target>("hardware");
+  if (known == Target()) known = CallPython<Target>("hardware");
   return known;
 }
 
-Target host::CurrentTarget() {
+Target python::CurrentTarget() {
   if (exporting) return *exporting;
   const Target hardware = Hardware();
   // use_spmd() sets the variable, and may do so once the device is in use.
   return hardware == Target::kCpu && IsSet("XLA_USE_SPMD") ? Target::kSpmdCpus : hardware;
 }
 
-std::string host::XlaType(const at::Tensor& tensor) {
-  const InPython python;
-  return Hook("xla_shape")(tensor, "")["type"].cast<std::string>();
+std::string python::XlaType(const at::Tensor& tensor) {
+  const InPython gil;
+  return Callback("xla_shape")(tensor, "")["type"].cast<std::string>();
 }
 
-std::vector<int64_t> host::Bounds(const at::Tensor& tensor) {
-  const InPython python;
-  return Hook("xla_shape")(tensor, "")["sizes"].cast<std::vector<int64_t>>();
+std::vector<int64_t> python::Bounds(const at::Tensor& tensor) {
+  const InPython gil;
+  return Callback("xla_shape")(tensor, "")["sizes"].cast<std::vector<int64_t>>();
 }
 
-bool host::NarrowsLongs() {
+bool python::NarrowsLongs() {
   static const bool narrows = IsSet("XLA_USE_32BIT_LONG");  // torch_xla reads it once too.
   return narrows;
 }
 
-bool host::Functionalizes() {
+bool python::Functionalizes() {
   static const bool is_off = IsSet("XLA_DISABLE_FUNCTIONALIZATION");
   return !is_off;
 }
@@ -63,7 +63,7 @@ void BindTargets(py::module_& module) {
       .value("DYNAMIC_EXPORT", Target::kDynamicExport)
       .finalize();
   module.def("describe", [](const at::Tensor& tensor) { return Describe(tensor); });
-  module.def("current_target", host::CurrentTarget);
+  module.def("current_target", python::CurrentTarget);
   module.def("current_export", [] { return exporting; });
   module.def("set_export", [](std::optional<Target> target) { exporting = target; });
 }

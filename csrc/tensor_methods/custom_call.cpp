@@ -61,7 +61,7 @@ StatusOr<std::vector<at::Tensor>> CustomCallImpl(const CustomCall& call) {
   TXS_RETURN_IF_ERROR(CheckCustomCallOutputPropertiesSize(call));
   TXS_RETURN_IF_ERROR(CheckCustomCallOutputs(call));
   if (!call.tpu) TXS_RETURN_IF_ERROR(CheckBuiltinTargetSignature(call));
-  TXS_RETURN(host::EmitCustomCall(call));
+  TXS_RETURN(python::EmitCustomCall(call));
 }
 
 }  // namespace

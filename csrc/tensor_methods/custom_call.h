@@ -28,9 +28,9 @@ StatusOr<std::vector<at::Tensor>> tpu_custom_call(const CustomCall& call);
 // Checks a call of one of XLA's own targets against its fixed signature. Others pass.
 Status CheckBuiltinTargetSignature(const CustomCall& call);
 
-namespace host {
+namespace python {
 // Adds a valid call to the graph. csrc/python defines it.
 StatusOr<std::vector<at::Tensor>> EmitCustomCall(const CustomCall& call);
-}  // namespace host
+}  // namespace python
 
 }  // namespace txs

@@ -21,7 +21,7 @@ inline StatusOr<bool> PoolsChannelsLast(const Call& call, const PoolGeometry& ge
                         geometry.input_shape[1] >= kFewestChannels &&
                         c10::multiply_integers(geometry.input_shape) >= kFewestElements;
   if (!may_gain) return false;
-  TXS_RETURN(host::HasChannelsLast(input));
+  TXS_RETURN(python::HasChannelsLast(input));
 }
 
 // The values have the dtype of the first operand; a second result is the indices.
@@ -33,7 +33,8 @@ StatusOr<Result> Lower(const Call& call, std::string_view lowering, const PoolGe
   if (kHasIndices) dtypes.push_back(at::kLong);
   TXS_ASSIGN_OR_RETURN(const bool channels_last, PoolsChannelsLast(call, geometry));
   const std::string name = std::string(channels_last ? "channels_last_" : "").append(lowering);
-  TXS_ASSIGN_OR_RETURN(auto results, host::Emit(call.target(), name, operands, dtypes, &geometry));
+  TXS_ASSIGN_OR_RETURN(auto results,
+                       python::Emit(call.target(), name, operands, dtypes, &geometry));
   call.Count();
   if constexpr (kHasIndices) {
     return TensorPair(std::move(results[0]), std::move(results[1]));
@@ -83,7 +84,7 @@ inline StatusOr<TensorPair> LowerWithIndices(const Call& call, std::string_view 
 inline bool HasOwnIndices(const Call& call, std::string_view autograd_node) {
   const auto node = torch::autograd::get_current_node();
   if (node != nullptr && node->name() == autograd_node) return true;
-  return IsAccelerator(call.target()) && host::IsCompiling();
+  return IsAccelerator(call.target()) && python::IsCompiling();
 }
 
 // Whether stock's sums in this dtype are as exact as CPU's, which widens the narrow ones.

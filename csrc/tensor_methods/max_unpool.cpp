@@ -47,7 +47,7 @@ StatusOr<at::Tensor> UnpoolByAdding(const Call& call, const PoolGeometry& geomet
 StatusOr<at::Tensor> max_unpool_nd(const Call& call, int64_t spatial_rank, const at::Tensor& input,
                                    const at::Tensor& indices, at::IntArrayRef output_size) {
   auto checked = CheckUnpool(spatial_rank, input, indices, output_size);
-  if (!checked.ok() && host::CallingFunctional() == "max_unpool1d") {
+  if (!checked.ok() && python::CallingFunctional() == "max_unpool1d") {
     TXS_RETURN_IF_ERROR(max_unpool1d(input, indices, output_size));
   }
   TXS_ASSIGN_OR_RETURN(const PoolGeometry geometry, std::move(checked));

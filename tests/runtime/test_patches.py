@@ -58,7 +58,7 @@ def is_only_for_the_device(patch):
 
 
 def assert_passes_every_call_on(patch):
-    stand_in = patch.standing_in_for(lambda *args, **kwargs: (args, kwargs))
+    stand_in = patch.wrapper_of(lambda *args, **kwargs: (args, kwargs))
     for args, kwargs in calls_without_xla(patch._loaded_owner()):
         given, named = stand_in(*args, **kwargs)
         assert list(map(id, [*given, *named.values()])) == [*map(id, [*args, *kwargs.values()])]

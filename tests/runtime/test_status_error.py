@@ -14,6 +14,7 @@ from support import data, error_of, python, run_script
 from torch_xla_status import StatusCode, StatusError
 from torch_xla_status._errors import classifier
 from torch_xla_status._errors.classifier import ADVICE, execution_error
+from torch_xla_status._install import callbacks
 
 MESSAGE = "avg_pool3d(): expected argument kernel_size [2, 2] (size: 2) to have size of 3."
 ROOT = Path(__file__).parents[2]

@@ -22,7 +22,7 @@ from .._debug.observing import threads
 from .._debug.observing.places import Steps
 from .._debug.profiling.block import profile
 from .._install import switch
-from .._xla.features import Need
+from .._xla.features import Feature
 from .._xla.patches import Function, patch
 from . import script, tracebacks
 from .progress import Progress
@@ -153,7 +153,7 @@ def _is_under_run(*args: Any, **kwargs: Any) -> bool:
 
 
 # Both torch_xla.launch and xla_multiprocessing.spawn end here.
-@patch(pjrt, "spawn", when=_is_under_run, stays_for=[Need.TOOLS])
+@patch(pjrt, "spawn", when=_is_under_run, also_for=[Feature.TOOLS])
 def spawn(stock: Function, fn: Function, *rest: Any, **options: Any) -> Any:
     # Unpickling _call is what imports the extension in the new process.
     return stock(functools.partial(_call, _command.tools or Tools(), fn), *rest, **options)

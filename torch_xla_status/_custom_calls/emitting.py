@@ -71,7 +71,9 @@ def build_custom_call(
     is_identity = shown == "Sharding" and (shapes, dtypes) == ([[*like[0].shape]], [like[0].dtype])
     # Accelerators word their errors in ways that we cannot test, so calls go to them untried.
     trusted = shown in ("TopK", "Qr", "Eigh") or targets.hardware() in targets.ACCELERATORS
-    call = runnable.Call(name, shown, tpu, compile_alone, runs=trusted or is_kernel or is_identity)
+    call = runnable.UntestedCall(
+        name, shown, tpu, compile_alone, runs=trusted or is_kernel or is_identity
+    )
 
     def emit_lazily(inputs: Tensors) -> Tensors:
         outputs = xlac.user_computation(op, [inputs[i] for i in order], computation)

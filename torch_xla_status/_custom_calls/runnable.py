@@ -21,7 +21,7 @@ _MOST_NOTED_CALLS = 1024
 
 
 @dataclasses.dataclass(eq=False)
-class Call:
+class UntestedCall:
     name: str  # Of its computation, by which a program's text shows it.
     target: str
     tpu: bool
@@ -35,11 +35,11 @@ class Call:
         return any(use.is_alive for use in self.uses)
 
 
-_noted: dict[str, Call] = {}
+_noted: dict[str, UntestedCall] = {}
 _lock = threading.Lock()
 
 
-def note(call: Call, result: torch.Tensor) -> None:
+def note(call: UntestedCall, result: torch.Tensor) -> None:
     call.line, use = user_line(), graphs.watch(result)
     with _lock:
         while call.uses and not call.uses[-1].is_alive:
@@ -65,7 +65,7 @@ def _refuse_what_cannot_run(run: runs.Run) -> None:
                 _noted.pop(call.name, None)
 
 
-def _try_compiling(call: Call) -> None:
+def _try_compiling(call: UntestedCall) -> None:
     try:
         call.compile_alone()
     except XLA_ERRORS as failure:
@@ -83,7 +83,7 @@ def _try_compiling(call: Call) -> None:
     call.runs = True
 
 
-def _unknown_target(call: Call) -> StatusError:
+def _unknown_target(call: UntestedCall) -> StatusError:
     advice = "" if call.tpu else "Register a kernel with torch_xla_status.ffi (api_version=4), or "
     return python_error(
         "tpu_custom_call" if call.tpu else f"custom_call({call.target})",

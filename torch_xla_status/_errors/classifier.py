@@ -38,7 +38,7 @@ _INTERNALS = (
 # PyTorch's name for the op, where ours will stand, and its request for a better message.
 _PREAMBLE = r"^[\w.]+(?:\(\))? ?: ?|^[\w.]+\(\) | ?\(Could this error message.*"
 # A meta kernel that lacks values or an implementation says nothing of the call.
-_ABOUT_STAND_INS = (
+_ABOUT_META_TENSORS = (
     r"[Mm]eta\b|META|fake|data.dependent|Could not run|overrideable|deterministic implementation"
 )
 # These come up inside an op, but are about the step around it.
@@ -72,7 +72,7 @@ class Reading(NamedTuple):
     text: str
     sentence: str  # The reason alone, without an op's name or internals.
     is_clear: bool
-    is_about_stand_ins: bool
+    is_about_meta_tensors: bool
     must_pass: bool  # It is ours already, or no fault of the call, and reaches the user as it is.
 
 
@@ -87,7 +87,7 @@ def classify(error: BaseException) -> Reading:
         if sentence.endswith(("!", "?"))
         else (sentence or "the arguments are invalid").rstrip(".") + ".",
         is_clear=not re.search(_INTERNALS, text),
-        is_about_stand_ins=bool(re.search(_ABOUT_STAND_INS, text)),
+        is_about_meta_tensors=bool(re.search(_ABOUT_META_TENSORS, text)),
         must_pass=is_interruption(error)
         or isinstance(error, StatusError | Warning)
         or bool(re.search(_ABOUT_THE_STEP, text) or re.search(_OUT_OF_MEMORY, text)),

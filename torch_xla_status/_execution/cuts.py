@@ -71,7 +71,7 @@ def may_cut(operands: Sequence[Tensor]) -> bool:
         return False
     if torch_xla.runtime.is_spmd():
         return torch_xla.runtime.process_count() == 1
-    return not (xlac.rank_among_several() and graphs.communicates(operands))
+    return not (xlac.rank_label() and graphs.communicates(operands))
 
 
 def watch_pending(results: Sequence[Tensor]) -> _C.Pending | None:

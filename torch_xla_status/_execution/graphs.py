@@ -12,10 +12,10 @@ from torch import Tensor
 
 from .. import _C
 from .._xla import xlac
-from .._xla.emit import through
+from .._xla.emit import identity
 from .._xla.interrupts import uninterruptible
 
-DORMANT = "xla::not_supported"
+DEFERRED = "xla::not_supported"
 _COLLECTIVES = [
     "xla::cross_replica_sum",
     "xla::all_gather",
@@ -30,12 +30,12 @@ _COLLECTIVES = [
 _locks: dict[int, threading.RLock] = collections.defaultdict(threading.RLock)
 
 
-def lock_of(device: torch.device) -> contextlib.AbstractContextManager[object]:
+def run_lock(device: torch.device) -> contextlib.AbstractContextManager[object]:
     """Eager mode's flag must be taken first, so there a run goes without the lock."""
     return contextlib.nullcontext() if xlac.is_eager() else _locks[device.index]
 
 
-def undisturbed(device: torch.device) -> contextlib.AbstractContextManager[object]:
+def sync_lock(device: torch.device) -> contextlib.AbstractContextManager[object]:
     """No graph runs on the device during the block."""
     return _lazily_locked(device) if xlac.is_eager() else _locks[device.index]
 
@@ -47,15 +47,15 @@ def _lazily_locked(device: torch.device) -> Iterator[None]:
 
 
 def _roots_by_id(tensors: list[Tensor]) -> dict[int, Tensor]:
-    flags = xlac.need_computing(tensors)
+    flags = xlac.need_materialization(tensors)
     # A clone of a computed tensor is not pending, yet a run gives it a buffer of its own.
-    for position in _C.clones_among(tensors):
+    for position in _C.copies_among(tensors):
         if _C.forget_source(copy := tensors[position]):
             # Stock gives any other copy its source's buffer, which an update of either would take.
             if not flags[position]:
-                with undisturbed(copy.device):
+                with sync_lock(copy.device):
                     claims_the_buffer = xlac.has_buffer(copy)
-                    rewire(copy, "xla::copied", copy)
+                    wrap_in_identity(copy, "xla::copied", copy)
                     if claims_the_buffer:  # A sync would donate it to this node.
                         inputs_of([copy], read_only=True)
             flags[position] = True
@@ -73,7 +73,7 @@ def roots_among(tensors: list[Tensor]) -> list[Tensor]:
 
 
 def roots_of_a_sync(device: torch.device) -> list[Tensor]:
-    """Returns them in the sync's order, with the dormant ones that it skips."""
+    """Returns them in the sync's order, with the deferred ones that it skips."""
     roots = _roots_by_id(_C.live_tensors(device.index))
     return [roots[tensor_id] for tensor_id in sorted(roots)]
 
@@ -84,7 +84,7 @@ def roots_of(device: torch.device, tensors: Sequence[Tensor] | None) -> list[Ten
 
 
 class Graph:
-    """It must be made, and changed, where it is `undisturbed()`."""
+    """It must be made, and changed, where it is `sync_lock()`."""
 
     def __init__(self, roots: list[Tensor]) -> None:
         self.nodes = _C.Graph(xlac.token_over(roots))
@@ -110,13 +110,13 @@ class Graph:
 
 def graph_of(tensors: list[Tensor]) -> Graph:
     """Each tensor must have a node. Giving it one would change whose buffer stock takes it for."""
-    with undisturbed(tensors[0].device):
+    with sync_lock(tensors[0].device):
         return Graph(tensors)
 
 
 def pending_on(device: torch.device) -> list[Tensor]:
     """Returns what a sync would compute."""
-    with undisturbed(device):
+    with sync_lock(device):
         roots = roots_of_a_sync(device)
         return list(Graph(roots).roots) if roots else []
 
@@ -131,8 +131,8 @@ def has_channels_last(tensor: Tensor) -> bool:
     if not xlac.pending([tensor]):
         return False
     sources = ["aten::convolution", "xla::channels_last"]
-    with undisturbed(tensor.device):
-        return _C.follows(xlac.token_over([tensor]), sources, "aten::permute")
+    with sync_lock(tensor.device):
+        return _C.has_nearby_ancestor(xlac.token_over([tensor]), sources, "aten::permute")
 
 
 def watch(tensor: Tensor) -> _C.Pending:
@@ -140,24 +140,24 @@ def watch(tensor: Tensor) -> _C.Pending:
     return _C.Pending(graph_of([tensor]).nodes)
 
 
-def rewire(tensor: Tensor, op: str, source: Tensor, name: str = "identity") -> None:
+def wrap_in_identity(tensor: Tensor, op: str, source: Tensor, name: str = "identity") -> None:
     """Has `tensor` be computed from `source`. It keeps its id, its sharding and what it updates."""
-    _C.rewire(tensor, through(op, source, name))
+    _C.set_ir_value(tensor, identity(op, source, name))
 
 
-def dormant(tensor: Tensor) -> Tensor | None:
+def deferred(tensor: Tensor) -> Tensor | None:
     """Returns a tensor with the same graph, which no sync computes: stock skips this op as a root.
 
     Stock has no tensor for an int4 result, and where it widens int16 it adds a conversion on top.
     """
     is_widened = tensor.dtype == torch.int16 and _C.current_target() == _C.Target.NEURON
     is_int4 = tensor.dtype == torch.int8 and xlac.xla_shape(tensor, "")["type"] == "s4"
-    return None if is_widened or is_int4 else through(DORMANT, tensor)
+    return None if is_widened or is_int4 else identity(DEFERRED, tensor)
 
 
-def wake(tensor: Tensor) -> None:
-    """Makes a dormant tensor pending again."""
-    rewire(tensor, "xla::restored", tensor)
+def make_pending(tensor: Tensor) -> None:
+    """Makes a deferred tensor pending again."""
+    wrap_in_identity(tensor, "xla::restored", tensor)
 
 
 def inputs_of(roots: list[Tensor], read_only: bool = False) -> dict[int, Tensor]:
@@ -166,13 +166,13 @@ def inputs_of(roots: list[Tensor], read_only: bool = False) -> dict[int, Tensor]
     No sync donates a buffer that has been made `read_only`.
     """
     if inputs := xlac.inputs_of(roots):
-        graph_of(list(inputs.values())).nodes.set_owners(list(inputs), read_only)
+        graph_of(list(inputs.values())).nodes.set_buffer_owners(list(inputs), read_only)
     return inputs
 
 
-def hand_over(tensor: Tensor, source: Tensor) -> None:
+def assign(tensor: Tensor, source: Tensor) -> None:
     """Gives `tensor` the value of `source`. A buffer becomes its own, for its next update."""
-    with undisturbed(tensor.device):
-        _C.rewire(tensor, source)
+    with sync_lock(tensor.device):
+        _C.set_ir_value(tensor, source)
         _C.forget_values(tensor)
-        Graph([tensor]).nodes.set_owners([xlac.tensor_id(tensor)], False)
+        Graph([tensor]).nodes.set_buffer_owners([xlac.tensor_id(tensor)], False)

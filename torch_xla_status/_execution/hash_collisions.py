@@ -15,18 +15,18 @@ _first_digests: dict[bytes, bytes] = {}
 _has_persistent_cache = False
 
 
-def _needs_a_mark(graph: Graph) -> bool:
+def _needs_a_salt(graph: Graph) -> bool:
     global _has_persistent_cache
     nodes = graph.nodes
     # Other processes fill that cache, in an order of their own. Once in use, it stays so.
     _has_persistent_cache |= bool(os.environ.get("XLA_PERSISTENT_CACHE_PATH"))
     is_full = len(_first_digests) >= _MOST_KEYS and nodes.key not in _first_digests
     if _has_persistent_cache or is_full:
-        return nodes.may_have_twins
+        return nodes.may_collide
     return _first_digests.setdefault(nodes.key, nodes.digest) != nodes.digest
 
 
-def tell_apart(graph: Graph) -> None:
+def salt_if_hash_collides(graph: Graph) -> None:
     """Gives the graph a hash of its own."""
-    if _needs_a_mark(graph) and (name := graph.nodes.digest.hex()) not in graph.nodes.mark:
-        graphs.rewire(graph.roots[-1], "xla::wiring", graph.roots[-1], f"wiring_{name}")
+    if _needs_a_salt(graph) and (name := graph.nodes.digest.hex()) not in graph.nodes.salt:
+        graphs.wrap_in_identity(graph.roots[-1], "xla::wiring", graph.roots[-1], f"wiring_{name}")

@@ -9,7 +9,7 @@ from .. import _C
 from .._errors import StatusCode, StatusError, python_error
 from .._errors.classifier import XLA_ERRORS
 from .._xla import xlac
-from .._xla.emit import through, xla_type
+from .._xla.emit import identity, xla_type
 from . import graphs
 from .graphs import Graph
 
@@ -25,11 +25,11 @@ def drain(device: torch.device) -> None:
 
 
 def mark_as_lost(tensors: list[Tensor]) -> None:
-    """Makes each a dormant tensor whose input has no value. So it stops no sync."""
+    """Makes each a deferred tensor whose input has no value. So it stops no sync."""
     for tensor in tensors:
         shape = {"type": xla_type(tensor.dtype), "sizes": _C.last_sizes(tensor)}
-        with graphs.undisturbed(tensor.device):
-            _C.rewire(tensor, through(graphs.DORMANT, xlac.placeholder(shape)))
+        with graphs.sync_lock(tensor.device):
+            _C.set_ir_value(tensor, identity(graphs.DEFERRED, xlac.placeholder(shape)))
 
 
 def lost_among(tensors: list[Tensor]) -> list[Tensor]:
@@ -41,7 +41,7 @@ def lost_among(tensors: list[Tensor]) -> list[Tensor]:
     return lost
 
 
-def find_losses(device: torch.device, cause: str) -> None:
+def mark_lost_tensors(device: torch.device, cause: str) -> None:
     """Marks every tensor that has no value. Nothing may be running on the device."""
     tensors = _C.live_tensors(device.index)
     mark_as_lost(list(filter(xlac.is_destroyed, tensors)))
@@ -49,17 +49,17 @@ def find_losses(device: torch.device, cause: str) -> None:
     causes[device] = cause
 
 
-def look_for_eager_losses(device: torch.device, tensors: list[Tensor]) -> None:
+def find_eager_failure(device: torch.device, tensors: list[Tensor]) -> None:
     """In eager mode a failure comes out of the next op's kernel, where we do not hear of it."""
     if awaited := list(filter(xlac.is_placeholder, tensors)):
-        xlac.run_together(awaited)  # It only waits for them.
+        xlac.sync_tensors(awaited)  # It only waits for them.
         if any(map(xlac.is_placeholder, awaited)):
-            find_losses(device, "the one that an op raised after it.")
+            mark_lost_tensors(device, "the one that an op raised after it.")
 
 
 def refuse(op: str, device: torch.device, graph: Graph) -> None:
     """Raises if the graph needs a lost tensor. What depends on one stops no later sync."""
-    if device in causes and graph.nodes.has([graphs.DORMANT]):
+    if device in causes and graph.nodes.has([graphs.DEFERRED]):
         xlac.wait(device)  # Until then, a result that is on its way has no value either.
         if lost := graph.nodes.roots_without_values():
             mark_as_lost(graph.at(lost))

@@ -1,7 +1,7 @@
 """Keeps a run that fails from taking its tensors with it, as stock's does.
 
 Note [A run that fails]
-A graph that has run is kept, whatever was raised after it. Otherwise its roots become dormant: each
+A graph that has run is kept, whatever was raised after it. Otherwise its roots are deferred: each
 keeps its graph, but is computed only if the program reads it or a later graph needs it. So nothing
 is compiled again unless it is asked for. A sync also undoes its step; see Note [Undoing a step].
 """
@@ -67,12 +67,12 @@ def _first_element(array: Any) -> Any:
 def _await_result(result: Tensor) -> None:
     """Only a transfer shows that the CPU device had no memory for the run that makes it."""
     if result.numel() > _MOST_FETCHED:
-        with graphs.undisturbed(result.device):
+        with graphs.sync_lock(result.device):
             (result,) = emit(_C.current_target(), _first_element, [result], [])
     xlac.fetch([result])
 
 
-class Safeguard:
+class FirstRunGuard:
     """Stands around the first run of a graph, where nearly all failures are."""
 
     def __init__(self, graph: Graph) -> None:
@@ -83,9 +83,9 @@ class Safeguard:
         self.is_too_large = target in CPUS and _may_exhaust_the_host(graph)
         may_pin = self.is_too_large and target == Target.CPU
         self._pins = _pinned_inputs(graph.roots) if may_pin else []
-        with graphs.undisturbed(self._device):
-            held = ((root, graphs.dormant(root)) for root in graph.roots)
-            self._held = [(root, dormant) for root, dormant in held if dormant is not None]
+        with graphs.sync_lock(self._device):
+            held = ((root, graphs.deferred(root)) for root in graph.roots)
+            self._held = [(root, deferred) for root, deferred in held if deferred is not None]
 
     def wait(self) -> None:
         """Raises the run's failure, unless finding it out would wait for other ranks."""
@@ -97,24 +97,24 @@ class Safeguard:
             _await_result(min(static, key=Tensor.numel))
 
     def restore(self, undoes: bool) -> str:
-        """Makes the roots dormant. Returns a sentence on the updates that were undone."""
-        with graphs.undisturbed(self._device):
-            for root, dormant in self._held:
-                _C.rewire(root, dormant)
-                graphs.wake(root)
+        """Makes the roots deferred. Returns a sentence on the updates that were undone."""
+        with graphs.sync_lock(self._device):
+            for root, deferred in self._held:
+                _C.set_ir_value(root, deferred)
+                graphs.make_pending(root)
             roots = [root for root, _ in self._held]
             lost = set(lost_tensors.lost_among(roots))
-            step, pairs = steps.under_way.get(self._device), []
+            step, pairs = steps.in_progress.get(self._device), []
             if undoes:
                 prepared = () if step else self._graph.at(self._graph.nodes.roots_that_are_read())
                 updates = set(roots) - lost - set(prepared)
-                pairs = steps.earlier_values([root for root in roots if root in updates])
-            for root, dormant in self._held:
+                pairs = steps.values_before_step([root for root in roots if root in updates])
+            for root, deferred in self._held:
                 if root not in lost:
-                    _C.rewire(root, dormant)
+                    _C.set_ir_value(root, deferred)
             undone = steps.undo(step if undoes else None, pairs)
             # The step's own results may lose their inputs to a retry. The other tensors may not.
-            others = [root for root in roots if not step or _C.earlier_value(root) is not None]
+            others = [root for root in roots if not step or _C.value_before_step(root) is not None]
             graphs.inputs_of(
                 xlac.pending([each for each in others if each not in lost]), read_only=True
             )
@@ -139,23 +139,23 @@ def recover(
     device: torch.device,
     failure: Exception,
     graph: Graph | None,
-    safeguard: Safeguard | None,
+    first_run: FirstRunGuard | None,
     ends_step: bool,
 ) -> None:
     lost_tensors.drain(device)
     if graph and (op == "compile" or _has_run(graph, failure)):
         return
     cause = cause_of(op, failure)
-    if safeguard and (undone := safeguard.restore(undoes=ends_step)):
+    if first_run and (undone := first_run.restore(undoes=ends_step)):
         vars(failure).setdefault("__notes__", []).append(undone)
-    lost_tensors.find_losses(device, cause)
+    lost_tensors.mark_lost_tensors(device, cause)
     if ends_step:
         xlac.abandon_step(device)
-    if is_in_a_buffer(failure) and not (safeguard and safeguard.is_too_large):
+    if is_in_a_buffer(failure) and not (first_run and first_run.is_too_large):
         raise lost_tensors.error(op, cause) from failure
 
 
-def has_dormant_tensors() -> bool:
+def has_deferred_tensors() -> bool:
     pairs = (
         (graphs.roots_of_a_sync(each), graphs.pending_on(each)) for each in lost_tensors.causes
     )

@@ -39,6 +39,6 @@ def start_in_turn(device: torch.device, tensors: list[Tensor] | None) -> None:
     xlac.wait(device)
     with _turn:
         if tensors is None:
-            xlac.run_all_that_lives(device)
+            xlac.start_live_tensors(device)
         else:
-            xlac.run_together(tensors)
+            xlac.sync_tensors(tensors)

@@ -15,7 +15,7 @@ from .. import _C
 from .._errors import StatusError, python_error
 from .._errors.classifier import XLA_ERRORS, execution_error, is_interruption
 from .._xla import xlac
-from .._xla.features import Need
+from .._xla.features import Feature
 from .._xla.patches import Function, always, patch
 from . import graphs, launching, lost_tensors
 from .graphs import Graph
@@ -85,7 +85,7 @@ def _running(
 
 
 def compute(op: str, tensors: Sequence[torch.Tensor]) -> None:
-    _C.drive(_running(op, tensors, functools.partial(xlac.run_together, tensors)))
+    _C.run_generator(_running(op, tensors, functools.partial(xlac.sync_tensors, tensors)))
 
 
 class _Reads(threading.local):
@@ -125,7 +125,7 @@ def _xla_tensors(values: Any) -> list[torch.Tensor]:
 def _runs_a_graph(*bindings: str) -> Callable[[Function], Function]:
     def declare(ours: Function) -> Function:
         for name in bindings:
-            patch(xlac.module, name, when=always, stays_for=[Need.KERNELS, Need.TOOLS])(ours)
+            patch(xlac.module, name, when=always, also_for=[Feature.KERNELS, Feature.TOOLS])(ours)
         return ours
 
     return declare
@@ -212,8 +212,8 @@ def compute_each(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 @patch(xlac.module, "_clear_pending_irs", when=lambda *args, **kwargs: bool(lost_tensors.causes))
 def clear_pending(stock: Function, device: str) -> None:
-    """torch.compile discards what it has traced, and with that the graphs of dormant tensors."""
+    """torch.compile discards what it has traced, and with that the graphs of deferred tensors."""
     stock(device)
     if (cause := lost_tensors.causes.get(where := _device_named(device))) is not None:
         xlac.wait(where)
-        lost_tensors.find_losses(where, cause)
+        lost_tensors.mark_lost_tensors(where, cause)

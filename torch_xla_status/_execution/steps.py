@@ -3,7 +3,7 @@
 Note [Undoing a step]
 A sync computes more than its step: a new model's initialisation, conversion and loaded state are
 pending too. So a step begins at the first op since the last sync that autograd records, or else at
-an optimizer's step. Each tensor that is pending at that moment gets a dormant copy, its earlier
+an optimizer's step. Each tensor that is pending at that moment gets a deferred copy, its earlier
 value, which its updates in place inherit (csrc/dispatch/tracking.cpp). For any other tensor, the
 earlier value is the buffer that its update would take, which is an input of the graph.
 
@@ -54,7 +54,7 @@ class Step:
             optimizer.state.update(states)
 
 
-under_way: dict[torch.device, Step] = {}
+in_progress: dict[torch.device, Step] = {}
 _tensors_at_last_sync: dict[torch.device, int] = {}
 
 
@@ -65,17 +65,17 @@ def _may_begin() -> bool:
 
 
 def _keep_values(device: torch.device, tensors: list[Tensor]) -> None:
-    with graphs.undisturbed(device):
+    with graphs.sync_lock(device):
         for tensor in tensors:
-            if (earlier := graphs.dormant(tensor)) is not None:
-                _C.set_earlier_value(tensor, earlier)
+            if (earlier := graphs.deferred(tensor)) is not None:
+                _C.set_value_before_step(tensor, earlier)
                 _C.uncount_tensors(1)
 
 
 def begin_step(device: torch.device) -> None:
-    if device not in under_way and _may_begin():
-        under_way[device] = Step()
-        with graphs.undisturbed(device):
+    if device not in in_progress and _may_begin():
+        in_progress[device] = Step()
+        with graphs.sync_lock(device):
             recent = _C.live_tensors(device.index, _tensors_at_last_sync.get(device, 0))
             _keep_values(device, list(filter(xlac.has_node, recent)))
 
@@ -90,7 +90,7 @@ def _before_optimizer(optimizer: Optimizer, *_: Any) -> None:
     weights = [each for group in optimizer.param_groups for each in group["params"]]
     if weights and xlac.is_xla_tensor(weights[0]) and _may_begin():
         device = weights[0].device
-        if optimizer not in (step := under_way.setdefault(device, Step())).states:
+        if optimizer not in (step := in_progress.setdefault(device, Step())).states:
             step.keep_state_of(optimizer)
             # Autograd may have recorded an op before the model was ready, as weight_norm does.
             _keep_values(device, xlac.pending(weights))
@@ -103,21 +103,21 @@ register_optimizer_step_pre_hook(_before_optimizer)
 
 def end_step(device: torch.device, has_synced: bool = False) -> None:
     """What has been done so far is never undone."""
-    if under_way.pop(device, None):
-        _C.forget_earlier_values(device.index)
+    if in_progress.pop(device, None):
+        _C.forget_values_before_step(device.index)
     if has_synced:
         _tensors_at_last_sync[device] = _C.tracked_count()
-    _C.await_step()
+    _C.watch_for_next_step()
 
 
-def earlier_values(roots: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
+def values_before_step(roots: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
     """Returns each root that has a value from before the step, with that value.
 
     A view has none, since it must stay in step with its base.
     """
     inputs, pairs = graphs.inputs_of(roots), []
     for root in itertools.filterfalse(_C.is_moved, roots):
-        earlier, alias = _C.earlier_value(root), xlac.alias_id(root)
+        earlier, alias = _C.value_before_step(root), xlac.alias_id(root)
         # Ids grow with time. A copy from the host in mid-step is loaded state, and stays.
         if earlier is None or (alias in inputs and alias > xlac.tensor_id(earlier)):
             earlier = inputs.get(alias)
@@ -130,11 +130,11 @@ def undo(step: Step | None, pairs: list[tuple[Tensor, Tensor]]) -> str:
     """Returns a sentence that says what was undone, if anything was."""
     count = len(pairs)
     for root, earlier in pairs:
-        graphs.hand_over(root, earlier)
-        # An update of a pending tensor is newer than its dormant copy, and is part of the model.
-        if _C.earlier_value(root) is earlier and xlac.tensor_id(root) > xlac.tensor_id(earlier):
-            with graphs.undisturbed(root.device):
-                graphs.wake(root)
+        graphs.assign(root, earlier)
+        # An update of a pending tensor is newer than its deferred copy, and is part of the model.
+        if _C.value_before_step(root) is earlier and xlac.tensor_id(root) > xlac.tensor_id(earlier):
+            with graphs.sync_lock(root.device):
+                graphs.make_pending(root)
     if step:
         step.restore_optimizers()
         for weight, base in step.bases.items():

@@ -27,17 +27,17 @@ def _switch(is_on: bool) -> None:
     global _enabled
     with features.lock:
         if is_on:
-            _C.interpose(callbacks, _SKIPPED)
+            _C.install_kernels(callbacks, _SKIPPED)
             patches.install()
         else:
-            for device in list(steps.under_way):
+            for device in list(steps.in_progress):
                 steps.end_step(device)
-            # Stock's read of a dormant tensor would end the process.
+            # Stock's read of a deferred tensor would end the process.
             held = features.held() | (
-                {features.Need.KERNELS} if recovery.has_dormant_tensors() else set()
+                {features.Feature.KERNELS} if recovery.has_deferred_tensors() else set()
             )
-            reads = {op.name() for op, record in RECORDS.items() if observing.reads and held}
-            _C.withdraw(reads, features.Need.TOOLS in held)
+            reads = {op.name() for op, record in RECORDS.items() if record.reads and held}
+            _C.uninstall_kernels(reads, features.Feature.TOOLS in held)
             patches.restore(held)
         _C.set_eager(is_on and xlac.is_eager())
         _enabled = is_on

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from .._lowerings.builder import hlo
 from ._core import CPUS, DEVICES, Layer, Op, aten, checks, on, overloads, record
-from ._core.degenerate import along_a_scalar, of_nothing
+from ._core.degenerate import along_a_scalar, on_cpu_if_empty
 from ._core.lowered import decomposition
 from ._core.precision import in_f32
 from ._core.specified import only
@@ -131,13 +131,13 @@ record(aten.gelu_backward.default, corrections=[exact_constants])
 record(aten.hardsigmoid.default, aten.hardswish.default, checks=[checks.floating, checks.real])
 record(aten.hardshrink.default, checks=[checks.numeric])
 record(aten.softshrink.default, checks=[checks.numeric], corrections=[on(DEVICES, softshrink)])
-record(aten.glu.default, checks=[checks.floating], corrections=[of_nothing])
+record(aten.glu.default, checks=[checks.floating], corrections=[on_cpu_if_empty])
 record(aten.glu_backward.default, lowering=decomposition)
 record(
     aten._softmax.default,
     aten._log_softmax.default,
     checks=[checks.softmax],
-    corrections=[along_a_scalar, of_nothing],
+    corrections=[along_a_scalar, on_cpu_if_empty],
     wrappers=["cross_entropy"],
 )
 record(

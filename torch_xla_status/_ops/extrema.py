@@ -6,7 +6,7 @@ from torch import Tensor
 from .._lowerings import extrema, scans
 from .._xla.emit import Builder, xla_type
 from ._core import DEVICES, Layer, Op, aten, checks, on, record
-from ._core.degenerate import along_a_scalar, every_dim, of_nothing, over_no_named_dim
+from ._core.degenerate import along_a_scalar, every_dim, on_cpu_if_empty, over_no_named_dim
 from ._core.specified import any_of_equal_elements
 
 WithIndices = tuple[Tensor, ...]
@@ -90,7 +90,7 @@ record(
 )
 record(aten.max.default, aten.min.default, checks=REAL, corrections=[extreme])
 record(aten.max.dim, aten.min.dim, checks=REAL, corrections=[along_a_scalar, extreme_and_index])
-DEGENERATE = [along_a_scalar, of_nothing]
+DEGENERATE = [along_a_scalar, on_cpu_if_empty]
 record(
     aten.argmax.default,
     aten.argmin.default,
@@ -106,7 +106,9 @@ for overload, rules, corrections in [
 ]:
     record(overload, checks=rules, corrections=corrections, specified=any_of_equal_elements)
 record(
-    aten.cummax.default, checks=[checks.running_extreme], corrections=[of_nothing, running_extreme]
+    aten.cummax.default,
+    checks=[checks.running_extreme],
+    corrections=[on_cpu_if_empty, running_extreme],
 )
 record(aten.cummin.default, checks=[checks.running_extreme], lowering=running_extreme)
 record(aten.aminmax.out, checks=[checks.exact_out], layer=Layer.NONE)

@@ -44,7 +44,7 @@ def index_from_a_sort(op: Op) -> Tensor | None:
     index = op.arguments[name]
     if index.dim() > 1 or not index.is_xla:
         return None
-    return op.stock(**{name: index + 0 if xlac.has_siblings(index) else index})
+    return op.stock(**{name: index + 0 if xlac.is_one_of_several_results(index) else index})
 
 
 def in_uneven_shards(op: Op) -> Tensor:

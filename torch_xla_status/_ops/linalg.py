@@ -11,10 +11,10 @@ from .._lowerings import triangular
 from .._lowerings.builder import hlo
 from .._lowerings.pivots import first_zero_pivot
 from .._xla import xlac
-from .._xla.emit import through, xla_type
+from .._xla.emit import identity, xla_type
 from .._xla.targets import CPUS, Compiler
 from ._core import Guard, Layer, Op, Result, Scalar, aten, checks, methods, on, overloads, record
-from ._core.degenerate import of_nothing
+from ._core.degenerate import on_cpu_if_empty
 from ._core.lowered import decomposed, decomposition, in_steps, of_floats
 from ._core.precision import NARROW, half_in_f32
 from ._core.specified import only
@@ -113,7 +113,7 @@ def batched_svd(op: Op, input: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
     with xlac.lazy_mode():  # Eager mode would run the graph while the shape is still wrong.
         u, s, v = op.stock()  # It computes the right shape, and declares another.
         sizes = [*input.shape[:-2], min(input.shape[-2:])]
-        return u, through("xla::declare_shape", s, "declare_shape", sizes).to(s.dtype), v
+        return u, identity("xla::declare_shape", s, "declare_shape", sizes).to(s.dtype), v
 
 
 def batched_linalg_svd(op: Op, input: Tensor, compute_uv: bool) -> Result:
@@ -225,20 +225,22 @@ record(
     autocasts=True,
 )
 record(aten.addr.default, corrections=[promote_scalar])
-record(aten.trace.default, guard=Guard.AFTER_STOCK, corrections=[of_nothing])
+record(aten.trace.default, guard=Guard.AFTER_STOCK, corrections=[on_cpu_if_empty])
 SQUARE = [checks.square_matrices]
 INVERSE = {"checks": SQUARE, "values": is_invertible}
-record(aten.inverse.default, corrections=[of_nothing, complex_inverse], **INVERSE)
+record(aten.inverse.default, corrections=[on_cpu_if_empty, complex_inverse], **INVERSE)
 # Called itself, inv_ex() raises nothing.
 record(aten.linalg_inv.default, layer=Layer.ENTRY, corrections=[inv])
 record(
     aten.linalg_inv_ex.default,
-    corrections=[of_nothing, complex_inverse, inv_ex],
+    corrections=[on_cpu_if_empty, complex_inverse, inv_ex],
     values_after=aten.linalg_inv.default,
     name="linalg.inv",
     **INVERSE,
 )
-record(aten._linalg_slogdet.default, checks=SQUARE, corrections=[of_nothing], specified=only(0, 1))
+record(
+    aten._linalg_slogdet.default, checks=SQUARE, corrections=[on_cpu_if_empty], specified=only(0, 1)
+)
 record(
     aten.linalg_slogdet.default,
     aten.logdet.default,
@@ -247,25 +249,25 @@ record(
     corrections=[complex_on_the_host, with_a_gradient],
 )
 SVD = {"checks": [checks.matrices], "specified": only(1)}
-record(aten.svd.default, corrections=[of_nothing, complex_on_the_host, batched_svd], **SVD)
+record(aten.svd.default, corrections=[on_cpu_if_empty, complex_on_the_host, batched_svd], **SVD)
 record(
     aten._linalg_svd.default,
-    corrections=[of_nothing, complex_on_the_host, batched_linalg_svd],
+    corrections=[on_cpu_if_empty, complex_on_the_host, batched_linalg_svd],
     **SVD,
 )
 record(
     aten.cholesky.default,
     checks=[checks.floating_or_empty],
-    corrections=[of_nothing],
+    corrections=[on_cpu_if_empty],
     values=is_positive_definite,
 )
-record(aten._linalg_eigh.default, corrections=[of_nothing], specified=only(0))
+record(aten._linalg_eigh.default, corrections=[on_cpu_if_empty], specified=only(0))
 record(
     aten.qr.default,
-    corrections=[of_nothing],
+    corrections=[on_cpu_if_empty],
     specified=lambda results, _: {name: each.abs() for name, each in results.items()},
 )
-record(aten.linalg_pinv.atol_rtol_tensor, corrections=[of_nothing])
+record(aten.linalg_pinv.atol_rtol_tensor, corrections=[on_cpu_if_empty])
 record(aten.triangular_solve.default, checks=[checks.floating, checks.same_dtype])
 record(
     aten.lu_unpack.default, checks=[checks.lu_unpack], guard=Guard.OFF, corrections=[shared_pivots]

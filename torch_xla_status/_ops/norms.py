@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ._core import Dims, Dtype, Op, Result, aten, checks, record
-from ._core.degenerate import along_a_scalar, every_dim, of_nothing
+from ._core.degenerate import along_a_scalar, every_dim, on_cpu_if_empty
 from ._core.lowered import are_alike, decomposition, in_steps, of_floats
 from ._core.precision import counter_of, in_f32
 
@@ -57,7 +57,7 @@ def cdist(op: Op, x1: Tensor, x2: Tensor, p: float) -> Result:
     if x1.shape[:-2] == x2.shape[:-2] and p not in (0, math.inf):
         return None
     if x1.shape[-1] == 0:  # Points with no coordinates have no infinity norm.
-        return of_nothing(op, x1)
+        return on_cpu_if_empty(op, x1)
     return _distances(x1.unsqueeze(-2) - x2.unsqueeze(-3), p)
 
 
@@ -102,13 +102,13 @@ record(aten.renorm.default, lowering=decomposition)
 record(
     aten.linalg_vector_norm.default,
     checks=[checks.statistic],
-    corrections=[along_a_scalar, of_nothing, of_magnitudes, in_f32, vector_norm],
+    corrections=[along_a_scalar, on_cpu_if_empty, of_magnitudes, in_f32, vector_norm],
 )
 record(
     aten.norm.ScalarOpt_dim,
     aten.norm.ScalarOpt_dim_dtype,
     checks=[checks.computed_in_floats],
-    corrections=[along_a_scalar, of_nothing, of_magnitudes, in_f32, norm],
+    corrections=[along_a_scalar, on_cpu_if_empty, of_magnitudes, in_f32, norm],
 )
 record(
     aten.norm.Scalar,
@@ -116,5 +116,5 @@ record(
     checks=[checks.computed_in_floats],
     corrections=[of_magnitudes, in_f32, norm],
 )
-record(aten._pdist_forward.default, corrections=[of_nothing, pdist])
+record(aten._pdist_forward.default, corrections=[on_cpu_if_empty, pdist])
 record(aten._cdist_forward.default, checks=[checks.same_precision], corrections=[cdist])

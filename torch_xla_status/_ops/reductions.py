@@ -22,7 +22,7 @@ from ._core import (
     overloads,
     record,
 )
-from ._core.degenerate import along_a_scalar, every_dim, of_nothing, over_no_named_dim
+from ._core.degenerate import along_a_scalar, every_dim, on_cpu_if_empty, over_no_named_dim
 from ._core.lowered import in_steps, of_floats
 from ._core.precision import NARROW, counter_of, imaginary_is_true, in_f32
 
@@ -107,11 +107,15 @@ record(aten.all.dim, aten.any.dim, corrections=[along_a_scalar, imaginary_is_tru
 record(aten.all.default, aten.any.default, corrections=[imaginary_is_true])
 record(aten.nansum.default, lowering=in_steps(of_floats(nansum)))
 record(
-    aten.all.dims, aten.any.dims, checks=[checks.dims], guard=Guard.OFF, corrections=[of_nothing]
+    aten.all.dims,
+    aten.any.dims,
+    checks=[checks.dims],
+    guard=Guard.OFF,
+    corrections=[on_cpu_if_empty],
 )
-record(aten.logsumexp.default, corrections=[along_a_scalar, of_nothing, in_f32, logsumexp])
-record(aten.prod.dim_int, corrections=[along_a_scalar, of_nothing, in_bytes, in_f32])
-record(aten.prod.default, corrections=[of_nothing, in_bytes, in_f32])
+record(aten.logsumexp.default, corrections=[along_a_scalar, on_cpu_if_empty, in_f32, logsumexp])
+record(aten.prod.dim_int, corrections=[along_a_scalar, on_cpu_if_empty, in_bytes, in_f32])
+record(aten.prod.default, corrections=[on_cpu_if_empty, in_bytes, in_f32])
 record(aten.sum.default, corrections=[in_bytes, in_narrow_floats])
 record(
     aten.sum.dim_IntList,
@@ -134,7 +138,7 @@ record(
     guard=Guard.OFF,
     corrections=[along_a_scalar, over_no_named_dim, in_f32],
 )
-DEGENERATE = [along_a_scalar, of_nothing]
+DEGENERATE = [along_a_scalar, on_cpu_if_empty]
 SCANS = [on(ACCELERATORS, scan_by_doubling), integer_scan, in_bytes, in_f32]
 record(aten.cumsum.default, corrections=[*DEGENERATE, on(DEVICES, short_sums), *SCANS])
 record(aten.cumprod.default, corrections=[*DEGENERATE, *SCANS])

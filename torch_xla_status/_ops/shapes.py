@@ -6,7 +6,7 @@ from torch import Tensor
 from .._lowerings.builder import hlo
 from .._lowerings.image import windows
 from ._core import Guard, Layer, Op, Scalar, aten, checks, methods, overloads, record
-from ._core.degenerate import along_a_scalar, of_nothing
+from ._core.degenerate import along_a_scalar, on_cpu_if_empty
 from ._core.lowered import decomposition, of_floats
 
 
@@ -141,7 +141,7 @@ record(
     corrections=[convert_source, write_nothing, slice_],
 )
 record(aten.diagonal.default, corrections=[diagonal])
-record(aten.diagonal_copy.default, corrections=[of_nothing, diagonal])
+record(aten.diagonal_copy.default, corrections=[on_cpu_if_empty, diagonal])
 record(aten.diagonal_scatter.default, corrections=[convert_source, write_nothing, diagonal_scatter])
 record(aten.select_scatter.default, corrections=[convert_source])
 record(
@@ -154,9 +154,9 @@ record(
     lowering=of_floats(replication_pad_backward),
 )
 record(aten.channel_shuffle.default, lowering=decomposition)
-record(aten.pixel_shuffle.default, aten.pixel_unshuffle.default, corrections=[of_nothing])
+record(aten.pixel_shuffle.default, aten.pixel_unshuffle.default, corrections=[on_cpu_if_empty])
 record(aten.squeeze_copy.dim, aten.squeeze_copy.dims, corrections=[along_a_scalar])
-record(aten.repeat.default, corrections=[of_nothing, repeat_no_times])
+record(aten.repeat.default, corrections=[on_cpu_if_empty, repeat_no_times])
 record(aten.flip.default, guard=Guard.AFTER_STOCK, corrections=[along_a_scalar])
 record(*overloads("cat stack expand_copy"), guard=Guard.AFTER_STOCK)
 record(aten._chunk_cat.default, corrections=[chunk_cat])

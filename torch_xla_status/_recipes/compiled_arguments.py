@@ -64,7 +64,7 @@ def compile_graph(stock: Function, output: Any, graph: Any, inputs: list[Any]) -
     """
     if output.export:
         return stock(output, graph, inputs)
-    if lost_tensors.causes:  # The bridge would discard the graphs of dormant inputs.
+    if lost_tensors.causes:  # The bridge would discard the graphs of deferred inputs.
         runs.compute("sync", list(filter(xlac.is_xla_tensor, inputs)))
     examples = (each.meta.get("example_value") for each in graph.graph.find_nodes(op="placeholder"))
     written = [

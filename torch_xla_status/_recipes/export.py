@@ -68,7 +68,7 @@ def _abandon_composites() -> None:
 def get_stablehlo(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Given no tensors it exports all that are alive, which a step's earlier values must not be."""
     _abandon_composites()
-    for device in list(steps.under_way):
+    for device in list(steps.in_progress):
         steps.end_step(device)
     return stock(*args, **kwargs)
 

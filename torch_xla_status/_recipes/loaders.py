@@ -103,7 +103,7 @@ class _Batches(PerDeviceLoader):  # type: ignore[misc]
         """A sync with nothing to do keeps a random state that a checkpoint has saved or loaded."""
         device = torch.device(xlac.default_device())
         is_kept = seeds.is_in_a_checkpoint(device) and not graphs.roots_of_a_sync(device)
-        with xlac.same_random_state_after(device) if is_kept else contextlib.nullcontext():
+        with xlac.preserving_random_state(device) if is_kept else contextlib.nullcontext():
             batch = super().next()
         return None if isinstance(batch, _Item) else batch
 

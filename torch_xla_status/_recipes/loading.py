@@ -18,7 +18,7 @@ _NOTE = "_tensors_for_xla"
 sources = WeakIdKeyDictionary()
 
 
-class _Destination:
+class _DeviceStorage:
     """The device's copy of one storage, whose tensors are that copy or views of it.
 
     The storage owns this object, which must therefore hold no tensor of the host's.
@@ -60,7 +60,7 @@ def _is_for_xla(storage: Any = None, location: Any = None, *rest: Any, **options
 
 @patch(torch.serialization, "default_restore_location", when=_is_for_xla)
 def restore_location(stock: Function, storage: torch.UntypedStorage, location: str) -> Any:
-    setattr(storage, _NOTE, _Destination(location))
+    setattr(storage, _NOTE, _DeviceStorage(location))
     return storage
 
 
@@ -99,6 +99,6 @@ def rebuild_saved_on_xla(
     if data in sources and (source := sources[data]()) is not None:
         return source.data.requires_grad_(requires_grad)
     location = str(torch._utils._get_restore_location(device))
-    moved = vars(data.untyped_storage()).setdefault(_NOTE, _Destination(location)).move(data)
+    moved = vars(data.untyped_storage()).setdefault(_NOTE, _DeviceStorage(location)).move(data)
     _C.forget_strides(moved)  # The file has none of those that it had when it was saved.
     return moved.requires_grad_(requires_grad)

@@ -56,7 +56,7 @@ def every_device() -> list[torch.device]:
 
 def _own_devices() -> list[Any]:
     """A replica that is a thread seeds its own device, as one that is a process does."""
-    return [xlac.default_device()] if xlac.shares_the_process() else every_device()
+    return [xlac.default_device()] if xlac.replicas_are_threads() else every_device()
 
 
 def _seed(devices: list[Any], seed: int) -> None:

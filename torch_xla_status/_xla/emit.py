@@ -23,15 +23,15 @@ Builder = Callable[..., Any]
 class Node(NamedTuple):
     op: str
     computation: xlac.Computation
-    is_dear: bool = False  # A lowering that needs it leaves its call to the CPU, if it may.
+    is_expensive: bool = False  # A lowering that needs it leaves its call to the CPU, if it may.
     source: object = None  # A key tells functions by their addresses, so they must stay alive.
 
 
-class _Tally(threading.local):
+class _IndexCount(threading.local):
     single_indices = 0  # That the computation being built has an accelerator read or write at.
 
 
-tally = _Tally()
+index_count = _IndexCount()
 # At about 20 ns each on a TPU, these take as long as a trip to the host.
 _MOST_SINGLE_INDICES = 1 << 16
 
@@ -51,10 +51,12 @@ def build_node(
         return xb.Op.tuple(results) if isinstance(results, tuple) else results
 
     shapes = [xb.mkshape(shape.dtype, shape.sizes) for shape in xb.tensor_shape(operands)]
-    tally.single_indices = 0
+    index_count.single_indices = 0
     computation = xb.create_computation(name, root, shapes)
-    is_dear = tally.single_indices > _MOST_SINGLE_INDICES
-    return Node(f"xla::{name}", computation, is_dear, (build, options)), xlac.bytes_of(computation)
+    is_expensive = index_count.single_indices > _MOST_SINGLE_INDICES
+    return Node(f"xla::{name}", computation, is_expensive, (build, options)), xlac.bytes_of(
+        computation
+    )
 
 
 def emit(
@@ -70,7 +72,7 @@ def emit(
     return _C.emit(target, repr((build, options)), operands, dtypes, new)
 
 
-def through(op: str, tensor: Tensor, name: str = "identity", sizes: Sequence[int] = ()) -> Tensor:
+def identity(op: str, tensor: Tensor, name: str = "identity", sizes: Sequence[int] = ()) -> Tensor:
     """Passes a tensor through a node that computes nothing, and may declare other `sizes`."""
 
     def new() -> tuple[Node, int]:

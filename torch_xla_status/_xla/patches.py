@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import torch
 
 from .. import _C
-from .features import Need
+from .features import Feature
 from .late_imports import after_import
 
 Function = Callable[..., Any]
@@ -40,7 +40,7 @@ class Patch:
     name: str
     ours: Function  # Takes the original function, and then the call's arguments.
     when: Callable[..., bool]  # Takes the call's arguments, right or wrong.
-    stays_for: Collection[Need] = ()
+    also_for: Collection[Feature] = ()
     is_on: bool = False
     _is_installed: bool = False
     _is_inherited: bool = False
@@ -54,7 +54,7 @@ class Patch:
         original = inspect.getattr_static(owner, self.name)
         self._is_inherited = self.name not in vars(owner)
         if original is not self._original:
-            self._original, self._stand_in = original, self.standing_in_for(original)
+            self._original, self._stand_in = original, self.wrapper_of(original)
         setattr(owner, self.name, self._stand_in)
         self._is_installed = True
 
@@ -69,9 +69,9 @@ class Patch:
                 setattr(owner, self.name, self._original)
             self._is_installed = False
 
-    def standing_in_for(self, original: Any) -> Any:
+    def wrapper_of(self, original: Any) -> Any:
         if isinstance(original, staticmethod):
-            return staticmethod(self.standing_in_for(original.__func__))
+            return staticmethod(self.wrapper_of(original.__func__))
 
         def stand_in(*args: Any, **kwargs: Any) -> Any:
             if self.is_on and self.when(*args, **kwargs):
@@ -104,12 +104,12 @@ PATCHES: list[Patch] = []
 
 
 def patch(
-    owner: Any, name: str, *, when: Callable[..., bool], stays_for: Collection[Need] = ()
+    owner: Any, name: str, *, when: Callable[..., bool], also_for: Collection[Feature] = ()
 ) -> Callable[[Ours], Ours]:
     """Declares the decorated function as a `Patch`."""
 
     def declare(ours: Ours) -> Ours:
-        PATCHES.append(new := Patch(owner, name, ours, when, stays_for))
+        PATCHES.append(new := Patch(owner, name, ours, when, also_for))
         if isinstance(owner, str):
             after_import(owner.partition(":")[0], new._catch_up)
         return ours
@@ -129,11 +129,11 @@ def install() -> None:
         _registered.extend(make() for make in LIBRARIES)
 
 
-def restore(needs: set[Need]) -> None:
+def restore(needs: set[Feature]) -> None:
     while _registered:
         _registered.pop()._destroy()
     for each in reversed(PATCHES):
         each.switch_off()
     for each in PATCHES:
-        if needs.intersection(each.stays_for):
+        if needs.intersection(each.also_for):
             each.switch_on()

@@ -32,7 +32,7 @@ computation_text = _XLAC._xla_computation_text
 default_device = _XLAC._xla_get_default_device
 tensor_id = _XLAC._xla_get_tensor_id
 is_placeholder = _XLAC._is_placecholder
-need_computing = _XLAC._check_tensor_need_materialization
+need_materialization = _XLAC._check_tensor_need_materialization
 node_or_buffer_id = _XLAC._unique_id_for_ir_and_data
 execution_is_allowed = _XLAC._get_allow_execution
 replica_count = _XLAC._xla_get_replication_devices_count
@@ -46,7 +46,7 @@ def is_dynamic(tensor: torch.Tensor) -> bool:
     return "dynamic_dimensions" in xla_shape(tensor, "")
 
 
-def rank_among_several() -> str:
+def rank_label() -> str:
     """Returns words such as "rank 1", or nothing in a run with one rank."""
     if replica_count() > 1:
         return f"rank {torch_xla.runtime.global_ordinal()}"
@@ -79,7 +79,7 @@ def set_random_state(seed: int, device: object) -> None:
 
 
 @contextlib.contextmanager
-def same_random_state_after(device: torch.device) -> Iterator[None]:
+def preserving_random_state(device: torch.device) -> Iterator[None]:
     seed = random_state(device)
     try:
         yield
@@ -89,7 +89,7 @@ def same_random_state_after(device: torch.device) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def as_at_top_level() -> Iterator[None]:
+def above_functionalization() -> Iterator[None]:
     """Lets code that runs inside a kernel use views and in-place ops, without autocast."""
     functionalize = torch._C.DispatchKey.Functionalize
     with torch._C._SetExcludeDispatchKeyGuard(functionalize, False), torch._C._DisableAutocast():
@@ -139,12 +139,12 @@ def _suspending_eager_mode() -> Iterator[None]:
             stock["_set_use_eager_mode"](was_eager)
 
 
-def run_together(tensors: Sequence[torch.Tensor]) -> None:
+def sync_tensors(tensors: Sequence[torch.Tensor]) -> None:
     """Runs the tensors' pending work as one graph, and donates no buffer. See `launching`."""
     stock["_xla_sync_multi"](tensors, [], False, False)
 
 
-def run_all_that_lives(device: torch.device) -> None:
+def start_live_tensors(device: torch.device) -> None:
     """Starts the graph of a sync, and does not end the step."""
     stock["_xla_sync_live_tensors"](str(device), [], False)
 
@@ -201,14 +201,14 @@ def token_over(tensors: Sequence[torch.Tensor]) -> Any:
     return stock["_xla_collective_permute"](top, _C.blank_token(), [])[1]
 
 
-def shares_the_process() -> bool:
+def replicas_are_threads() -> bool:
     """Whether other replicas may be running as threads of this process."""
     return _XLAC._xla_get_replication_devices_count() > torch_xla.runtime.process_count()
 
 
 def pending(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     """Returns those of the tensors that have not been computed yet."""
-    flags = need_computing(tensors)
+    flags = need_materialization(tensors)
     return [tensor for tensor, flag in zip(tensors, flags, strict=True) if flag]
 
 
@@ -233,7 +233,7 @@ def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
 def is_destroyed(tensor: torch.Tensor) -> bool:
     """Whether a failed run has left the tensor with neither a graph nor a buffer."""
     try:
-        need_computing([tensor])
+        need_materialization([tensor])
     except RuntimeError:
         return True
     return False
@@ -267,7 +267,7 @@ def alias_id(tensor: torch.Tensor) -> int:
     return int(_XLAC._get_xla_tensor_debug_info(tensor).partition("AliasID: ")[2].split()[0])
 
 
-def has_siblings(tensor: torch.Tensor) -> bool:
+def is_one_of_several_results(tensor: torch.Tensor) -> bool:
     """Whether the tensor is one of several results of a pending op."""
     return "num_outputs=" in _XLAC._get_xla_tensor_debug_info(tensor)
 

@@ -47,11 +47,11 @@ class _Updates:
         self._pairs: list[tuple[torch.Tensor, torch.Tensor]] = []
 
     def keep(self, graph: Graph) -> None:
-        if tensors := graph.at(graph.nodes.roots_over(["xla::custom_call"])):
+        if tensors := graph.at(graph.nodes.roots_depending_on(["xla::custom_call"])):
             xlac.wait(tensors[0].device)
-            self._pairs = steps.earlier_values(tensors)
+            self._pairs = steps.values_before_step(tensors)
             if self._may_donate:
-                xlac.run_together(graph.roots)
+                xlac.sync_tensors(graph.roots)
 
     def take_back(self) -> str:
         pairs, self._pairs = self._pairs, []

@@ -9,7 +9,7 @@ from types import FrameType
 from typing import Any, TypeVar, cast
 
 from ... import _C
-from ..observing.observer import recording
+from ..observing.observer import observing
 from ..observing.places import Steps
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -50,17 +50,17 @@ class checked:
         from .checker import Checker
         from .scopes import Scope
 
-        with recording(self._steps) as recorder:
-            checker, scope = recorder.find(Checker) or Checker(recorder), Scope(self._nans, owner)
+        with observing(self._steps) as observer:
+            checker, scope = observer.find(Checker) or Checker(observer), Scope(self._nans, owner)
             checker.open(scope)
-            settles = True
+            reads_checks = True
             try:
                 yield
             except BaseException as error:
-                settles = isinstance(error, SystemExit | GeneratorExit)
+                reads_checks = isinstance(error, SystemExit | GeneratorExit)
                 raise
             finally:
-                checker.close(scope, settles)
+                checker.close(scope, reads_checks)
 
     def __call__(self, function: Function) -> Function:
         def block() -> checked:

@@ -1,7 +1,7 @@
 """Keeps the outcome of a step's checks on the device, in two scalars.
 
-Each check is one node that takes the ledger and returns the next. The ledger counts the checks
-itself, so a check's computation does not depend on its place in the step and can be cached.
+Each check is one node that takes the two scalars and returns the next two. They also count the
+checks, so a check's computation does not depend on its place in the step and can be cached.
 """
 
 import itertools
@@ -26,7 +26,7 @@ _moments = itertools.count()
 
 
 class Failure(NamedTuple):
-    moment: float  # Orders the failures of several ledgers.
+    moment: float  # Orders the failures of several error_states.
     error: StatusError
 
 
@@ -39,7 +39,7 @@ class _Entry(NamedTuple):
     is_float: bool
 
 
-class Ledger:
+class ErrorState:
     def __init__(self) -> None:
         # The number of the check that failed, or else -1 minus the number so far; and its value.
         self.tensors: list[Tensor] = []

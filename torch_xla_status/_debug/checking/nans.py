@@ -13,7 +13,7 @@ from ..._lowerings.builder.hlo import Op, reduce, shape_of, stack
 from ..._xla import xlac
 from ..._xla.emit import emit
 from ..._xla.targets import Compiler
-from ..observing.tape import Leaf, Result, Trail, ancestors, parents
+from ..observing.tape import Leaf, OpTape, Result, ancestors, parents
 from . import origins
 from .error_state import Failure
 
@@ -46,11 +46,11 @@ def _can_be_tested(tensor: Tensor) -> bool:
     return tensor.is_floating_point() and not xlac.is_dynamic(tensor) and tensor.numel() > 0
 
 
-class Watch:
+class NanProbe:
     """The test of some results of one device, which runs with their graph."""
 
-    def __init__(self, trail: Trail, tensors: Sequence[Tensor]) -> None:
-        found = ((trail.result_of(tensor), tensor) for tensor in tensors)
+    def __init__(self, tape: OpTape, tensors: Sequence[Tensor]) -> None:
+        found = ((tape.result_of(tensor), tensor) for tensor in tensors)
         watched = [(result, t) for result, t in found if result and _can_be_tested(t)]
         self._watched = sorted(watched, key=lambda pair: pair[0][0].number)
         self.tensors: list[Tensor] = []
@@ -60,12 +60,12 @@ class Watch:
             _mark_ancestors([result for result, _ in watched])
 
     @classmethod
-    def of_what_is_kept(cls, trail: Trail, device: torch.device, donates: bool) -> "Watch":
+    def of_what_is_kept(cls, tape: OpTape, device: torch.device, donates: bool) -> "NanProbe":
         """Leaves out what leads to another kept result: a NaN shows there, or was masked away."""
         kept = {
             tensor: result
-            for tensor in trail.live()
-            if tensor.device == device and (result := trail.result_of(tensor))
+            for tensor in tape.live()
+            if tensor.device == device and (result := tape.result_of(tensor))
         }
         _mark_ancestors([result for tensor, result in kept.items() if _can_be_tested(tensor)])
         nodes = ancestors(node for node, _ in kept.values())
@@ -75,7 +75,7 @@ class Watch:
         if donates:
             _copy_overwritten(leaves, {xlac.alias_id(tensor) for tensor in updates})
         return cls(
-            trail, [t for t, (node, _) in kept.items() if t in updates or not node.is_looked_at]
+            tape, [t for t, (node, _) in kept.items() if t in updates or not node.is_tested_for_nan]
         )
 
     def drop(self) -> None:
@@ -100,8 +100,8 @@ class Watch:
 
 def _mark_ancestors(results: list[Result]) -> None:
     above = (parent for node, _ in results for parent in parents(node))
-    for node in ancestors(above, stops=lambda node: node.is_looked_at):
-        node.is_looked_at = True
+    for node in ancestors(above, stops=lambda node: node.is_tested_for_nan):
+        node.is_tested_for_nan = True
 
 
 def _copy_overwritten(leaves: list[Leaf], overwritten: set[int]) -> None:

@@ -29,7 +29,7 @@ def find(result: Result, values: Tensor, device: torch.device) -> StatusError | 
     """Returns the error for the `values` of a result, or None if they are as the program meant."""
     if not _has_bad(values):
         return None
-    with xlac.as_at_top_level(), xlac.same_random_state_after(device):
+    with xlac.above_functionalization(), xlac.preserving_random_state(device):
         return _Search(result, device).error(values)
 
 
@@ -98,7 +98,7 @@ class _Search:
     def _run(self, node: Node, inputs: list[Tensor]) -> list[Tensor]:
         if node.seed is not None:
             xlac.set_random_state(node.seed, self._device)
-        return xlac.fetch(node.repeat([values.to(self._device) for values in inputs]))
+        return xlac.fetch(node.replay([values.to(self._device) for values in inputs]))
 
     def _spoils(self, result: Result, blamed: Tensor, kept: dict[int, Tensor]) -> bool:
         """Whether a `blamed` element is still bad when the inputs are repaired."""

@@ -8,7 +8,7 @@ from ..._execution import graphs, steps
 from ..._lowerings.builder.hlo import Op, constant, shape_of
 from ..._xla import xlac
 from ..._xla.emit import emit
-from .error_state import Ledger
+from .error_state import ErrorState
 
 
 def unless_failed(state: Op, updated: Op, earlier: Op) -> Op:
@@ -20,13 +20,13 @@ class Rollback:
     """The updates in place that are pending, with their tensors' values from before the step."""
 
     def __init__(self, device: torch.device) -> None:
-        self._device, self._step = device, steps.under_way.get(device)
+        self._device, self._step = device, steps.in_progress.get(device)
         self._pairs: list[tuple[Tensor, Tensor]] = []
         roots = graphs.pending_on(device) if self._step else []
         if roots and graphs.graph_of(roots).communicates():
             self._step = None  # The other ranks keep their updates.
         elif roots:
-            self._pairs = steps.earlier_values(
+            self._pairs = steps.values_before_step(
                 [each for each in roots if not xlac.is_dynamic(each)]
             )
 
@@ -35,20 +35,22 @@ class Rollback:
         graphs.inputs_of([tensor for tensor, _ in self._pairs], read_only=True)
         return bool(self._pairs)
 
-    def leave_to_the_graph(self, ledgers: list[Ledger]) -> None:
+    def leave_to_the_graph(self, error_states: list[ErrorState]) -> None:
         """Each update takes its earlier value if a check has failed. That needs no more memory."""
         pairs, self._pairs = self._pairs, []
-        states = [each.tensors[0] for each in ledgers if each.tensors]
-        with graphs.undisturbed(self._device):
+        states = [each.tensors[0] for each in error_states if each.tensors]
+        with graphs.sync_lock(self._device):
             for state in (each for each in states if each.device == self._device):
                 for tensor, earlier in pairs:
                     operands = [state, tensor, earlier]
-                    _C.rewire(tensor, emit(_C.current_target(), unless_failed, operands, [])[0])
+                    _C.set_ir_value(
+                        tensor, emit(_C.current_target(), unless_failed, operands, [])[0]
+                    )
 
     def finish(self, has_failed: bool) -> None:
         pairs, self._pairs = self._pairs, []
         if has_failed:
             steps.undo(self._step, pairs)
             for tensor in xlac.pending([tensor for tensor, _ in pairs]):
-                graphs.wake(tensor)
+                graphs.make_pending(tensor)
         steps.end_step(self._device)  # Work that has passed its checks is never undone.

@@ -9,7 +9,7 @@ import torch
 
 from ..._errors.user_lines import Line, user_line
 from ..observing.probing import may_run_now
-from .error_state import Failure, Ledger
+from .error_state import ErrorState, Failure
 
 _MOST_UNREAD_CHECKS = 256
 
@@ -21,9 +21,9 @@ class Scope:
         self.nans = nans
         self.frame = frame
         self.is_open = True
-        self.ledgers: dict[torch.device, Ledger] = {}
+        self.error_states: dict[torch.device, ErrorState] = {}
         self.failures: list[Failure] = []
-        self.gaps: set[str] = set()
+        self.blind_spots: set[str] = set()
 
 
 class Scopes(list[Scope]):
@@ -43,30 +43,32 @@ class Scopes(list[Scope]):
     def wants_nans(self) -> bool:
         return any(scope.nans and scope.is_open for scope in self.mine())
 
-    def warn_of_gap(self, gap: str) -> None:
+    def warn_of_blind_spot(self, blind_spot: str) -> None:
         for scope in self.open()[-1:]:
-            if gap not in scope.gaps:
-                scope.gaps.add(gap)
+            if blind_spot not in scope.blind_spots:
+                scope.blind_spots.add(blind_spot)
                 line = user_line() or Line(__file__, 0)
-                message = f"checked() does not see {gap}."
+                message = f"checked() does not see {blind_spot}."
                 warnings.warn_explicit(message, UserWarning, line.file, line.number)
 
-    def is_piling_up(self) -> bool:
-        ledgers = (ledger for scope in self for ledger in scope.ledgers.values())
-        return any(len(ledger) >= _MOST_UNREAD_CHECKS for ledger in ledgers)
+    def has_too_many_unread(self) -> bool:
+        error_states = (
+            error_state for scope in self for error_state in scope.error_states.values()
+        )
+        return any(len(error_state) >= _MOST_UNREAD_CHECKS for error_state in error_states)
 
-    def take_ledgers(self, is_sync: bool) -> list[tuple[Scope, Ledger]]:
-        """Outside a sync, a ledger stays if running it would take other ranks, or is forbidden."""
+    def take_error_states(self, is_sync: bool) -> list[tuple[Scope, ErrorState]]:
+        """Outside a sync, it leaves those whose graph needs other ranks, or may not run now."""
         taken = []
         for scope in self:
-            for device, ledger in list(scope.ledgers.items()):
-                if is_sync or may_run_now(ledger.tensors):
-                    taken.append((scope, scope.ledgers.pop(device)))
+            for device, error_state in list(scope.error_states.items()):
+                if is_sync or may_run_now(error_state.tensors):
+                    taken.append((scope, scope.error_states.pop(device)))
         return taken
 
     def drop_finished(self, has_ops: bool) -> None:
         self[:] = [
             scope
             for scope in self
-            if scope.is_open or scope.ledgers or scope.failures or (scope.nans and has_ops)
+            if scope.is_open or scope.error_states or scope.failures or (scope.nans and has_ops)
         ]

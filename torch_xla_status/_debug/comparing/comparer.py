@@ -16,8 +16,8 @@ from ..._execution import launching
 from ..._ops._core.records import Record
 from ..._ops._core.specified import Results
 from ..._xla import xlac
-from ..observing.listener import Call, Listener, OnCall
-from ..observing.observer import recording
+from ..observing.listener import Listener, ObservedOp, OpCallback
+from ..observing.observer import observing
 from . import tolerance
 from .report import Comparison
 
@@ -32,7 +32,7 @@ def _fetch(tensor: Tensor) -> Tensor:
     return xlac.fetch([tensor])[0]
 
 
-class _Call:
+class _OpInputs:
     """A call with the values of its xla tensors, as they were before it."""
 
     def __init__(self, record: Record, args: Sequence[Any]) -> None:
@@ -102,42 +102,42 @@ class Comparer(Listener):
         self.report = Comparison()
         self.after_each: Callable[[], None] = lambda: None
         self._rtol, self._atol = rtol, atol
-        self._announced: _Call | None = None
+        self._announced: _OpInputs | None = None
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        with recording() as recorder:
-            recorder.add(self)
+        with observing() as observer:
+            observer.add(self)
             try:
                 yield
             finally:
-                recorder.remove(self)
+                observer.remove(self)
 
     def detail(self) -> Detail:
         return Detail.FULL
 
-    def before_op(self, record: Record) -> OnCall:
+    def before_op(self, record: Record) -> OpCallback:
         return self._keep_inputs
 
-    def after_op(self, record: Record) -> OnCall:
+    def after_op(self, record: Record) -> OpCallback:
         return self._compare
 
     def on_missed_op(self, record: Record, reason: str) -> None:
         if not record.is_plumbing:
             self.report._skip(record.op.overloadpacket.__name__, reason)
 
-    def _keep_inputs(self, call: Call) -> None:
+    def _keep_inputs(self, call: ObservedOp) -> None:
         is_compared = not (call.record.is_plumbing or _why_not(call.record, call.args))
-        self._announced = _Call(call.record, call.args) if is_compared else None
+        self._announced = _OpInputs(call.record, call.args) if is_compared else None
 
-    def _compare(self, seen: Call) -> None:
+    def _compare(self, seen: ObservedOp) -> None:
         record, place, args, outputs = seen
         call, self._announced = self._announced, None
         reason = _why_not(record, (outputs, args))
         if reason or record.is_plumbing:
             return self.on_missed_op(record, reason)
         if call is None or call.record.op is not record.op:
-            call = _Call(record, args)
+            call = _OpInputs(record, args)
         try:
             expected = call.on_cpu(call.values)
         except Exception as refusal:
@@ -150,7 +150,7 @@ class Comparer(Listener):
         self.after_each()
 
     def _largest_error(
-        self, call: _Call, actual: Results, expected: Results
+        self, call: _OpInputs, actual: Results, expected: Results
     ) -> tuple[float, float, str] | None:
         """Returns the largest error beyond the tolerance, its relative size, and where it is."""
         gap = tolerance.gap(call.name, [*call.values, *expected.values()])

@@ -18,7 +18,7 @@ from .arguments import Arguments, first_change, type_text
 _Role = tuple[str, object, str, str]
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     """The calls between two runs of a graph, and the place of each by its path."""
 
     calls: _C.Calls
@@ -33,46 +33,46 @@ class Cause(NamedTuple):
     detail: str
 
 
-class _Call(NamedTuple):
+class _LocatedOp(NamedTuple):
     role: _Role
     place: Place
-    repeat: _C.Repeat
+    replay: _C.Replay
     arguments: Arguments  # Of the model that it was made in.
 
     @property
     def op(self) -> str:
-        name = self.repeat.name.partition("::")[2].partition(".")[0]
+        name = self.replay.name.partition("::")[2].partition(".")[0]
         return name if self.place.backward_of else self.place.typed_name(name)
 
 
-class Graph:
+class OpSequence:
     """The calls that led up to a run. They are looked at only when something is compiled."""
 
-    def __init__(self, site: int, stretches: Sequence[Stretch]) -> None:
-        self.site, self._stretches = site, stretches
-        self.signature = tuple(stretch.calls.signature for stretch in stretches)
-        self.length = sum(len(stretch.calls) for stretch in stretches)
+    def __init__(self, site: int, segments: Sequence[Segment]) -> None:
+        self.site, self._segments = site, segments
+        self.signature = tuple(segment.calls.signature for segment in segments)
+        self.length = sum(len(segment.calls) for segment in segments)
 
     @functools.cached_property
-    def calls(self) -> list[_Call]:
+    def calls(self) -> list[_LocatedOp]:
         found = []
-        for calls, places, arguments in self._stretches:
+        for calls, places, arguments in self._segments:
             for call in calls.list:
                 place = places.get(call.path, Place())
-                role = call.repeat.name, place.line, place.module, place.backward_of
-                found.append(_Call(role, place, call.repeat, arguments.get(call.path, {})))
+                role = call.replay.name, place.line, place.module, place.backward_of
+                found.append(_LocatedOp(role, place, call.replay, arguments.get(call.path, {})))
         return found
 
     @functools.cached_property
     def roles(self) -> collections.Counter[_Role]:
         return collections.Counter(call.role for call in self.calls)
 
-    def likeness(self, other: "Graph") -> tuple[int, bool, bool]:
+    def likeness(self, other: "OpSequence") -> tuple[int, bool, bool]:
         unshared = len(self.roles.items() ^ other.roles.items())
         return -unshared, self.signature == other.signature, self.site == other.site
 
 
-def _pairs(old: Graph, new: Graph) -> Iterator[tuple[_Call | None, _Call]]:
+def _pairs(old: OpSequence, new: OpSequence) -> Iterator[tuple[_LocatedOp | None, _LocatedOp]]:
     """Gives each new call its counterpart, if its line ran that op as often as before."""
     earlier = collections.defaultdict(list)
     for call in reversed(old.calls):
@@ -82,8 +82,8 @@ def _pairs(old: Graph, new: Graph) -> Iterator[tuple[_Call | None, _Call]]:
         yield earlier[call.role].pop() if has_counterpart else None, call
 
 
-def _other_shape(old: _Call, new: _Call) -> Cause | None:
-    before, after = ([type_text(*each) for each in call.repeat.inputs] for call in (old, new))
+def _other_shape(old: _LocatedOp, new: _LocatedOp) -> Cause | None:
+    before, after = ([type_text(*each) for each in call.replay.inputs] for call in (old, new))
     if len(before) != len(after):
         detail = f"{new.op}() got {len(after)} tensors, after {len(before)}"
         return Cause("shape", new.op, new.place, detail)
@@ -94,7 +94,7 @@ def _other_shape(old: _Call, new: _Call) -> Cause | None:
     return None
 
 
-def by_argument(cause: Cause, old: Graph, new: Graph) -> Cause:
+def by_argument(cause: Cause, old: OpSequence, new: OpSequence) -> Cause:
     """Words the cause as a change of the model's argument, if it is one."""
     for before, call in _pairs(old, new):
         if before and (change := first_change(before.arguments, call.arguments)):
@@ -105,19 +105,19 @@ def by_argument(cause: Cause, old: Graph, new: Graph) -> Cause:
     return cause
 
 
-def changed_shape(old: Graph, new: Graph) -> Cause | None:
+def changed_shape(old: OpSequence, new: OpSequence) -> Cause | None:
     causes = (_other_shape(before, call) for before, call in _pairs(old, new) if before)
     return next(filter(None, causes), None)
 
 
-def _options(call: _Call) -> dict[str, str]:
+def _options(call: _LocatedOp) -> dict[str, str]:
     def text(value: Any) -> str:
         return repr(value.item() if isinstance(value, Tensor) else value)
 
-    return {name: text(value) for name, value in call.repeat.options.items()}
+    return {name: text(value) for name, value in call.replay.options.items()}
 
 
-def _other_number(old: _Call, new: _Call) -> tuple[Cause, str, str] | None:
+def _other_number(old: _LocatedOp, new: _LocatedOp) -> tuple[Cause, str, str] | None:
     before = _options(old)
     for name, now in _options(new).items():
         if (was := before.get(name, now)) != now:
@@ -126,24 +126,24 @@ def _other_number(old: _Call, new: _Call) -> tuple[Cause, str, str] | None:
     return None
 
 
-def _own_graph(call: _Call) -> bytes | None:
+def _own_graph(call: _LocatedOp) -> bytes | None:
     """Returns the hash of the call's graph alone. Most numbers are inputs, and not part of it."""
     try:
-        with xlac.as_at_top_level(), xlac.lazy_mode(), torch.no_grad():
-            specs = call.repeat.inputs
+        with xlac.above_functionalization(), xlac.lazy_mode(), torch.no_grad():
+            specs = call.replay.inputs
             zeros = [torch.zeros(sizes, dtype=dtype, device="xla") for sizes, dtype in specs]
-            return xlac.graph_hash(call.repeat(zeros))
+            return xlac.graph_hash(call.replay(zeros))
     except Exception as refusal:
         if is_interruption(refusal):
             raise
         return None
 
 
-def _uses_of_numbers(graph: Graph) -> collections.Counter[str]:
+def _uses_of_numbers(graph: OpSequence) -> collections.Counter[str]:
     return collections.Counter(text for call in graph.calls for text in _options(call).values())
 
 
-def first_difference(old: Graph, new: Graph, on_host: Container[str]) -> Cause | None:
+def first_difference(old: OpSequence, new: OpSequence, on_host: Container[str]) -> Cause | None:
     """Returns the first call that surely made the graph another. `on_host` names the fallbacks."""
     for before, call in _pairs(old, new):
         if before is None:
@@ -152,8 +152,8 @@ def first_difference(old: Graph, new: Graph, on_host: Container[str]) -> Cause |
             return Cause("ops", call.op, call.place, detail)
         if cause := _other_shape(before, call):
             return cause
-        # To repeat either would run a graph, or move the random state.
-        if call.repeat.name in on_host or call.repeat.is_random:
+        # To replay either would run a graph, or move the random state.
+        if call.replay.name in on_host or call.replay.is_random:
             continue
         if (number := _other_number(before, call)) and _own_graph(before) != _own_graph(call):
             return number[0]
@@ -164,7 +164,7 @@ def first_difference(old: Graph, new: Graph, on_host: Container[str]) -> Cause |
     return None
 
 
-def likely_number(old: Graph, new: Graph) -> Cause | None:
+def likely_number(old: OpSequence, new: OpSequence) -> Cause | None:
     """Returns a random op's new number, or one that now equals another or no longer does.
 
     torch_xla passes equal numbers as one input.
@@ -173,7 +173,7 @@ def likely_number(old: Graph, new: Graph) -> Cause | None:
     for before, call in _pairs(old, new):
         if before and (number := _other_number(before, call)):
             cause, was, now = number
-            if call.repeat.is_random:
+            if call.replay.is_random:
                 return cause
             if old_uses[was] != new_uses[now]:
                 shared = now if new_uses[now] > old_uses[was] else was

@@ -17,18 +17,18 @@ from ..._execution.runs import Run
 from ..._xla import xlac
 from ..observing import threads
 from ..observing.listener import Event, Listener
-from ..observing.observer import Recorder, current, recording
+from ..observing.observer import Observer, current, observing
 from ..observing.places import Place, Steps
 from ..observing.probing import COPY_OF_A_FALLBACK, is_in_a_fallback
 from . import arguments, causes
-from .causes import Cause, Graph, Stretch
+from .causes import Cause, OpSequence, Segment
 from .habits import Habits
 from .report import Explanation
-from .strict import Guard
+from .strict import StrictMode
 
 _MOST_PATHS = 1 << 16
 _MOST_SITES = 1 << 12
-_MOST_STRETCHES = 256  # In one step.
+_MOST_SEGMENTS = 256  # In one step.
 _MOST_GRAPHS, _MOST_CALLS = 256, 1 << 18  # Of the earlier graphs, together.
 # A loop's first graph starts from the set-up's pending work, and makes the optimizer's state.
 _WARM_UP = 2
@@ -37,16 +37,16 @@ _WARM_UP = 2
 class Explainer(Listener):
     """A site is a place where a graph runs: a sync, a read or a fallback."""
 
-    traces = True
+    logs_calls = True
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, observer: Observer) -> None:
         self.reports: list[Explanation] = []
-        self._recorder, self._trace = recorder, recorder.trail.tally.trace
+        self._observer, self._call_log = observer, observer.tape.op_filter.call_log
         self._places: dict[int, Place] = {}
         self._arguments: dict[int, arguments.Arguments] = {}
         self._argument_reader, self._habits = arguments.Reader(), Habits(self._add)
-        self._step = collections.deque[tuple[int, Stretch]](maxlen=_MOST_STRETCHES)
-        self._graphs: dict[tuple[int, ...], Graph] = {}  # The latest is the last.
+        self._step = collections.deque[tuple[int, Segment]](maxlen=_MOST_SEGMENTS)
+        self._graphs: dict[tuple[int, ...], OpSequence] = {}  # The latest is the last.
         self._calls_kept = 0
         self._runs_by_site: collections.Counter[int] = collections.Counter()
         self._optimizer_steps, self._runs_excused = Steps(), 0
@@ -55,28 +55,28 @@ class Explainer(Listener):
         self._is_running = False
 
     def on_new_path(self) -> None:
-        self._places[self._trace.path] = self._recorder.places.here()
-        self._arguments[self._trace.path] = self._argument_reader.now()
+        self._places[self._call_log.path] = self._observer.places.here()
+        self._arguments[self._call_log.path] = self._argument_reader.now()
 
     def on_event(self, event: Event) -> None:
         if event == Event.COMPILED:
-            for guard in self._guards():
-                guard.admits(None)
+            for strict in self._strict_modes():
+                strict.admits(None)
 
     def _open_reports(self) -> list[Explanation]:
         return [report for report in self.reports if report._is_open]
 
-    def _guards(self) -> list[Guard]:
-        return [report._guard for report in self.reports if report._guard]
+    def _strict_modes(self) -> list[StrictMode]:
+        return [report._strict for report in self.reports if report._strict]
 
     def after_optimizer(self, optimizer: torch.optim.Optimizer) -> None:
-        self._habits.after_optimizer(optimizer, self._recorder.places.here)
+        self._habits.after_optimizer(optimizer, self._observer.places.here)
         self._optimizer_steps.after_optimizer(optimizer)
         self._runs_excused = max(self._runs_excused, _WARM_UP + 2 - self._optimizer_steps.number)
 
     @contextlib.contextmanager
     def around_run(self, run: Run) -> Iterator[None]:
-        if self._is_running or self._recorder.is_working:
+        if self._is_running or self._observer.is_paused:
             yield
             return
         is_fallback = run.op == "read" and is_in_a_fallback()
@@ -105,27 +105,29 @@ class Explainer(Listener):
             self._habits.after_sync()
 
     def _be_strict(self, run: Run, is_fallback: bool) -> None:
-        for guard in self._guards():
-            if guard.is_strict and is_fallback:
-                raise guard.error(
+        for strict in self._strict_modes():
+            if strict.is_strict and is_fallback:
+                raise strict.error(
                     "no fallback", f"{_op_on_host()}() runs on the CPU", self._place()
                 )
-            if guard.is_strict and run.op == "compile" and run.tensors:
-                raise guard.error("no new graph", "one is being compiled", self._place())
-            run.on_graph.insert(0, functools.partial(self._admit, guard))
+            if strict.is_strict and run.op == "compile" and run.tensors:
+                raise strict.error("no new graph", "one is being compiled", self._place())
+            run.on_graph.insert(0, functools.partial(self._admit, strict))
 
-    def _admit(self, guard: Guard, graph: graphs.Graph) -> None:
-        if not guard.admits(graph):
+    def _admit(self, strict: StrictMode, graph: graphs.Graph) -> None:
+        if not strict.admits(graph):
             place = self._place()
             cause = self._cause(self._take_graph(_site(place), ends_step=False), place, False)
             found = f"one came: {cause.detail}" if cause else "one came"
-            raise guard.error("no new graph", found, cause.place if cause else place)
+            raise strict.error("no new graph", found, cause.place if cause else place)
 
     def _place(self) -> Place:
         """Only the step that first takes a path knows the lines of its backward ops."""
-        place = self._recorder.places.here()
+        place = self._observer.places.here()
         if place.backward_of:
-            return self._places.setdefault(hash((self._trace.path, _C.observed_call()[0])), place)
+            return self._places.setdefault(
+                hash((self._call_log.path, _C.observed_call()[0])), place
+            )
         return place
 
     def _add(
@@ -165,24 +167,24 @@ class Explainer(Listener):
             self._runs_excused -= 1
         return cause is not None
 
-    def _take_graph(self, site: int, ends_step: bool) -> Graph:
+    def _take_graph(self, site: int, ends_step: bool) -> OpSequence:
         """A read leaves work pending, so a graph goes back to the last sync or turn of its loop."""
-        calls = self._trace.take(site)
+        calls = self._call_log.take(site)
         self._habits.note_uploads((self._places.get(path, Place()), n) for path, n in calls.uploads)
-        stretches = collections.deque([Stretch(calls, self._places, self._arguments)])
-        for earlier_site, stretch in reversed(self._step):
+        segments = collections.deque([Segment(calls, self._places, self._arguments)])
+        for earlier_site, segment in reversed(self._step):
             if earlier_site == site:
                 break
-            stretches.appendleft(stretch)
-        self._step.append((site, stretches[-1]))
+            segments.appendleft(segment)
+        self._step.append((site, segments[-1]))
         if ends_step:
             self._step.clear()
         if len(self._places) > _MOST_PATHS:
             self._places, self._arguments = {}, {}
-            self._trace.forget_paths()
-        return Graph(site, stretches)
+            self._call_log.forget_paths()
+        return OpSequence(site, segments)
 
-    def _remember(self, graph: Graph) -> None:
+    def _remember(self, graph: OpSequence) -> None:
         if same := self._graphs.pop(graph.signature, None):
             self._calls_kept -= same.length
         self._graphs[graph.signature] = graph
@@ -190,17 +192,17 @@ class Explainer(Listener):
         while len(self._graphs) > _MOST_GRAPHS or self._calls_kept > max(_MOST_CALLS, graph.length):
             self._calls_kept -= self._graphs.pop(next(iter(self._graphs))).length
 
-    def _cause(self, graph: Graph, place: Place, is_warm_up: bool) -> Cause | None:
+    def _cause(self, graph: OpSequence, place: Place, is_warm_up: bool) -> Cause | None:
         nearest = max(reversed(self._graphs.values()), key=graph.likeness, default=None)
         cause = nearest and self._difference(nearest, graph, place, is_warm_up)
         return causes.by_argument(cause, nearest, graph) if nearest and cause else None
 
     def _difference(
-        self, nearest: Graph, graph: Graph, place: Place, is_warm_up: bool
+        self, nearest: OpSequence, graph: OpSequence, place: Place, is_warm_up: bool
     ) -> Cause | None:
         if is_warm_up and nearest.roles != graph.roles:  # It had to be compiled in any case.
             return causes.changed_shape(nearest, graph) if nearest.site == graph.site else None
-        with self._recorder.working():
+        with self._observer.paused():
             cause = causes.first_difference(nearest, graph, self._on_host)
         if cause or is_warm_up:
             return cause
@@ -228,34 +230,34 @@ def _op_on_host() -> str:
 
 @contextlib.contextmanager
 def _reporting_to(reports: list[Explanation]) -> Iterator[None]:
-    with recording() as recorder:
-        explainer = recorder.find(Explainer) or Explainer(recorder)
-        recorder.add(explainer)
+    with observing() as observer:
+        explainer = observer.find(Explainer) or Explainer(observer)
+        observer.add(explainer)
         explainer.reports += reports
         try:
             yield
         finally:
             explainer.reports = [each for each in explainer.reports if each not in reports]
             if not explainer.reports:
-                recorder.remove(explainer)
+                observer.remove(explainer)
 
 
-def _guard_of_new_threads() -> threads.Wrapper | None:
-    explainer = recorder.find(Explainer) if (recorder := current()) else None
-    strict = [report for report in explainer.reports if report._guard] if explainer else []
+def _strict_mode_for_new_thread() -> threads.Wrapper | None:
+    explainer = observer.find(Explainer) if (observer := current()) else None
+    strict = [report for report in explainer.reports if report._strict] if explainer else []
     return _reporting_to(strict) if strict else None
 
 
-threads.inherited.append(_guard_of_new_threads)
+threads.inherited.append(_strict_mode_for_new_thread)
 
 
 @contextlib.contextmanager
 def explaining(strict_after: int | None) -> Iterator[Explanation]:
     report, eager_compiles = Explanation(), xlac.eager_compiles()
-    report._guard = None if strict_after is None else Guard(strict_after)
+    report._strict = None if strict_after is None else StrictMode(strict_after)
     with _reporting_to([report]):
         try:
             yield report
         finally:
             report._eager_compiles = max(xlac.eager_compiles() - eager_compiles, 0)
-            report._guard, report._is_open = None, False  # A thread may outlive the block.
+            report._strict, report._is_open = None, False  # A thread may outlive the block.

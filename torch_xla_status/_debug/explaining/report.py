@@ -4,7 +4,7 @@ import dataclasses
 
 from ..observing.places import Place
 from ..observing.tables import any_layer, short_place, table
-from .strict import Guard
+from .strict import StrictMode
 
 _CURES = {
     "shape": "Each new shape is compiled again: pad to a few fixed sizes, and drop a short last"
@@ -59,7 +59,7 @@ class Explanation:
     def __init__(self) -> None:
         self._findings: dict[tuple[object, ...], Finding] = {}
         self._runs = self._compiles = self._eager_compiles = 0
-        self._guard: Guard | None = None
+        self._strict: StrictMode | None = None
         self._is_open = True
 
     @property

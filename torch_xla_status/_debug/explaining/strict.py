@@ -9,7 +9,7 @@ from ..observing.places import Place
 _MOST_GRAPHS = 1 << 16
 
 
-class Guard:
+class StrictMode:
     """The block's threads share it. It goes by the graphs, so a warm cache changes nothing."""
 
     def __init__(self, allowed: int) -> None:

@@ -1,6 +1,6 @@
 """Which lines hold the most when a graph runs out of memory.
 
-A TPU refuses such a graph as it compiles, and leaves no program to ask. So this goes by the trail:
+A TPU refuses such a graph as it compiles, and leaves no program to ask. So this goes by the tape:
 each result lives from its op to its last reader.
 """
 

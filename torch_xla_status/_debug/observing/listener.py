@@ -14,7 +14,7 @@ from ..._ops._core.records import Record
 from .places import Place
 
 
-class Call(NamedTuple):
+class ObservedOp(NamedTuple):
     record: Record
     place: Place
     args: tuple[Any, ...]
@@ -22,7 +22,7 @@ class Call(NamedTuple):
 
 
 # A call's tensors are costly to hand over, so a listener asks for them by returning one of these.
-OnCall = Callable[[Call], None]
+OpCallback = Callable[[ObservedOp], None]
 
 
 class Event(enum.Enum):
@@ -41,37 +41,37 @@ class Probe(Protocol):
     def drop(self) -> None: ...
 
 
-class Probing(NamedTuple):
+class ProbeRequest(NamedTuple):
     probes: Sequence[Probe]
     read: Callable[[], None]  # It is called after the run, and may raise what it finds.
 
 
 class Listener:
-    """A tool overrides what it needs, and is given to `Recorder.add()`."""
+    """A tool overrides what it needs, and is given to `Observer.add()`."""
 
-    traces = False  # It needs the calls between two runs, without their tensors.
+    logs_calls = False  # It needs the calls between two runs, without their tensors.
     labels = False  # It has a label for the nodes of each op.
 
     def label(self, op: str) -> str:
         return ""
 
     def detail(self) -> Detail:
-        """Returns how much of the trail it needs. Without any, the graphs stay as they are."""
+        """Returns how much of the tape it needs. Without any, the graphs stay as they are."""
         return Detail.NONE
 
-    def is_following(self) -> bool:
-        """Whether it needs the trail of the code that is running."""
+    def is_active(self) -> bool:
+        """Whether it needs the tape of the code that is running."""
         return self.detail() != Detail.NONE
 
     def replays(self) -> bool:
         """Whether it may run that code's ops again, and so needs their inputs and seeds."""
         return False
 
-    def before_op(self, record: Record) -> OnCall | None:
+    def before_op(self, record: Record) -> OpCallback | None:
         """Hears of composites, and of ops that are random or write to an argument."""
 
-    def after_op(self, record: Record) -> OnCall | None:
-        """A brief trail may leave out, from then on, a call that no listener has asked for."""
+    def after_op(self, record: Record) -> OpCallback | None:
+        """A brief tape may leave out, from then on, a call that no listener has asked for."""
 
     def on_missed_op(self, record: Record, reason: str) -> None:
         """Hears of an op whose values cannot be had."""
@@ -86,5 +86,5 @@ class Listener:
     def around_run(self, run: Run) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
 
-    def probing(self, run: Run) -> Probing | None:
+    def request_probes(self, run: Run) -> ProbeRequest | None:
         """Returns what a sync or a read is to compute for it."""

@@ -16,20 +16,20 @@ from ..._execution.runs import Run
 from ..._ops._core.records import Record, record_of
 from ..._xla import features, xlac
 from . import probing
-from .listener import Call, Event, Listener, OnCall
+from .listener import Event, Listener, ObservedOp, OpCallback
 from .places import Place, Places, Steps
-from .tape import Node, Repeat, Trail, inner
+from .tape import Node, OpTape, Replay, inner
 
-_MOST_OPS = 1 << 18  # In a step that never syncs. Beyond it, the trail starts again.
+_MOST_OPS = 1 << 18  # In a step that never syncs. Beyond it, the tape starts again.
 
 Kind = TypeVar("Kind", bound=Listener)
 # Takes an op's outputs and arguments, which the kernel converts only if it is given one.
 WithArguments = Callable[[list[Tensor], tuple[Any, ...]], None]
 
 
-class Recorder:
+class Observer:
     def __init__(self, steps: Steps) -> None:
-        self.trail = Trail()
+        self.tape = OpTape()
         self.places = Places(steps)
         self.is_on_placeholders = False
         self.runs_nothing = False  # As under `profile(run=False)`.
@@ -41,7 +41,7 @@ class Recorder:
         return next((each for each in self._listeners if isinstance(each, kind)), None)
 
     def add(self, listener: Listener) -> None:
-        """Call it again when the listener needs more detail."""
+        """ObservedOp it again when the listener needs more detail."""
         if listener not in self._listeners:
             self._listeners = [*self._listeners, listener]
         self._choose_detail()
@@ -58,28 +58,28 @@ class Recorder:
             self.is_on_placeholders = False
         elif self.runs_nothing:
             self.is_on_placeholders = True
-        self.trail.set_detail(Detail.FULL if self.is_on_placeholders else detail)
-        self.trail.tally.trace.switch(any(each.traces for each in self._listeners))
-        self.trail.tally.labels = any(each.labels for each in self._listeners)
+        self.tape.set_detail(Detail.FULL if self.is_on_placeholders else detail)
+        self.tape.op_filter.call_log.switch(any(each.logs_calls for each in self._listeners))
+        self.tape.op_filter.labels = any(each.labels for each in self._listeners)
 
     @contextlib.contextmanager
-    def working(self) -> Iterator[None]:
+    def paused(self) -> Iterator[None]:
         """Our own ops are not observed."""
-        was_working, self.trail.tally.is_paused = self.is_working, True
+        was_paused, self.tape.op_filter.is_paused = self.is_paused, True
         try:
             yield
         finally:
-            self.trail.tally.is_paused = was_working
+            self.tape.op_filter.is_paused = was_paused
 
     @property
-    def is_working(self) -> bool:
-        return self.trail.tally.is_paused
+    def is_paused(self) -> bool:
+        return self.tape.op_filter.is_paused
 
     @property
-    def keeps_a_trail(self) -> bool:
-        return self.trail.detail != Detail.NONE
+    def keeps_a_tape(self) -> bool:
+        return self.tape.detail != Detail.NONE
 
-    def tell(self, event: Event) -> None:
+    def notify(self, event: Event) -> None:
         for listener in self._listeners:
             listener.on_event(event)
 
@@ -93,7 +93,7 @@ class Recorder:
             listener.on_new_path()
 
     def announce(self, name: str) -> WithArguments | None:
-        if self.is_working or self.is_on_placeholders:
+        if self.is_paused or self.is_on_placeholders:
             return None
         record = record_of(name)
         if torch.Tag.nondeterministic_seeded in record.op.tags and self._is_replayed():
@@ -102,15 +102,15 @@ class Recorder:
         return functools.partial(self._show, asked, record, self.places.here()) if asked else None
 
     def observe(
-        self, name: str, outputs: list[Tensor], inputs: list[Tensor], repeat: Repeat, size: float
+        self, name: str, outputs: list[Tensor], inputs: list[Tensor], replay: Replay, size: float
     ) -> WithArguments | None:
         record = record_of(name)
         if record.reads and (not inputs or (inputs[0] is outputs[0] and len(inputs) == 1)):
-            self.trail.cut(outputs[0])  # It came from the host.
+            self.tape.cut(outputs[0])  # It came from the host.
             return None
-        if record.is_plumbing and self.trail.detail == Detail.BRIEF:
+        if record.is_plumbing and self.tape.detail == Detail.BRIEF:
             return None  # It cannot fail, and a copy's node would keep its source on the host.
-        place = self.note(record.name, outputs, inputs, repeat, size)
+        place = self.note(record.name, outputs, inputs, replay, size)
         if place is None:
             self._miss(record, "since they are traced on placeholders or on one shard")
             return lambda outputs, args: None  # The next such call must be seen.
@@ -118,18 +118,18 @@ class Recorder:
         return functools.partial(self._show, asked, record, place) if asked else None
 
     def note(
-        self, op: str, outputs: list[Tensor], inputs: list[Tensor], repeat: Repeat, size: float = 0
+        self, op: str, outputs: list[Tensor], inputs: list[Tensor], replay: Replay, size: float = 0
     ) -> Place | None:
-        """Adds an op to the trail. Returns its place, if its values can be had."""
-        followers = [each for each in self._listeners if each.is_following()]
-        if self.is_working or self.is_on_placeholders or not followers:
+        """Adds an op to the tape. Returns its place, if its values can be had."""
+        followers = [each for each in self._listeners if each.is_active()]
+        if self.is_paused or self.is_on_placeholders or not followers:
             return None
-        if self.trail.tally.length > _MOST_OPS:
-            self.trail.clear()
-        node = Node(0, op, self.places.here(), repeat, [], self._seed, self._op_has_read, size)
+        if self.tape.op_filter.length > _MOST_OPS:
+            self.tape.clear()
+        node = Node(0, op, self.places.here(), replay, [], self._seed, self._op_has_read, size)
         self._seed, self._op_has_read = None, False
-        if self.trail.add(node, outputs, inputs, keeps=self._is_replayed):
-            self.tell(Event.SHARD)
+        if self.tape.add(node, outputs, inputs, keeps=self._is_replayed):
+            self.notify(Event.SHARD)
             return None
         return node.place
 
@@ -141,17 +141,17 @@ class Recorder:
             listener.on_missed_op(record, reason)
 
     def _show(
-        self, asked: Iterable[OnCall], record: Record, place: Place, outputs: Any, args: Any
+        self, asked: Iterable[OpCallback], record: Record, place: Place, outputs: Any, args: Any
     ) -> None:
         if not is_being_captured():
-            with self.working():
+            with self.paused():
                 for function in asked:
-                    function(Call(record, place, args, outputs))
+                    function(ObservedOp(record, place, args, outputs))
         elif outputs:
             self._miss(record, "since they are inside `torch.compile` or a loop")
 
     def _follows(self, run: Run) -> bool:
-        return self.keeps_a_trail and not self.runs_nothing and run.op in ("sync", "read")
+        return self.keeps_a_tape and not self.runs_nothing and run.op in ("sync", "read")
 
     @contextlib.contextmanager
     def running(self, run: Run) -> Iterator[None]:
@@ -159,7 +159,7 @@ class Recorder:
             for listener in self._listeners:
                 stack.enter_context(listener.around_run(run))
             has_values = run.ends_step or not self.is_on_placeholders
-            if self._follows(run) and has_values and not self.is_working:
+            if self._follows(run) and has_values and not self.is_paused:
                 stack.enter_context(self._probing(run))
             yield
 
@@ -167,17 +167,17 @@ class Recorder:
     def _probing(self, run: Run) -> Iterator[None]:
         """Makes one graph serve the program's tensors and the listeners' probes."""
         self._op_has_read = probing.is_in_a_fallback()
-        with self.working():
-            asked = list(filter(None, (each.probing(run) for each in self._listeners)))
+        with self.paused():
+            asked = list(filter(None, (each.request_probes(run) for each in self._listeners)))
         if not (asked or run.ends_step):
             yield
             return
-        with self.working():
+        with self.paused():
             read = list(map(inner, run.tensors or ()))
             roots = graphs.roots_of_a_sync(run.device) if run.ends_step else read
             probes = [probe for each in asked for probe in each.probes]
             try:
-                with probing.with_probes(run, self.trail, roots, probes):
+                with probing.with_probes(run, self.tape, roots, probes):
                     yield
             finally:
                 if run.ends_step:  # A tool must not run what is left of a step that failed.
@@ -187,10 +187,10 @@ class Recorder:
                 each.read()
 
     def end_step(self) -> None:
-        if self.trail.tally.length > 0:
+        if self.tape.op_filter.length > 0:
             self.places.steps.after_sync()
-        self.trail.tally.confirm()
-        self.trail.clear()
+        self.tape.op_filter.confirm()
+        self.tape.clear()
         self.is_on_placeholders = False
         self._choose_detail()
 
@@ -198,33 +198,33 @@ class Recorder:
         self.places.steps.after_optimizer(optimizer)
         for listener in self._listeners:
             listener.after_optimizer(optimizer)
-        if self.keeps_a_trail and xlac.is_eager():
+        if self.keeps_a_tape and xlac.is_eager():
             try:
-                self.tell(Event.EAGER_STEP)
+                self.notify(Event.EAGER_STEP)
             finally:
-                self.trail.clear()
+                self.tape.clear()
 
     def discard(self) -> None:
-        self.trail.clear()
-        self.tell(Event.DISCARDED)
+        self.tape.clear()
+        self.notify(Event.DISCARDED)
 
-    def meet_placeholders(self) -> None:
+    def on_placeholder(self) -> None:
         """Ops on placeholders must never run, so none is recorded until the next sync."""
-        if self.keeps_a_trail and not (self.is_on_placeholders or self.is_working):
-            self.tell(Event.PLACEHOLDERS)
+        if self.keeps_a_tape and not (self.is_on_placeholders or self.is_paused):
+            self.notify(Event.PLACEHOLDERS)
             self.is_on_placeholders = True
             self._choose_detail()
 
 
-def current() -> Recorder | None:
+def current() -> Observer | None:
     return _C.get_observer()
 
 
 @contextlib.contextmanager
-def recording(steps: Steps | None = None) -> Iterator[Recorder]:
-    """Has every xla op shown to this thread's recorder, whether the extension is on or off."""
-    _C.watch_other_ops()
-    with features.holding(features.Need.TOOLS):
-        recorder = current() or Recorder(steps or Steps())
-        _C.set_observer(recorder, recorder.trail.tally)
-        yield recorder
+def observing(steps: Steps | None = None) -> Iterator[Observer]:
+    """Has every xla op shown to this thread's observer, whether the extension is on or off."""
+    _C.observe_other_ops()
+    with features.holding(features.Feature.TOOLS):
+        observer = current() or Observer(steps or Steps())
+        _C.set_observer(observer, observer.tape.op_filter)
+        yield observer

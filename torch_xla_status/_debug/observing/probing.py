@@ -16,7 +16,7 @@ from ..._execution.runs import Run
 from ..._xla import xlac
 from .largest_results import largest_holders
 from .listener import Probe
-from .tape import Node, Trail, ancestors
+from .tape import Node, OpTape, ancestors
 
 COPY_OF_A_FALLBACK = "aten::_to_cpu"
 
@@ -32,7 +32,7 @@ def may_run_now(tensors: Sequence[Tensor]) -> bool:
 
 
 @contextlib.contextmanager
-def with_probes(run: Run, trail: Trail, roots: list[Tensor], probes: list[Probe]) -> Iterator[None]:
+def with_probes(run: Run, tape: OpTape, roots: list[Tensor], probes: list[Probe]) -> Iterator[None]:
     """Stands around the run of `roots`. The probes' tensors are on the host afterwards."""
     probes = [each for each in probes if each.tensors and each.tensors[0].device == run.device]
     roots += (tensor for probe in probes for tensor in probe.tensors)
@@ -41,7 +41,7 @@ def with_probes(run: Run, trail: Trail, roots: list[Tensor], probes: list[Probe]
         yield
         return
     try:
-        with _naming_its_op(run.op, trail, roots):
+        with _naming_its_op(run.op, tape, roots):
             if not run.ends_step:
                 launching.compute(roots)
             yield
@@ -54,20 +54,20 @@ def with_probes(run: Run, trail: Trail, roots: list[Tensor], probes: list[Probe]
         probe.tensors = [next(values) for _ in probe.tensors]
 
 
-def compute(trail: Trail, roots: list[Tensor]) -> None:
+def compute(tape: OpTape, roots: list[Tensor]) -> None:
     """Runs a graph of our own. The sync that follows then has nothing left to do."""
-    with _naming_its_op("read", trail, roots):
+    with _naming_its_op("read", tape, roots):
         launching.compute(roots)
 
 
 @contextlib.contextmanager
-def _naming_its_op(op: str, trail: Trail, roots: list[Tensor]) -> Iterator[None]:
-    kept = [result[0] for result in map(trail.result_of, roots) if result]
+def _naming_its_op(op: str, tape: OpTape, roots: list[Tensor]) -> Iterator[None]:
+    kept = [result[0] for result in map(tape.result_of, roots) if result]
     try:
-        with naming_the_op(op, kept, trail.brief):
+        with naming_the_op(op, kept, tape.brief):
             yield
     except StatusError:
-        trail.brief.clear()
+        tape.brief.clear()
         raise
     finally:
         # A traceback keeps its frames, and the program must be free to drop what failed.
@@ -95,12 +95,12 @@ def naming_the_op(
 
 def _first_that_fails(nodes: list[Node]) -> str:
     def on_zeros(node: Node) -> list[Tensor]:
-        specs = node.repeat.inputs
-        return node.repeat([torch.zeros(size, dtype=dtype, device="xla") for size, dtype in specs])
+        specs = node.replay.inputs
+        return node.replay([torch.zeros(size, dtype=dtype, device="xla") for size, dtype in specs])
 
     def fail(last: int) -> bool:
         try:
-            with xlac.as_at_top_level():
+            with xlac.above_functionalization():
                 xlac.try_compiling(
                     lambda: [t for node in nodes[: last + 1] for t in on_zeros(node)]
                 )

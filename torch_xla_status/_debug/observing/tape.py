@@ -15,14 +15,14 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from ..._C import Detail, Tally
+from ..._C import Detail, OpFilter
 from ..._xla import xlac
 from .places import Place
 
 _MOST_BRIEF_NODES = 4096
 
 
-class Repeat(Protocol):
+class Replay(Protocol):
     """Makes a call again, on other tensors of these shapes and dtypes."""
 
     inputs: list[tuple[list[int], torch.dtype]]
@@ -43,12 +43,12 @@ class Node:
     number: int
     op: str
     place: Place
-    repeat: Repeat
+    replay: Replay
     inputs: list["Edge"]
     seed: int | None = None  # The device's random state before a random op.
     reads: bool = False  # It ran on the host.
     size: float = 0  # The bytes of its largest result.
-    is_looked_at: bool = False  # A result that descends from it was tested for NaN.
+    is_tested_for_nan: bool = False  # A result that descends from it was tested for NaN.
 
     def __str__(self) -> str:
         return f"{self.op}() {self.place}"
@@ -98,12 +98,15 @@ def parents(node: Node) -> list[Node]:
     return [edge[0] for edge in node.inputs if isinstance(edge, tuple)]
 
 
-class Trail:
+class OpTape:
     def __init__(self) -> None:
         self._entries: dict[int, _Entry] = {}
         self._numbers = itertools.count()
-        self.tally, self.detail = Tally(), Detail.NONE  # The tally's copy is slow to read.
-        # A brief trail has gaps, so its nodes are not all ancestors of what is alive.
+        self.op_filter, self.detail = (
+            OpFilter(),
+            Detail.NONE,
+        )  # The op_filter's copy is slow to read.
+        # A brief tape has gaps, so its nodes are not all ancestors of what is alive.
         self.brief: collections.deque[Node] = collections.deque(maxlen=_MOST_BRIEF_NODES)
 
     def _enter(self, tensor: Tensor, result: Result | None, is_shard: bool = False) -> _Entry:
@@ -138,11 +141,11 @@ class Trail:
             self._entries.clear()
         if detail == Detail.NONE:
             self.clear()
-        self.detail = self.tally.detail = detail
+        self.detail = self.op_filter.detail = detail
 
     def mark_shard(self, tensor: Tensor) -> None:
         self._enter(inner(tensor), None, is_shard=True)
-        self.detail = self.tally.detail = Detail.FULL
+        self.detail = self.op_filter.detail = Detail.FULL
 
     def cut(self, tensor: Tensor) -> None:
         """Forgets how a tensor was made."""
@@ -164,4 +167,4 @@ class Trail:
     def clear(self) -> None:
         self._entries.clear()
         self.brief.clear()
-        self.tally.clear()
+        self.op_filter.clear()

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from ..._xla.features import Need
+from ..._xla.features import Feature
 from ..._xla.patches import Function, patch
 
 Wrapper = Callable[[Function], Function]
@@ -20,7 +20,7 @@ def _is_followed(*args: Any, **kwargs: Any) -> bool:
     return bool(_wrappers())
 
 
-@patch(threading.Thread, "start", when=_is_followed, stays_for=[Need.TOOLS])
+@patch(threading.Thread, "start", when=_is_followed, also_for=[Feature.TOOLS])
 def start(stock: Function, thread: threading.Thread) -> None:
     for wrapper in _wrappers():
         thread.run = wrapper(thread.run)  # type: ignore[method-assign]

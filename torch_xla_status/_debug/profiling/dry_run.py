@@ -16,9 +16,9 @@ from ..._execution import graphs, lost_tensors, steps
 from ..._execution.graphs import Graph
 from ..._execution.runs import Run
 from ..._xla import xlac
-from ..observing.observer import Recorder
+from ..observing.observer import Observer
 from ..observing.probing import is_in_a_fallback
-from .module_state import Bindings
+from .module_state import ModuleState
 from .report import Profile
 
 Kind = TypeVar("Kind")
@@ -47,46 +47,46 @@ def _programs_tensors(found: list[Tensor], device: torch.device) -> list[Tensor]
 class DryRun:
     """As a context manager, it puts back what the block has changed."""
 
-    def __init__(self, recorder: Recorder, report: Profile) -> None:
-        self._recorder, self._report = recorder, report
+    def __init__(self, observer: Observer, report: Profile) -> None:
+        self._observer, self._report = observer, report
         self._device = torch.device(xlac.default_device())
         self.step = steps.Step()
 
     def __enter__(self) -> "DryRun":
-        self._recorder.meet_placeholders()
-        with self._recorder.working():
+        self._observer.on_placeholder()
+        with self._observer.paused():
             steps.end_step(self._device)
             gc.unfreeze()  # What is frozen is not listed.
             objects = gc.get_objects()
             tensors = _programs_tensors(_instances(Tensor, objects), self._device)
             self._bases = [(each, _C.base_of(each)) for each in tensors]
             self._versions = {each: each._version for each in tensors if not each.is_inference()}
-            self._bindings = Bindings(_instances(torch.nn.Module, objects), tensors)
+            self._module_state = ModuleState(_instances(torch.nn.Module, objects), tensors)
             self._gradients = [(each, each.grad) for each in filter(_is_trained, tensors)]
             self._seed = xlac.module._xla_get_rng_seed(str(self._device))
             self._closures = xlac.abandon_step(self._device)
             # Some ops write to the tensor itself, as copy_() and batch norm do.
             xlac.wait(self._device)
-            with graphs.undisturbed(self._device):
+            with graphs.sync_lock(self._device):
                 live = itertools.filterfalse(
                     xlac.is_placeholder, _C.live_tensors(self._device.index)
                 )
-                self._values = [(each, graphs.dormant(each)) for each in live]
+                self._values = [(each, graphs.deferred(each)) for each in live]
             # Weights that were never allocated are pending. They are inputs of the block's steps.
             pending = graphs.pending_on(self._device)
             self._pending = set(map(xlac.tensor_id, pending))
             self._computed = {t for t, _ in self._values if not xlac.pending([t])} - set(pending)
             self._stand_in_for(pending)
-        self._recorder.runs_nothing = True
+        self._observer.runs_nothing = True
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._recorder.runs_nothing = False
-        self._recorder.end_step()
+        self._observer.runs_nothing = False
+        self._observer.end_step()
         torch.clear_autocast_cache()  # Its casts of the weights have no values.
-        with self._recorder.working(), graphs.undisturbed(self._device):
+        with self._observer.paused(), graphs.sync_lock(self._device):
             steps.end_step(self._device)
-            self._bindings.restore_memory()
+            self._module_state.restore_memory()
             self._stand_in_for(graphs.pending_on(self._device))  # Those that an error has left.
             for tensor, value in self._values:
                 if value is not None:
@@ -97,11 +97,11 @@ class DryRun:
             for tensor, gradient in self._gradients:
                 tensor.grad = gradient
             self.step.restore_optimizers()
-            self._bindings.restore_modules()
-            del self._bases, self._versions, self._bindings, self._gradients
+            self._module_state.restore_modules()
+            del self._bases, self._versions, self._module_state, self._gradients
             del self._values, self._computed, self.step
             xlac.wait(self._device)
-            lost_tensors.find_losses(self._device, lost_tensors.NEVER_RAN)
+            lost_tensors.mark_lost_tensors(self._device, lost_tensors.NEVER_RAN)
         xlac.set_random_state(self._seed, self._device)
         xlac.abandon_step(self._device)
         xlac.restore_closures(self._closures)
@@ -109,18 +109,18 @@ class DryRun:
     def _put_back(self, tensor: Tensor, value: Tensor) -> None:
         if tensor in self._computed:
             (value,) = xlac.inputs_of([value]).values()
-        graphs.hand_over(tensor, value)
+        graphs.assign(tensor, value)
         if xlac.tensor_id(tensor) in self._pending:
-            graphs.wake(tensor)
+            graphs.make_pending(tensor)
 
     def _stand_in_for(self, tensors: list[Tensor]) -> None:
         for tensor in tensors:
             if xlac.is_dynamic(tensor):
                 lost_tensors.mark_as_lost([tensor])
             else:
-                graphs.hand_over(tensor, xlac.placeholder(xlac.xla_shape(tensor, "")))
+                graphs.assign(tensor, xlac.placeholder(xlac.xla_shape(tensor, "")))
 
-    def take_over(self, run: Run, mark: Callable[[Graph], None]) -> None:
+    def take_over(self, run: Run, salt: Callable[[Graph], None]) -> None:
         """Leaves the run nothing to compute."""
         if run.op in ("read", "compile"):
             reader = (
@@ -135,7 +135,7 @@ class DryRun:
             updated = set(map(xlac.alias_id, roots)) if run.ends_step else set()
             inputs = graphs.inputs_of(roots).items()
             donors = [t for number, t in inputs if number in updated]
-            mark(graph)
+            salt(graph)
             graph.release()
             self._compile(roots, donors)
             self._stand_in_for(roots)

@@ -13,7 +13,7 @@ from ..._xla.swapping import swap_contents
 from ..._xla.xlac import is_xla_tensor
 
 
-class Bindings:
+class ModuleState:
     def __init__(self, modules: Sequence[nn.Module], on_device: Sequence[Tensor]) -> None:
         tables = [vars(each).get(kind) for each in modules for kind in ("_parameters", "_buffers")]
         self._names: list[tuple[Any, str, Any]] = [

@@ -18,7 +18,7 @@ from ..._execution.runs import Run
 from ..._ops._core.records import record_of
 from ..._xla import xlac
 from ..observing.listener import Event, Listener
-from ..observing.observer import Recorder, current, recording
+from ..observing.observer import Observer, current, observing
 from . import labels
 from .dry_run import DryRun
 from .labels import Label
@@ -32,8 +32,8 @@ MOST_RUNS = 256  # The profiler's output grows with each.
 class Profiler(Listener):
     labels = True
 
-    def __init__(self, recorder: Recorder, report: Profile) -> None:
-        self._recorder, self._report = recorder, report
+    def __init__(self, observer: Observer, report: Profile) -> None:
+        self._observer, self._report = observer, report
         self._optimizers = weakref.WeakSet[torch.optim.Optimizer]()
         self._is_in_optimizer = self._is_running = self._has_new_ops = False
         self._tags: set[str] = set()
@@ -43,7 +43,7 @@ class Profiler(Listener):
         self.dry_run: DryRun | None = None
 
     def before_optimizer(self, optimizer: torch.optim.Optimizer, *_: Any) -> None:
-        if not torch.compiler.is_compiling() and current() is self._recorder:
+        if not torch.compiler.is_compiling() and current() is self._observer:
             self._is_in_optimizer = True
             self._optimizers.add(optimizer)
             if self.dry_run:
@@ -56,7 +56,7 @@ class Profiler(Listener):
         self._report.graphs += int(event == Event.COMPILED and not self.dry_run)
 
     def label(self, op: str) -> str:
-        place, name = self._recorder.places.here(), record_of(op).name
+        place, name = self._observer.places.here(), record_of(op).name
         self._has_new_ops = True
         if place.backward_of:
             phase = labels.BACKWARD
@@ -73,7 +73,7 @@ class Profiler(Listener):
         """By the ids that the weights and their state had before this step updated them."""
         held: list[tuple[Any, str, str]] = []
         modules: dict[Tensor, str] = {}
-        places = self._recorder.places
+        places = self._observer.places
         for model in list(places.models):
             for path, module in model.named_modules():
                 name = places.name_of(module) or path or type(module).__name__
@@ -94,23 +94,23 @@ class Profiler(Listener):
             for number in (xlac.alias_id(tensor), xlac.tensor_id(tensor))
         }
 
-    def mark(self, graph: Graph) -> None:
+    def salt(self, graph: Graph) -> None:
         """A cached program has other labels or none, so this graph gets a hash of its own."""
-        tag, last = graph.nodes.settle_labels(self._labels_of_inputs()), graph.roots[-1]
+        tag, last = graph.nodes.finalize_labels(self._labels_of_inputs()), graph.roots[-1]
         self._tags.add(tag)
         self._devices.add(last.device)
         self._report.graphs += 1
-        with self._recorder.working(), graphs.undisturbed(last.device):
-            graphs.rewire(last, "xla::profiled", last, tag)
+        with self._observer.paused(), graphs.sync_lock(last.device):
+            graphs.wrap_in_identity(last, "xla::profiled", last, tag)
 
     @contextlib.contextmanager
     def around_run(self, run: Run) -> Iterator[None]:
-        if self._is_running or self._recorder.is_working:
+        if self._is_running or self._observer.is_paused:
             yield
             return
         if self.dry_run:
-            with self._recorder.working():
-                self.dry_run.take_over(run, self.mark)
+            with self._observer.paused():
+                self.dry_run.take_over(run, self.salt)
         elif self._report.graphs >= MOST_RUNS:
             self._report._is_cut_short = True
             self.stop()
@@ -120,7 +120,7 @@ class Profiler(Listener):
                 self._session = Session.joined()
             self._report._is_cut_short |= not self._session.is_on
             self._devices.add(run.device)
-            run.on_graph.insert(0, self.mark)
+            run.on_graph.insert(0, self.salt)
         self._has_new_ops &= not run.ends_step
         self._is_running = True
         try:
@@ -136,7 +136,7 @@ class Profiler(Listener):
         if not self.labels:
             return
         self.labels = False
-        self._recorder.remove(self)
+        self._observer.remove(self)
         if not self._devices:
             self._report._trace = Trace()
             return
@@ -166,13 +166,13 @@ def profiling(runs: bool, limit: float | None) -> Iterator[Profile]:
     with contextlib.ExitStack() as stack:
         # Nothing here may start the runtime, since `launch` or `use_spmd()` may follow.
         report = Profile(runs, int(limit) if limit else None)
-        recorder = stack.enter_context(recording())
-        profiler = Profiler(recorder, report)
+        observer = stack.enter_context(observing())
+        profiler = Profiler(observer, report)
         if not runs:
-            profiler.dry_run = stack.enter_context(DryRun(recorder, report))
+            profiler.dry_run = stack.enter_context(DryRun(observer, report))
         stack.enter_context(keeping_scopes())
         stack.enter_context(register_optimizer_step_pre_hook(profiler.before_optimizer))
-        recorder.add(profiler)
+        observer.add(profiler)
         try:
             yield report
             profiler.run_what_is_pending()

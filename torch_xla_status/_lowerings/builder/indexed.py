@@ -9,7 +9,7 @@ import operator
 
 from torch_xla.core import xla_builder as xb
 
-from ..._xla.emit import tally
+from ..._xla.emit import index_count
 from ..._xla.targets import Compiler
 from . import hlo
 from .hlo import Combine, Op, combiner, constant, dtype_of, index_dtype, iota, shape_of, where
@@ -27,7 +27,7 @@ def _compares(compiler: Compiler, size: int, width: int) -> bool:
 def count_indices(compiler: Compiler, index: Op, width: int) -> None:
     """Notes a gather or a scatter of slices with `width` elements."""
     if compiler.is_accelerator and width < _WIDE_SLICE:
-        tally.single_indices += math.prod(shape_of(index))
+        index_count.single_indices += math.prod(shape_of(index))
 
 
 def _sum_of_matches(values: Op, index: Op, indices: int, candidates: int) -> Op:

@@ -33,12 +33,12 @@ def _uploaded(results: Result, like: Tensor) -> Result:
     return pytree.tree_map_only(Tensor, lambda tensor: tensor.to(like.device).clone(), results)
 
 
-def of_nothing(op: Op, input: Tensor) -> Result:
+def on_cpu_if_empty(op: Op, input: Tensor) -> Result:
     """Takes the result for an empty tensor from CPU, which needs no values for it."""
     return None if input.numel() > 0 else _uploaded(_on_blanks(op), input)
 
 
-def nothing_from_nothing(op: Op) -> Result:
+def empty_result_for_empty_input(op: Op) -> Result:
     """The same for any op and any of its tensors, but only if the result is empty too."""
     tensors = list(filter(xlac.is_xla_tensor, op.tensors))
     if all(tensor.numel() for tensor in tensors) or op.overload._schema.is_mutable:

@@ -16,7 +16,7 @@ from ..._xla import xlac
 from ..._xla.targets import ACCELERATORS, COMPILERS, hardware
 from . import skipping
 from .declared import Declared, call, declared, parameters_of
-from .degenerate import nothing_from_nothing
+from .degenerate import empty_result_for_empty_input
 from .op import Dtype, Op, Result, Stock, aten, names_of
 from .specified import Specified
 from .values import Checks
@@ -71,7 +71,7 @@ class Record:
     def lower(self, op: Op) -> Result:
         if self.lowering and all(map(self._can_be_lowered, op.tensors)):
             return _as_one_op([self.lowering], op)
-        return nothing_from_nothing(op)
+        return empty_result_for_empty_input(op)
 
     def value_checks(self, args: tuple[Any, ...], outputs: list[torch.Tensor]) -> Checks:
         given = dict(zip(self.parameters, args, strict=True), outputs=outputs)
@@ -113,7 +113,7 @@ def _as_one_op(functions: Sequence[Declared], op: Op) -> Result:
 
     Its flag is the whole process's, so it is left alone where replicas are threads.
     """
-    if not xlac.is_eager() or xlac.shares_the_process():
+    if not xlac.is_eager() or xlac.replicas_are_threads():
         return _first_that_applies(functions, op)
     with xlac.lazy_mode():
         result = _first_that_applies(functions, op)

@@ -12,37 +12,37 @@
 
 namespace txs {
 
-// One op at one dispatch key. Sites are never destroyed, so a call may outlive Withdraw().
-class Site {
+// One op at one dispatch key. Sites are never destroyed, so a call may outlive UninstallKernels().
+class Slot {
  public:
   // Which part of the op's handling happens here.
-  enum class Duty { kRecord, kOut, kView, kViewInPlace, kUpdate, kAutocast, kWatch, kTrack };
+  enum class Purpose { kRecord, kOut, kView, kViewInPlace, kUpdate, kAutocast, kObserve, kTrack };
 
-  Site(const Record& record, c10::OperatorHandle op, c10::DispatchKey key, Duty duty);
+  Slot(const Record& record, c10::OperatorHandle op, c10::DispatchKey key, Purpose purpose);
 
   // Runs the kernel that would have run without us.
   void RunStock(c10::DispatchKeySet keys, torch::jit::Stack& stack);
   // Counts a call in torch_xla's metrics, as a stock kernel counts its own.
   void Count();
 
-  void TakeStock();
+  void LookUpStockKernel();
   void Install();
   void Uninstall() { library_.reset(); }
 
   const Record& record;
   const c10::OperatorHandle op;
   const c10::DispatchKey key;
-  const Duty duty;
+  const Purpose purpose;
   const bool makes_view;
   const OpTraits traits;
   const c10::FunctionSchema& schema;
   const std::optional<c10::OperatorHandle> updates_with;
-  const bool is_stocks_last;  // Stock computes the op here, in its kernel or on the CPU.
-  const bool changes_state;   // Of its arguments, or of the random numbers.
-  const Lineage lineage;
-  const Order order;
+  const bool is_terminal_kernel;  // Stock computes the op here, in its kernel or on the CPU.
+  const bool changes_state;       // Of its arguments, or of the random numbers.
+  const Provenance provenance;
+  const DimOrder order;
   const bool has_stocks_autograd;  // Stock makes tensors at autograd's key, with no op below.
-  bool only_watches = false;
+  bool only_observes = false;
 
  private:
   void CallStock(c10::DispatchKeySet keys, torch::jit::Stack& stack);
@@ -55,15 +55,15 @@ class Site {
 };
 
 // Does nothing if our kernels stand already. The ops that are `skipped` are only ever watched.
-void Interpose(const std::set<std::string>& skipped);
-// Leaves only the ops that are `kept`. If it `watches`, the others are still recorded, as stock's.
-void Withdraw(const std::set<std::string>& kept, bool watches);
+void InstallKernels(const std::set<std::string>& skipped);
+// Leaves only the ops that are `kept`. If it `observes`, the others are still recorded, as stock's.
+void UninstallKernels(const std::set<std::string>& kept, bool observes);
 
-// The site of an op for which stock has an XLA kernel.
-Site& BackendSite(const std::string& op);
+// The slot of an op for which stock has an XLA kernel.
+Slot& BackendSlot(const std::string& op);
 
 // Also meets the ops that we otherwise leave alone, such as CPU fallbacks, so that they can be
 // recorded. Only the first call does anything.
-void WatchOtherOps();
+void ObserveOtherOps();
 
 }  // namespace txs
