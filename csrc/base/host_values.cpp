@@ -10,7 +10,7 @@
 #include <cmath>
 
 #include "base/arguments.h"
-#include "base/unnoticed.h"
+#include "base/guards.h"
 #include "base/python.h"
 #include "base/tensors.h"
 
@@ -63,7 +63,7 @@ at::Tensor Uploaded(const at::Tensor& source) {
                         !source.key_set().has(c10::DispatchKey::Functionalize) &&
                         !source._is_zerotensor();
   // Without functionalization, a write through a view changes its base unseen.
-  if (!is_plain || !python::Functionalizes() || !MayHoldIndices(source)) return {};
+  if (!is_plain || !Functionalizes() || !MayHoldIndices(source)) return {};
   const NoDispatchModesGuard no_modes;
   return WithinBudget(source.clone(at::MemoryFormat::Contiguous));
 }

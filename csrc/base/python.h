@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "base/call.h"
+#include "base/environment.h"
 #include "base/window.h"
 
 namespace txs::python {
@@ -42,12 +43,6 @@ std::string XlaType(const at::Tensor& tensor);
 
 // The sizes of a tensor with a dynamic shape, at their largest.
 std::vector<int64_t> Bounds(const at::Tensor& tensor);
-
-// Whether XLA_USE_32BIT_LONG makes the device hold int64 in 32 bits.
-bool NarrowsLongs();
-
-// False under XLA_DISABLE_FUNCTIONALIZATION.
-bool Functionalizes();
 
 // Whether a tool such as checked() applies the value rules to this thread's ops.
 bool ChecksValues();

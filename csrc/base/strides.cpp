@@ -9,8 +9,8 @@
 #include <mutex>
 
 #include "base/arguments.h"
+#include "base/guards.h"
 #include "base/live_tensors.h"
-#include "base/unnoticed.h"
 #include "base/tensors.h"
 
 namespace txs {

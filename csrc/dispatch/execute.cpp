@@ -54,7 +54,7 @@ StatusOr<Stack> RunOnCpu(const Call& call) {
 // not.
 bool HasDtype(const at::Tensor& result, at::ScalarType dtype) {
   return result.scalar_type() == dtype ||
-         (result.scalar_type() == at::kInt && dtype == at::kLong && python::NarrowsLongs());
+         (result.scalar_type() == at::kInt && dtype == at::kLong && NarrowsLongs());
 }
 
 StatusOr<Stack> RunPromoted(const Call& call, at::ScalarType dtype) {

@@ -7,7 +7,7 @@
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 #include <c10/util/ScopeExit.h>
 
-#include "base/quiet.h"
+#include "base/guards.h"
 #include "dispatch/python.h"
 
 namespace txs {

@@ -22,7 +22,7 @@ StatusOr<std::weak_ptr<void>> WatchPending(const std::vector<at::Tensor>& result
 void BeforeOp(c10::ArrayRef<c10::IValue> args);
 
 // Whether the program has switched eager mode on. A part of an op may be traced lazily even so.
-bool MayBeEager();
+inline std::atomic<bool> may_be_eager = false;
 // The operands to give an op instead of these, so that eager mode tells its graph from others.
 StatusOr<std::vector<at::Tensor>> EagerOperands(std::vector<at::Tensor> operands);
 

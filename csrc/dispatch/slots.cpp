@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "base/quiet.h"
+#include "base/guards.h"
 #include "dispatch/kernel.h"
 #include "dispatch/meta.h"
 #include "dispatch/python.h"
@@ -96,7 +96,7 @@ class BoxedKernel final : public c10::OperatorKernel {
   explicit BoxedKernel(Slot& slot) : slot_(slot) {}
 
   void operator()(const c10::OperatorHandle&, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
-    RunKernel(slot_, keys, *stack);
+    Intercept(slot_, keys, *stack);
   }
 
  private:

@@ -51,6 +51,7 @@ void BindCustomCalls(py::module_& module);
 void BindObserver(py::module_& module);
 void BindCuts(py::module_& module);
 void BindTargets(py::module_& module);
+void BindTensors(py::module_& module);
 void BindGraphs(py::module_& module);
 void BindAliases(py::module_& module);
 void BindEmitter(py::module_& module);

@@ -34,14 +34,6 @@ StatusOr<bool> python::MayCut(const std::vector<at::Tensor>& operands) {
   return Catching([&] { return CallPython<bool>("may_cut", operands); });
 }
 
-bool python::IsInScan() { return CallPython<bool>("is_in_scan"); }
-
-StatusOr<bool> python::HasChannelsLast(const at::Tensor& tensor) {
-  return Catching([&] { return CallPython<bool>("has_channels_last", tensor); });
-}
-
-bool python::IsCompiling() { return CallPython<bool>("is_compiling"); }
-
 StatusOr<std::weak_ptr<void>> python::WatchPending(const std::vector<at::Tensor>& results) {
   return Catching([&] {
     const InPython gil;

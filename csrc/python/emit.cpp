@@ -64,7 +64,7 @@ Tensors EmitNode(Target target, CacheKey& key, const py::list& operands, Dtypes 
   const py::tuple node = FindOrBuild(target, key, operands, build);
   if (node[2].cast<bool>()) ++expensive_nodes;
   const py::object inputs =
-      python::MayBeEager() ? Callback("eager_operands")(operands) : py::object(operands);
+      python::may_be_eager ? Callback("eager_operands")(operands) : py::object(operands);
   auto results = user_computation(node[0], inputs, node[1]).cast<Tensors>();
   for (const at::Tensor& result : results) Track(result);
   return WithDtypes(std::move(results), dtypes);

@@ -1,23 +1,15 @@
-// Shows torch_xla_status/_xla the live tensors and their pending graph.
-#include <torch/csrc/autograd/python_variable.h>
+// Binds the pending graph of graph/graph.h, for torch_xla_status/_execution/graphs.py.
 #include <torch/csrc/lazy/backend/backend_interface.h>
 #include <torch/csrc/lazy/core/ir_builder.h>
 #include <torch/csrc/lazy/core/lazy_graph_executor.h>
 #include <torch/csrc/lazy/core/metrics.h>
 
-#include <atomic>
-
-#include "base/host_values.h"
-#include "dispatch/python.h"
-#include "dispatch/slots.h"
 #include "graph/graph.h"
 #include "graph/labels.h"
 #include "python/bindings.h"
 
 namespace txs {
 namespace {
-
-std::atomic<bool> is_eager = false;
 
 std::function<bool(const Graph::Node&)> IsNamed(const std::vector<std::string>& ops) {
   std::vector<torch::lazy::OpKind> kinds;
@@ -35,15 +27,6 @@ bool IsInputWithoutValue(const Graph::Node& node) {
 py::bytes AsBytes(const torch::lazy::hash_t& hash) {
   const uint64_t halves[] = {c10::Uint128Low64(hash), c10::Uint128High64(hash)};
   return {reinterpret_cast<const char*>(halves), sizeof(halves)};
-}
-
-// Unlike copy_(), it asks nothing of `tensor`, which a failed run may have left without a shape.
-void SetIrValue(const at::Tensor& tensor, const at::Tensor& value) {
-  static Slot& slot = BackendSlot("aten::_copy_from_and_resize");
-  torch::jit::Stack stack{Inner(value), Inner(tensor)};
-  slot.RunStock(c10::DispatchKeySet(c10::DispatchKey::XLA), stack);
-  // Stock no longer takes it for a clone, so a sync computes it only if it is pending.
-  if (TensorFacts* const facts = FindFacts(Inner(tensor))) facts->is_clone = false;
 }
 
 // Stock donates a buffer to the update of the tensor whose id it bears, unless it is read-only.
@@ -67,31 +50,7 @@ std::vector<std::string> ShapesOf(const Graph& graph) {
   return shapes;
 }
 
-std::vector<size_t> ClonesAmong(const py::list& tensors) {
-  std::vector<size_t> positions;
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    const TensorFacts* const facts = FindFacts(THPVariable_Unpack(py::object(tensors[i]).ptr()));
-    if (facts != nullptr && (facts->is_clone || !facts->source.expired())) positions.push_back(i);
-  }
-  return positions;
-}
-
-void ForEachPythonTensor(py::handle value, const std::function<void(const at::Tensor&)>& visit) {
-  if (THPVariable_Check(value.ptr())) return visit(THPVariable_Unpack(value.ptr()));
-  if (!py::isinstance<py::list>(value) && !py::isinstance<py::tuple>(value)) return;
-  for (const py::handle element : value) ForEachPythonTensor(element, visit);
-}
-
 }  // namespace
-
-bool python::MayBeEager() { return is_eager.load(std::memory_order_relaxed); }
-
-StatusOr<std::vector<at::Tensor>> python::EagerOperands(std::vector<at::Tensor> operands) {
-  if (operands.empty() || !IsAlive()) return operands;
-  return Catching([&] { return CallPython<std::vector<at::Tensor>>("eager_operands", operands); });
-}
-
-bool python::ChecksValues() { return CallPython<bool>("are_checked"); }
 
 void BindGraphs(py::module_& module) {
   module.def("has_nearby_ancestor", HasNearbyAncestor);
@@ -127,30 +86,6 @@ void BindGraphs(py::module_& module) {
     TORCH_LAZY_COUNTER("DestroyXlaTensor", -count);
     TORCH_LAZY_COUNTER("DestroyLtcTensor", -count);
   });
-  module.def("live_tensors", LiveTensors, py::arg("device"), py::arg("since") = 0);
-  module.def("tracked_count", TrackedCount);
-  module.def("copies_among", ClonesAmong);
-  module.def("forget_clone", [](const at::Tensor& clone) { FindFacts(clone)->is_clone = false; });
-  module.def("forget_source", [](const at::Tensor& copy) {
-    return !std::exchange(FindFacts(copy)->source, {}).expired();
-  });
-  module.def("is_moved", [](const at::Tensor& tensor) {
-    return FindFacts(tensor) && FindFacts(tensor)->is_moved;
-  });
-  module.def("set_ir_value", SetIrValue);
-  module.def("last_sizes", [](const at::Tensor& tensor) {
-    const c10::TensorImpl& inner = *Inner(tensor).unsafeGetTensorImpl();
-    return inner.has_symbolic_sizes_strides() ? std::vector<int64_t>()
-                                              : inner.sizes_default().vec();
-  });
-  module.def("track", [](py::handle results) { ForEachPythonTensor(results, Track); });
-  module.def("forget_values", [](py::handle written) { ForEachPythonTensor(written, NoteWrite); });
-  module.def("note_upload", [](const at::Tensor& source, const at::Tensor& result) {
-    const py::gil_scoped_release no_gil;  // A loader's thread must not hold up the tracing.
-    if (MayBePermuted(source)) SetMayBePermuted(result);
-    if (source.sym_sizes() == result.sym_sizes()) MakeFacts(result)->values = Uploaded(source);
-  });
-  module.def("set_eager", [](bool is_on) { is_eager = is_on; });
 }
 
 }  // namespace txs

@@ -36,5 +36,6 @@ PYBIND11_MODULE(_C, module) {
   txs::BindEmitter(module);
   txs::BindCuts(module);
   txs::BindAliases(module);
+  txs::BindTensors(module);
   txs::BindGraphs(module);
 }

@@ -6,7 +6,7 @@
 
 #include "base/format.h"
 #include "base/live_tensors.h"
-#include "dispatch/kernel.h"
+#include "dispatch/observation.h"
 #include "dispatch/python.h"
 #include "observe/op_filter.h"
 #include "python/above_functionalization.h"

@@ -66,8 +66,6 @@ void PersistPythonError() {
   }
 }
 
-std::string CallingFunctional() { return CallPython<std::string>("calling_functional"); }
-
 Exception DescribeException(const std::exception_ptr& exception) {
   const InPython gil;
   const py::error_already_set raised = Translated(exception);

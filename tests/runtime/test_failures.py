@@ -13,7 +13,7 @@ from torch_xla.debug import metrics, profiler
 
 from torch_xla_status import _C, StatusCode, disabled
 from torch_xla_status._errors.classifier import ADVICE, execution_error
-from torch_xla_status._xla import xlac
+from torch_xla_status._xla import tensor_info, xlac
 
 MIXED = (
     "XLA could not run the pending graph: Seen floating point types of different precisions, but "
@@ -59,7 +59,7 @@ def test_a_result_that_a_later_sync_reads_is_computed_once():
     error_of(torch_xla.sync)
     later = doubled + 1
     torch_xla.sync()
-    assert xlac.pending([doubled, later, bad]) == [bad]
+    assert tensor_info.pending([doubled, later, bad]) == [bad]
 
 
 def test_without_a_step_an_update_is_undone_unless_it_was_read():
@@ -183,7 +183,7 @@ def test_syncs_after_a_failure_do_not_wait(monkeypatch):
     error_of(torch_xla.sync)
     for turn in range(4):
         if turn == 2:
-            monkeypatch.setattr(xlac, "wait", pytest.fail)
+            monkeypatch.setattr(runtime, "wait", pytest.fail)
         x += 1
         torch_xla.sync()
     monkeypatch.undo()
@@ -200,7 +200,7 @@ def test_a_live_int4_tensor_syncs():
     weight = torch.tensor(values, dtype=torch.int8).to("xla")
     narrow = torch_xla._XLAC._xla_cast_int4(weight, values)
     torch_xla.sync()
-    assert not xlac.pending([narrow])
+    assert not tensor_info.pending([narrow])
 
 
 def test_a_step_that_is_too_large_leaves_the_model():

@@ -17,7 +17,7 @@ from torch_xla.debug import metrics
 
 from torch_xla_status import checked, disabled
 from torch_xla_status._execution import graphs, hash_collisions
-from torch_xla_status._xla import xlac
+from torch_xla_status._xla import runtime, tensor_info
 
 XLAC = torch_xla._XLAC
 # A size of its own gives each test graphs that nothing has compiled.
@@ -95,7 +95,7 @@ def second(x, y):
 
 
 def compiles():
-    return xlac.graph_counts()[0]
+    return runtime.graph_counts()[0]
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -146,7 +146,7 @@ def test_random_graphs(seed):
 )
 def test_every_pending_tensor_is_known(expression):
     kept = evaluate(expression, "xla"), xm.all_reduce("sum", data(2).to("xla"))
-    known = xlac.pending(graphs.roots_of_a_sync(torch_xla.device()))
+    known = tensor_info.pending(graphs.roots_of_a_sync(torch_xla.device()))
     assert kept and len(known) == sum(XLAC._check_device_tensor_need_materialization("xla:0"))
 
 
@@ -245,7 +245,7 @@ ONE_TWIN = """
     x, y = torch.tensor([1.0]).to("xla"), torch.tensor([3.0]).to("xla")
     result = [x, y][{side}] / (x + y)
     torch_xla.sync()
-    print(result.item(), torch_xla_status._xla.xlac.graph_counts())
+    print(result.item(), torch_xla_status._xla.runtime.graph_counts())
 """
 
 

@@ -13,7 +13,7 @@ from torch_xla.debug import metrics
 from torch_xla.experimental.scan import scan
 from torchvision.ops import roi_align
 
-from torch_xla_status._xla import xlac
+from torch_xla_status._xla import runtime
 
 
 def moved(tensors):
@@ -179,7 +179,7 @@ def test_a_fused_optimizer(kind, options):
             model(data(8, 4).to(device)).square().mean().backward()
             optimizer.step()
             torch_xla.sync()
-        assert xlac.graph_counts()[0] == 0 and not metrics.executed_fallback_ops()
+        assert runtime.graph_counts()[0] == 0 and not metrics.executed_fallback_ops()
         return list(model.parameters())
 
     assert_same(trained("xla"), trained("cpu"))

@@ -11,14 +11,14 @@ from .._errors import StatusError
 from .._install.compat import installed_version
 from .._ops._core.records import table
 from .._ops._core.skipping import SKIPPED
-from .._xla import xlac
+from .._xla import runtime
 from .trials import try_ops
 
 _PACKAGES = ("torch_xla_status", "torch", "torch_xla", "libtpu", "xla-cpu-pjrt", "jaxlib")
 
 
 def _try_calls() -> None:
-    print(f"device: {xlac.platform()} x {torch_xla.runtime.global_runtime_device_count()}")
+    print(f"device: {runtime.platform()} x {torch_xla.runtime.global_runtime_device_count()}")
     x = torch.arange(16.0).view(1, 4, 4)
     actual, expected = (torch.max_pool2d(t.roll(1, 1), 2).cpu() for t in (x.to("xla"), x))
     torch.testing.assert_close(actual, expected)

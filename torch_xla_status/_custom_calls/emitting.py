@@ -14,7 +14,7 @@ from .. import _C
 from .._debug.observing.hooks import note
 from .._execution import runs
 from .._ops._core.skipping import SKIPPED
-from .._xla import targets, xlac
+from .._xla import computations, modes, runtime, targets, tensor_info, xlac
 from .._xla.patches import Function, patch
 from ..ffi import _kernel_errors, _plugin
 from . import runnable
@@ -26,12 +26,12 @@ def _is_not_skipped(*args: Any, **kwargs: Any) -> bool:
     return "custom_call" not in SKIPPED
 
 
-@patch(xlac.module, "_xla_custom_call", when=_is_not_skipped)
+@patch(xlac.XLAC, "_xla_custom_call", when=_is_not_skipped)
 def custom_call(stock: Function, /, *args: Any, **kwargs: Any) -> Tensors:
     return _C.custom_call(*args, **kwargs)
 
 
-@patch(xlac.module, "_xla_tpu_custom_call", when=_is_not_skipped)
+@patch(xlac.XLAC, "_xla_tpu_custom_call", when=_is_not_skipped)
 def tpu_custom_call(stock: Function, /, *args: Any, **kwargs: Any) -> Tensors:
     return _C.tpu_custom_call(*args, **kwargs)
 
@@ -55,14 +55,14 @@ def build_custom_call(
         return xlac.stock["_xla_custom_call"](inputs, target, shapes, dtypes, *options)
 
     def compile_alone() -> None:
-        inputs = [xlac.placeholder(input_shapes[i]) for i in order]
-        xlac.try_compiling(lambda: xlac.user_computation(op, inputs, computation))
+        inputs = [computations.placeholder(input_shapes[i]) for i in order]
+        runtime.try_compiling(lambda: computations.user_computation(op, inputs, computation))
 
     kind = "tpu_custom_call" if tpu else "custom_call"
-    input_shapes = [xlac.xla_shape(tensor, "") for tensor in like]
+    input_shapes = [tensor_info.xla_shape(tensor, "") for tensor in like]
     digest = hashlib.sha256(repr((input_shapes, target, shapes, dtypes, options)).encode())
     name, op = f"{kind}_{digest.hexdigest()[:16]}", f"xla::{kind}"
-    computation, order, size = xlac.capture(name, stock_call, input_shapes)
+    computation, order, size = computations.capture(name, stock_call, input_shapes)
 
     shown = kind if tpu else target.decode(errors="backslashreplace")
     # Its handler may be registered only after the call.
@@ -76,7 +76,7 @@ def build_custom_call(
     )
 
     def emit_lazily(inputs: Tensors) -> Tensors:
-        outputs = xlac.user_computation(op, [inputs[i] for i in order], computation)
+        outputs = computations.user_computation(op, [inputs[i] for i in order], computation)
         _C.track(outputs)
         if not call.runs:
             runnable.note(call, outputs[0])
@@ -90,9 +90,9 @@ def build_custom_call(
     def emit(inputs: Tensors) -> Tensors:
         if _C.current_export():
             return stock_call(inputs)
-        if not xlac.is_eager():
+        if not modes.is_eager():
             return emit_lazily(inputs)
-        with xlac.lazy_mode():  # Eager mode would run the call once for each output.
+        with modes.lazy_mode():  # Eager mode would run the call once for each output.
             outputs = emit_lazily(inputs)
         runs.compute(kind, outputs)
         return outputs

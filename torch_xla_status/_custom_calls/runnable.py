@@ -15,7 +15,7 @@ from .._errors import StatusCode, StatusError, python_error
 from .._errors.classifier import XLA_ERRORS, is_interruption, is_unknown_target
 from .._errors.user_lines import Line, user_line
 from .._execution import graphs, runs
-from .._xla import xlac
+from .._xla import runtime, xlac
 
 _MOST_NOTED_CALLS = 1024
 
@@ -56,9 +56,9 @@ def note(call: UntestedCall, result: torch.Tensor) -> None:
 def _refuse_what_cannot_run(run: runs.Run) -> None:
     if not _noted or not (run.ends_step or run.tensors):
         return
-    program = xlac.program_text(run.tensors) if run.tensors else None
+    program = xlac.XLAC._get_xla_tensors_hlo_proto(run.tensors) if run.tensors else None
     for call in list(_noted.values()):
-        if call.is_pending and (program is None or call.name in program):
+        if call.is_pending and (program is None or call.name.encode() in program):
             _try_compiling(call)
         if call.runs or not call.is_pending:
             with _lock:
@@ -87,8 +87,8 @@ def _unknown_target(call: UntestedCall) -> StatusError:
     advice = "" if call.tpu else "Register a kernel with torch_xla_status.ffi (api_version=4), or "
     return python_error(
         "tpu_custom_call" if call.tpu else f"custom_call({call.target})",
-        f"expected a target that platform {xlac.platform()} can run, got `{call.target}` from the "
-        f"call at {call.line}. {advice}{'Delete' if call.tpu else 'delete'} the tensors that "
+        f"expected a target that platform {runtime.platform()} can run, got `{call.target}` from "
+        f"the call at {call.line}. {advice}{'Delete' if call.tpu else 'delete'} the tensors that "
         "depend on it; the others are intact.",
         StatusCode.NOT_FOUND,
     )

@@ -8,32 +8,37 @@ import torch
 
 from .._debug.observing.hooks import note
 from .._errors import python_error
-from .._xla import xlac
+from .._xla import computations, tensor_info, xlac
 from .._xla.patches import Function, always, patch
 
 _OP = "user_computation"
 
 
 @functools.lru_cache(maxsize=64)
-def _parameters(computation: xlac.Computation) -> list[str] | None:
+def _parameters(computation: computations.Computation) -> list[str] | None:
     """Returns shapes such as "f32[2,3]", or None if one is a tuple, a token or dynamic."""
-    found = re.search(r"entry_computation_layout=\{\((.*?)\)->", xlac.computation_text(computation))
+    found = re.search(
+        r"entry_computation_layout=\{\((.*?)\)->", computations.computation_text(computation)
+    )
     if not found or re.search(r"[(?]|<=|token", found[1]):
         return None
     return re.findall(r"\w+\[[\d,]*\]", found[1])
 
 
-@patch(xlac.module, "_xla_user_computation", when=always)
+@patch(xlac.XLAC, "_xla_user_computation", when=always)
 def user_computation(
-    stock: Function, name: str, inputs: Sequence[torch.Tensor], computation: xlac.Computation
+    stock: Function,
+    name: str,
+    inputs: Sequence[torch.Tensor],
+    computation: computations.Computation,
 ) -> list[torch.Tensor]:
     given = []
     for position, tensor in enumerate(inputs):
-        if not xlac.is_xla_tensor(tensor):
+        if not tensor_info.is_xla_tensor(tensor):
             found = f"one on {tensor.device}" if torch.is_tensor(tensor) else type(tensor).__name__
             detail = f"expected `inputs[{position}]` to be a tensor on the xla device, got {found}."
             raise python_error(_OP, detail)
-        shape = xlac.xla_shape(tensor, "")
+        shape = tensor_info.xla_shape(tensor, "")
         given.append(f"{shape['type']}[{','.join(map(str, shape['sizes']))}]")
     if not given:
         raise python_error(_OP, "expected at least 1 input tensor.")

@@ -9,7 +9,7 @@ import torch_xla
 from torch import Tensor
 
 from .. import _C
-from .._xla import xlac
+from .._xla import runtime, tensor_info, xlac
 from .._xla.patches import Function, always, patch
 from . import graphs
 
@@ -24,13 +24,13 @@ class _Session(threading.local):
 _session = _Session()
 
 
-@patch(xlac.module, "_dynamic_shape_detector_start_session", when=always)
+@patch(xlac.XLAC, "_dynamic_shape_detector_start_session", when=always)
 def start_counting(stock: Function, /, *args: Any) -> None:
     stock(*args)
     _session.counts_graphs = True
 
 
-@patch(xlac.module, "_dynamic_shape_detector_end_session", when=always)
+@patch(xlac.XLAC, "_dynamic_shape_detector_end_session", when=always)
 def stop_counting(stock: Function, /, *args: Any) -> None:
     _session.counts_graphs = False
     stock(*args)
@@ -61,7 +61,7 @@ def is_compiling() -> bool:
 
 
 def _must_be_one_graph() -> bool:
-    is_free = xlac.execution_is_allowed() and not (_C.current_export() or _session.counts_graphs)
+    is_free = runtime.execution_is_allowed() and not (_C.current_export() or _session.counts_graphs)
     return not is_free or is_being_captured()
 
 
@@ -71,9 +71,9 @@ def may_cut(operands: Sequence[Tensor]) -> bool:
         return False
     if torch_xla.runtime.is_spmd():
         return torch_xla.runtime.process_count() == 1
-    return not (xlac.rank_label() and graphs.communicates(operands))
+    return not (runtime.rank_label() and graphs.communicates(operands))
 
 
 def watch_pending(results: Sequence[Tensor]) -> _C.Pending | None:
-    pending = xlac.pending(results)
+    pending = tensor_info.pending(results)
     return graphs.watch(pending[0]) if pending and not _must_be_one_graph() else None

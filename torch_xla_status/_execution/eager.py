@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from .._xla import xlac
+from .._xla import modes, tensor_info, xlac
 from .._xla.patches import Function, patch
 from . import launching, runs
 
@@ -16,15 +16,15 @@ def eager_operands(operands: Sequence[Tensor]) -> list[Tensor]:
     `cat([x, y, x])` and `cat([x, y, y])` have one hash. With clones, which cost the device nothing
     in this mode, stock's hash says which buffer each operand is.
     """
-    if not xlac.is_eager():
+    if not modes.is_eager():
         return list(operands)
-    if pending := xlac.pending(operands):
+    if pending := tensor_info.pending(operands):
         runs.compute("sync", pending)
-    if any(map(xlac.is_placeholder, operands)):
+    if any(map(tensor_info.is_placeholder, operands)):
         launching.compute(operands)  # It refuses one that is lost.
     if len(operands) < 3:
         return list(operands)
-    nodes = [xlac.node_or_buffer_id(operand) for operand in operands]
+    nodes = [tensor_info.node_or_buffer_id(operand) for operand in operands]
     firsts = {node: position for position, node in reversed(list(enumerate(nodes)))}
     return [
         operand if firsts[node] == position else operand.clone()
@@ -32,6 +32,6 @@ def eager_operands(operands: Sequence[Tensor]) -> list[Tensor]:
     ]
 
 
-@patch(xlac.module, "_xla_user_computation", when=lambda *args, **kwargs: xlac.is_eager())
+@patch(xlac.XLAC, "_xla_user_computation", when=lambda *args, **kwargs: modes.is_eager())
 def user_computation(stock: Function, name: str, inputs: Sequence[Tensor], /, *rest: Any) -> Any:
     return stock(name, eager_operands(inputs), *rest)

@@ -2,16 +2,19 @@
 
 import collections
 import contextlib
+import functools
 import itertools
 import threading
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 import torch_xla
 from torch import Tensor
+from torch_xla.core import xla_builder as xb
 
 from .. import _C
-from .._xla import xlac
+from .._xla import computations, modes, tensor_info, xlac
 from .._xla.emit import identity
 from .._xla.interrupts import uninterruptible
 
@@ -32,39 +35,39 @@ _locks: dict[int, threading.RLock] = collections.defaultdict(threading.RLock)
 
 def run_lock(device: torch.device) -> contextlib.AbstractContextManager[object]:
     """Eager mode's flag must be taken first, so there a run goes without the lock."""
-    return contextlib.nullcontext() if xlac.is_eager() else _locks[device.index]
+    return contextlib.nullcontext() if modes.is_eager() else _locks[device.index]
 
 
 def sync_lock(device: torch.device) -> contextlib.AbstractContextManager[object]:
     """No graph runs on the device during the block."""
-    return _lazily_locked(device) if xlac.is_eager() else _locks[device.index]
+    return _lazily_locked(device) if modes.is_eager() else _locks[device.index]
 
 
 @uninterruptible
 def _lazily_locked(device: torch.device) -> Iterator[None]:
-    with xlac.lazy_mode(), _locks[device.index]:
+    with modes.lazy_mode(), _locks[device.index]:
         yield
 
 
 def _roots_by_id(tensors: list[Tensor]) -> dict[int, Tensor]:
-    flags = xlac.need_materialization(tensors)
+    flags = tensor_info.need_materialization(tensors)
     # A clone of a computed tensor is not pending, yet a run gives it a buffer of its own.
     for position in _C.copies_among(tensors):
         if _C.forget_source(copy := tensors[position]):
             # Stock gives any other copy its source's buffer, which an update of either would take.
             if not flags[position]:
                 with sync_lock(copy.device):
-                    claims_the_buffer = xlac.has_buffer(copy)
+                    claims_the_buffer = tensor_info.has_buffer(copy)
                     wrap_in_identity(copy, "xla::copied", copy)
                     if claims_the_buffer:  # A sync would donate it to this node.
                         inputs_of([copy], read_only=True)
             flags[position] = True
-        elif flags[position] or not xlac.has_buffer(copy):
+        elif flags[position] or not tensor_info.has_buffer(copy):
             flags[position] = True
         else:
             _C.forget_clone(copy)  # Asking is slow.
     roots = list(itertools.compress(tensors, flags))
-    return dict(zip(map(xlac.tensor_id, roots), roots, strict=True))
+    return dict(zip(map(tensor_info.tensor_id, roots), roots, strict=True))
 
 
 def roots_among(tensors: list[Tensor]) -> list[Tensor]:
@@ -87,7 +90,7 @@ class Graph:
     """It must be made, and changed, where it is `sync_lock()`."""
 
     def __init__(self, roots: list[Tensor]) -> None:
-        self.nodes = _C.Graph(xlac.token_over(roots))
+        self.nodes = _C.Graph(token_over(roots))
         self.roots = (
             roots
             if self.nodes.count == len(roots)
@@ -122,17 +125,17 @@ def pending_on(device: torch.device) -> list[Tensor]:
 
 
 def communicates(tensors: Sequence[Tensor]) -> bool:
-    pending = xlac.pending(tensors)
+    pending = tensor_info.pending(tensors)
     return bool(pending) and graph_of(pending).communicates()
 
 
 def has_channels_last(tensor: Tensor) -> bool:
     """Whether the CPU device computes it so: it does a convolution, and what is fused with one."""
-    if not xlac.pending([tensor]):
+    if not tensor_info.pending([tensor]):
         return False
     sources = ["aten::convolution", "xla::channels_last"]
     with sync_lock(tensor.device):
-        return _C.has_nearby_ancestor(xlac.token_over([tensor]), sources, "aten::permute")
+        return _C.has_nearby_ancestor(token_over([tensor]), sources, "aten::permute")
 
 
 def watch(tensor: Tensor) -> _C.Pending:
@@ -151,7 +154,7 @@ def deferred(tensor: Tensor) -> Tensor | None:
     Stock has no tensor for an int4 result, and where it widens int16 it adds a conversion on top.
     """
     is_widened = tensor.dtype == torch.int16 and _C.current_target() == _C.Target.NEURON
-    is_int4 = tensor.dtype == torch.int8 and xlac.xla_shape(tensor, "")["type"] == "s4"
+    is_int4 = tensor.dtype == torch.int8 and tensor_info.xla_shape(tensor, "")["type"] == "s4"
     return None if is_widened or is_int4 else identity(DEFERRED, tensor)
 
 
@@ -165,7 +168,8 @@ def inputs_of(roots: list[Tensor], read_only: bool = False) -> dict[int, Tensor]
 
     No sync donates a buffer that has been made `read_only`.
     """
-    if inputs := xlac.inputs_of(roots):
+    # The binding makes a new tensor for each buffer, and stock takes that for the buffer's owner.
+    if inputs := dict(zip(*xlac.XLAC._get_tensors_xla_device_data_node(roots), strict=True)):
         graph_of(list(inputs.values())).nodes.set_buffer_owners(list(inputs), read_only)
     return inputs
 
@@ -175,4 +179,19 @@ def assign(tensor: Tensor, source: Tensor) -> None:
     with sync_lock(tensor.device):
         _C.set_ir_value(tensor, source)
         _C.forget_values(tensor)
-        Graph([tensor]).nodes.set_buffer_owners([xlac.tensor_id(tensor)], False)
+        Graph([tensor]).nodes.set_buffer_owners([tensor_info.tensor_id(tensor)], False)
+
+
+@functools.cache
+def _any_computation() -> Any:
+    return xb.create_computation("roots", lambda x: x, [xb.mkshape("f32", ())])
+
+
+def token_over(tensors: Sequence[torch.Tensor]) -> Any:
+    """No binding gives a tensor's node, but a collective's token leads to it.
+
+    It needs lazy mode, and no sync may run meanwhile: that would compute the collective.
+    """
+    (top,) = computations.user_computation("xla::not_supported", tensors, _any_computation())
+    _C.uncount_tensors(2)
+    return xlac.stock["_xla_collective_permute"](top, _C.blank_token(), [])[1]

@@ -12,7 +12,7 @@ from torch import Tensor
 from .. import _C
 from .._errors import StatusError
 from .._errors.classifier import XLA_ERRORS, is_interruption
-from .._xla import xlac
+from .._xla import modes, runtime
 from . import cuts, graphs, hash_collisions, lost_tensors, recovery, replicas, steps
 from .graphs import Graph
 from .recovery import FirstRunGuard
@@ -64,7 +64,7 @@ def launch(
     # A read of computed tensors only waits for the device, and must not hold up other threads.
     with contextlib.nullcontext() if is_computed else graphs.run_lock(device):
         try:
-            if listed and op != "compile" and xlac.is_eager():
+            if listed and op != "compile" and modes.is_eager():
                 lost_tensors.find_eager_failure(device, listed)
                 is_computed = False
             graph = None if is_computed else graph_to_run(device, listed)
@@ -100,5 +100,5 @@ def launch(
 def compute(tensors: Sequence[Tensor]) -> None:
     """Runs a graph of our own, of which no listener hears."""
     if tensors:
-        action = functools.partial(xlac.sync_tensors, tensors)
+        action = functools.partial(runtime.sync_tensors, tensors)
         _C.run_generator(launch("read", tensors[0].device, tensors, action))

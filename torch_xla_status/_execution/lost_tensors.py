@@ -8,7 +8,7 @@ from torch import Tensor
 from .. import _C
 from .._errors import StatusCode, StatusError, python_error
 from .._errors.classifier import XLA_ERRORS
-from .._xla import xlac
+from .._xla import computations, runtime, tensor_info
 from .._xla.emit import identity, xla_type
 from . import graphs
 from .graphs import Graph
@@ -21,7 +21,7 @@ NEVER_RAN = "It was made under `profile(run=False)`, which runs nothing."
 def drain(device: torch.device) -> None:
     """Stock would raise a run's failure once more, at the next use of the device."""
     with contextlib.suppress(*XLA_ERRORS):
-        xlac.wait(device)
+        runtime.wait(device)
 
 
 def mark_as_lost(tensors: list[Tensor]) -> None:
@@ -29,13 +29,13 @@ def mark_as_lost(tensors: list[Tensor]) -> None:
     for tensor in tensors:
         shape = {"type": xla_type(tensor.dtype), "sizes": _C.last_sizes(tensor)}
         with graphs.sync_lock(tensor.device):
-            _C.set_ir_value(tensor, identity(graphs.DEFERRED, xlac.placeholder(shape)))
+            _C.set_ir_value(tensor, identity(graphs.DEFERRED, computations.placeholder(shape)))
 
 
 def lost_among(tensors: list[Tensor]) -> list[Tensor]:
     """Returns those that have no value, or are computed from one that has none."""
-    lost = list(filter(xlac.is_placeholder, tensors))
-    if traced := list(filter(xlac.has_node, tensors)):
+    lost = list(filter(tensor_info.is_placeholder, tensors))
+    if traced := list(filter(tensor_info.has_node, tensors)):
         graph = graphs.graph_of(traced)
         lost += graph.at(graph.nodes.roots_without_values())
     return lost
@@ -44,23 +44,23 @@ def lost_among(tensors: list[Tensor]) -> list[Tensor]:
 def mark_lost_tensors(device: torch.device, cause: str) -> None:
     """Marks every tensor that has no value. Nothing may be running on the device."""
     tensors = _C.live_tensors(device.index)
-    mark_as_lost(list(filter(xlac.is_destroyed, tensors)))
+    mark_as_lost(list(filter(tensor_info.is_destroyed, tensors)))
     mark_as_lost(lost_among(tensors))
     causes[device] = cause
 
 
 def find_eager_failure(device: torch.device, tensors: list[Tensor]) -> None:
     """In eager mode a failure comes out of the next op's kernel, where we do not hear of it."""
-    if awaited := list(filter(xlac.is_placeholder, tensors)):
-        xlac.sync_tensors(awaited)  # It only waits for them.
-        if any(map(xlac.is_placeholder, awaited)):
+    if awaited := list(filter(tensor_info.is_placeholder, tensors)):
+        runtime.sync_tensors(awaited)  # It only waits for them.
+        if any(map(tensor_info.is_placeholder, awaited)):
             mark_lost_tensors(device, "the one that an op raised after it.")
 
 
 def refuse(op: str, device: torch.device, graph: Graph) -> None:
     """Raises if the graph needs a lost tensor. What depends on one stops no later sync."""
     if device in causes and graph.nodes.has([graphs.DEFERRED]):
-        xlac.wait(device)  # Until then, a result that is on its way has no value either.
+        runtime.wait(device)  # Until then, a result that is on its way has no value either.
         if lost := graph.nodes.roots_without_values():
             mark_as_lost(graph.at(lost))
             raise error(op, causes[device])

@@ -20,7 +20,7 @@ from torch import Tensor
 from .. import _C
 from .._C import Target
 from .._errors.classifier import XLA_ERRORS, cause_of, is_in_a_buffer, is_out_of_memory
-from .._xla import xlac
+from .._xla import runtime, tensor_info, xlac
 from .._xla.emit import emit
 from .._xla.targets import CPUS
 from . import graphs, lost_tensors, steps
@@ -48,14 +48,16 @@ def _may_exhaust_the_host(graph: Graph) -> bool:
 
 def _pinned_inputs(roots: list[Tensor]) -> list[object]:
     """While the results live, a run on one CPU leaves its inputs whole, at the cost of a copy."""
-    inputs = [each for each in graphs.inputs_of(roots).values() if not xlac.is_dynamic(each)]
+    inputs = [each for each in graphs.inputs_of(roots).values() if not tensor_info.is_dynamic(each)]
     if sum(each.nbytes for each in inputs) > _host_memory() // 4:
         return []
     pins = []
     for each in inputs:
         with contextlib.suppress(*XLA_ERRORS):  # It may hold an earlier run's error.
-            xlac.fetch([each])
-            pins.append(xlac.pin(each))
+            runtime.fetch(
+                [each]
+            )  # `_to_dlpack` aborts unless the buffer is ready and has no error.
+            pins.append(xlac.stock["_to_dlpack"](each))
     return pins
 
 
@@ -69,7 +71,7 @@ def _await_result(result: Tensor) -> None:
     if result.numel() > _MOST_FETCHED:
         with graphs.sync_lock(result.device):
             (result,) = emit(_C.current_target(), _first_element, [result], [])
-    xlac.fetch([result])
+    runtime.fetch([result])
 
 
 class FirstRunGuard:
@@ -77,7 +79,7 @@ class FirstRunGuard:
 
     def __init__(self, graph: Graph) -> None:
         self._graph, self._device = graph, graph.roots[0].device
-        xlac.wait(self._device)  # So that a failure is this graph's own.
+        runtime.wait(self._device)  # So that a failure is this graph's own.
         target = _C.current_target()
         # The CPU device runs out of memory in the background, after it has taken donated buffers.
         self.is_too_large = target in CPUS and _may_exhaust_the_host(graph)
@@ -91,9 +93,11 @@ class FirstRunGuard:
         """Raises the run's failure, unless finding it out would wait for other ranks."""
         if self._graph.communicates():
             return
-        xlac.wait(self._device)
-        computed = list(filter(xlac.has_buffer, self._graph.roots)) if self.is_too_large else []
-        if static := [root for root in computed if not xlac.is_dynamic(root)]:
+        runtime.wait(self._device)
+        computed = (
+            list(filter(tensor_info.has_buffer, self._graph.roots)) if self.is_too_large else []
+        )
+        if static := [root for root in computed if not tensor_info.is_dynamic(root)]:
             _await_result(min(static, key=Tensor.numel))
 
     def restore(self, undoes: bool) -> str:
@@ -116,7 +120,7 @@ class FirstRunGuard:
             # The step's own results may lose their inputs to a retry. The other tensors may not.
             others = [root for root in roots if not step or _C.value_before_step(root) is not None]
             graphs.inputs_of(
-                xlac.pending([each for each in others if each not in lost]), read_only=True
+                tensor_info.pending([each for each in others if each not in lost]), read_only=True
             )
         return undone
 
@@ -129,9 +133,11 @@ class FirstRunGuard:
 
 def _has_run(graph: Graph, failure: Exception) -> bool:
     """The CPU device gives a run that had no memory results that hold the error."""
-    if is_out_of_memory(failure) or any(map(xlac.is_destroyed, graph.roots)):
+    if is_out_of_memory(failure) or any(map(tensor_info.is_destroyed, graph.roots)):
         return False
-    return not (xlac.pending(graph.roots) or any(map(xlac.is_placeholder, graph.roots)))
+    return not (
+        tensor_info.pending(graph.roots) or any(map(tensor_info.is_placeholder, graph.roots))
+    )
 
 
 def recover(
@@ -150,7 +156,7 @@ def recover(
         vars(failure).setdefault("__notes__", []).append(undone)
     lost_tensors.mark_lost_tensors(device, cause)
     if ends_step:
-        xlac.abandon_step(device)
+        steps.abandon_step(device)
     if is_in_a_buffer(failure) and not (first_run and first_run.is_too_large):
         raise lost_tensors.error(op, cause) from failure
 

@@ -12,7 +12,7 @@ import torch_xla.core.xla_model as xm
 from torch import Tensor
 
 from .. import _C
-from .._xla import xlac
+from .._xla import runtime
 from .._xla.patches import Function, patch
 from .graphs import Graph
 
@@ -20,7 +20,7 @@ _turn = threading.Lock()
 
 
 def _are_cpu_replicas(*args: Any, **kwargs: Any) -> bool:
-    return xlac.replica_count() > 1 and _C.current_target() == _C.Target.CPU
+    return runtime.replica_count() > 1 and _C.current_target() == _C.Target.CPU
 
 
 @patch(xm, "_all_gather_using_all_reduce", when=_are_cpu_replicas)
@@ -36,9 +36,9 @@ def must_take_turns(graph: Graph) -> bool:
 def start_in_turn(device: torch.device, tensors: list[Tensor] | None) -> None:
     """Starts the graph of the tensors, or of a sync for None. Later ranks find it compiled."""
     # No rank may wait during its turn, since it could be waiting for one that needs the next.
-    xlac.wait(device)
+    runtime.wait(device)
     with _turn:
         if tensors is None:
-            xlac.start_live_tensors(device)
+            runtime.start_live_tensors(device)
         else:
-            xlac.sync_tensors(tensors)
+            runtime.sync_tensors(tensors)

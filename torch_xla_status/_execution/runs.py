@@ -14,10 +14,10 @@ from torch.utils import _pytree as pytree
 from .. import _C
 from .._errors import StatusError, python_error
 from .._errors.classifier import XLA_ERRORS, execution_error, is_interruption
-from .._xla import xlac
+from .._xla import runtime, tensor_info, xlac
 from .._xla.features import Feature
 from .._xla.patches import Function, always, patch
-from . import graphs, launching, lost_tensors
+from . import graphs, launching, lost_tensors, steps
 from .graphs import Graph
 from .launching import Launch
 
@@ -55,7 +55,7 @@ def listen(stage: Stage, listener: Listener) -> None:
 
 
 def _device_named(name: str) -> torch.device:
-    return torch.device(name if ":" in name else xlac.default_device())
+    return torch.device(name if ":" in name else runtime.default_device())
 
 
 def _running(
@@ -85,7 +85,7 @@ def _running(
 
 
 def compute(op: str, tensors: Sequence[torch.Tensor]) -> None:
-    _C.run_generator(_running(op, tensors, functools.partial(xlac.sync_tensors, tensors)))
+    _C.run_generator(_running(op, tensors, functools.partial(runtime.sync_tensors, tensors)))
 
 
 class _Reads(threading.local):
@@ -119,13 +119,13 @@ def unless_it_reads(trace: Callable[[], Result]) -> Result | None:
 
 
 def _xla_tensors(values: Any) -> list[torch.Tensor]:
-    return list(filter(xlac.is_xla_tensor, values))
+    return list(filter(tensor_info.is_xla_tensor, values))
 
 
 def _runs_a_graph(*bindings: str) -> Callable[[Function], Function]:
     def declare(ours: Function) -> Function:
         for name in bindings:
-            patch(xlac.module, name, when=always, also_for=[Feature.KERNELS, Feature.TOOLS])(ours)
+            patch(xlac.XLAC, name, when=always, also_for=[Feature.KERNELS, Feature.TOOLS])(ours)
         return ours
 
     return declare
@@ -144,7 +144,7 @@ def end_step(stock: Function, /, *args: Any, **kwargs: Any) -> Launch[Any]:
         return (yield from sync_everything(stock, *args, **kwargs))
     except StatusError:
         if not graphs.pending_on(_device_named(args[0] if args else kwargs.get("device", ""))):
-            xlac.finish_step()
+            steps.finish_step()
         raise
 
 
@@ -210,10 +210,10 @@ def compute_each(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
     return stock(*args, **kwargs)
 
 
-@patch(xlac.module, "_clear_pending_irs", when=lambda *args, **kwargs: bool(lost_tensors.causes))
+@patch(xlac.XLAC, "_clear_pending_irs", when=lambda *args, **kwargs: bool(lost_tensors.causes))
 def clear_pending(stock: Function, device: str) -> None:
     """torch.compile discards what it has traced, and with that the graphs of deferred tensors."""
     stock(device)
     if (cause := lost_tensors.causes.get(where := _device_named(device))) is not None:
-        xlac.wait(where)
+        runtime.wait(where)
         lost_tensors.mark_lost_tensors(where, cause)

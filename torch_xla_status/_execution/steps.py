@@ -15,13 +15,14 @@ import itertools
 from typing import Any
 
 import torch
+import torch_xla.core.xla_model as xm
 from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .. import _C
-from .._xla import xlac
+from .._xla import modes, tensor_info, xlac
 from . import cuts, graphs
 
 
@@ -43,13 +44,13 @@ class Step:
             self.states[optimizer] = {
                 weight: {name: kept(value) for name, value in state.items()}
                 for weight, state in optimizer.state.items()
-                if xlac.is_xla_tensor(weight) and isinstance(state, dict)
+                if tensor_info.is_xla_tensor(weight) and isinstance(state, dict)
             }
 
     def restore_optimizers(self) -> None:
         for optimizer, states in self.states.items():
             for weight, state in list(optimizer.state.items()):
-                if xlac.is_xla_tensor(weight) and isinstance(state, dict):
+                if tensor_info.is_xla_tensor(weight) and isinstance(state, dict):
                     del optimizer.state[weight]
             optimizer.state.update(states)
 
@@ -60,8 +61,8 @@ _tensors_at_last_sync: dict[torch.device, int] = {}
 
 def _may_begin() -> bool:
     """Where torch_xla counts a function's graphs, our nodes would make this one another."""
-    sees_syncs = xlac.module._xla_step_marker is not xlac.stock["_xla_step_marker"]
-    return sees_syncs and not (xlac.is_eager() or cuts.is_counting_graphs() or _C.current_export())
+    sees_syncs = xlac.XLAC._xla_step_marker is not xlac.stock["_xla_step_marker"]
+    return sees_syncs and not (modes.is_eager() or cuts.is_counting_graphs() or _C.current_export())
 
 
 def _keep_values(device: torch.device, tensors: list[Tensor]) -> None:
@@ -77,7 +78,7 @@ def begin_step(device: torch.device) -> None:
         in_progress[device] = Step()
         with graphs.sync_lock(device):
             recent = _C.live_tensors(device.index, _tensors_at_last_sync.get(device, 0))
-            _keep_values(device, list(filter(xlac.has_node, recent)))
+            _keep_values(device, list(filter(tensor_info.has_node, recent)))
 
 
 def _is_a_view(weight: Tensor) -> bool:
@@ -88,12 +89,12 @@ def _before_optimizer(optimizer: Optimizer, *_: Any) -> None:
     if torch.compiler.is_compiling():
         return
     weights = [each for group in optimizer.param_groups for each in group["params"]]
-    if weights and xlac.is_xla_tensor(weights[0]) and _may_begin():
+    if weights and tensor_info.is_xla_tensor(weights[0]) and _may_begin():
         device = weights[0].device
         if optimizer not in (step := in_progress.setdefault(device, Step())).states:
             step.keep_state_of(optimizer)
             # Autograd may have recorded an op before the model was ready, as weight_norm does.
-            _keep_values(device, xlac.pending(weights))
+            _keep_values(device, tensor_info.pending(weights))
             step.bases.update({each: _C.base_of(each) for each in weights if _is_a_view(each)})
 
 
@@ -117,11 +118,13 @@ def values_before_step(roots: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
     """
     inputs, pairs = graphs.inputs_of(roots), []
     for root in itertools.filterfalse(_C.is_moved, roots):
-        earlier, alias = _C.value_before_step(root), xlac.alias_id(root)
+        earlier, alias = _C.value_before_step(root), tensor_info.alias_id(root)
         # Ids grow with time. A copy from the host in mid-step is loaded state, and stays.
-        if earlier is None or (alias in inputs and alias > xlac.tensor_id(earlier)):
+        if earlier is None or (alias in inputs and alias > tensor_info.tensor_id(earlier)):
             earlier = inputs.get(alias)
-        if earlier is not None and xlac.xla_shape(earlier, "") == xlac.xla_shape(root, ""):
+        if earlier is not None and tensor_info.xla_shape(earlier, "") == tensor_info.xla_shape(
+            root, ""
+        ):
             pairs.append((root, earlier))
     return pairs
 
@@ -132,7 +135,9 @@ def undo(step: Step | None, pairs: list[tuple[Tensor, Tensor]]) -> str:
     for root, earlier in pairs:
         graphs.assign(root, earlier)
         # An update of a pending tensor is newer than its deferred copy, and is part of the model.
-        if _C.value_before_step(root) is earlier and xlac.tensor_id(root) > xlac.tensor_id(earlier):
+        if _C.value_before_step(root) is earlier and tensor_info.tensor_id(
+            root
+        ) > tensor_info.tensor_id(earlier):
             with graphs.sync_lock(root.device):
                 graphs.make_pending(root)
     if step:
@@ -141,3 +146,19 @@ def undo(step: Step | None, pairs: list[tuple[Tensor, Tensor]]) -> str:
             _C.set_base(weight, base)
     tensors_have = "1 tensor has its value" if count == 1 else f"{count} tensors have their values"
     return f"Updates in place that needed it were undone: {tensors_have} from before." * (count > 0)
+
+
+def finish_step() -> None:
+    """Does what `torch_xla.sync()` does after its graph."""
+    xlac.XLAC._set_all_reduce_token(xm._run_step_closures().device, None)
+
+
+def abandon_step(device: torch.device) -> dict[str, Any]:
+    """Resets the token, which leads to the step's collectives, and takes its closures away."""
+    xlac.XLAC._set_all_reduce_token(str(device), None)
+    context = vars(xm._get_device_context())
+    return {name: context.pop(name) for name in list(context) if name.endswith("step_closures")}
+
+
+def restore_closures(closures: dict[str, Any]) -> None:
+    vars(xm._get_device_context()).update(closures)

@@ -39,12 +39,12 @@ def writing_to_tensors(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 
 for name in _MAKE_TENSORS.split():
-    patch(xlac.module, name, when=always, also_for=[Feature.TOOLS])(making_tensors)
+    patch(xlac.XLAC, name, when=always, also_for=[Feature.TOOLS])(making_tensors)
 for name in _WRITE_TO_TENSORS.split():
-    patch(xlac.module, name, when=always, also_for=[Feature.TOOLS])(writing_to_tensors)
+    patch(xlac.XLAC, name, when=always, also_for=[Feature.TOOLS])(writing_to_tensors)
 
 
-@patch(xlac.module, "_xla_tensors_from_aten", when=always, also_for=[Feature.TOOLS])
+@patch(xlac.XLAC, "_xla_tensors_from_aten", when=always, also_for=[Feature.TOOLS])
 def upload(stock: Function, /, *args: Any, **kwargs: Any) -> list[torch.Tensor]:
     """It is how a device loader brings its batches."""
     results = making_tensors(stock, *args, **kwargs)

@@ -25,8 +25,9 @@ from .._ops._core.records import record_of
 from .._ops._core.values import are_checked
 from .._recipes.seeds import note_use_of_device
 from .._xla import emit
+from .._xla.computations import user_computation
 from .._xla.targets import hardware
-from .._xla.xlac import user_computation, xla_shape
+from .._xla.tensor_info import xla_shape
 
 
 def build_node(

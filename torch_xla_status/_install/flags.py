@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from .._xla import xlac
+from .._xla import runtime
 from .._xla.patches import Function, patch
 from .._xla.targets import FFI_DEVICE
 
@@ -40,7 +40,7 @@ def avoid_stale_weights() -> None:
 
 def _changes_the_choice(environment: Any, key: Any = None, *rest: Any, **options: Any) -> bool:
     is_ours = environment is os.environ and key in ("PJRT_DEVICE", "XLA_FLAGS")
-    return is_ours and not xlac.runtime_started()
+    return is_ours and not runtime.runtime_started()
 
 
 @patch(os._Environ, "__setitem__", when=_changes_the_choice)

@@ -8,7 +8,7 @@ from .. import _C, _custom_calls, _execution, _ops, _recipes, _xla
 from .._debug import observing
 from .._execution import recovery, steps
 from .._ops._core.records import RECORDS, skipped_ops
-from .._xla import features, patches, xlac
+from .._xla import features, modes, patches
 from .._xla.interrupts import uninterruptible
 from . import callbacks
 
@@ -39,7 +39,7 @@ def _switch(is_on: bool) -> None:
             reads = {op.name() for op, record in RECORDS.items() if record.reads and held}
             _C.uninstall_kernels(reads, features.Feature.TOOLS in held)
             patches.restore(held)
-        _C.set_eager(is_on and xlac.is_eager())
+        _C.set_eager(is_on and modes.is_eager())
         _enabled = is_on
 
 

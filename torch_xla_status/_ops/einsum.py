@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._xla import xlac
+from .._xla import modes
 from ._core import Guard, Layer, Op, aten, record
 
 
@@ -49,7 +49,7 @@ class _DifferentiableBackward(torch.autograd.Function):
         needs = context.needs_input_grad[2:]
         if not torch.is_grad_enabled():
             # It may be one of the operands, and eager mode's hash tells which only of a clone.
-            return grad.clone() if xlac.is_eager() else grad, None, *(None for _ in needs)
+            return grad.clone() if modes.is_eager() else grad, None, *(None for _ in needs)
         # As copies, the operands are told apart even if one descends from another.
         operands = [operand.to(grad.dtype, copy=True) for operand in context.saved_tensors]
         result = aten.einsum.default.decompose(context.equation, operands)

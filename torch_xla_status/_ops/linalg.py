@@ -10,7 +10,7 @@ from torch.utils import _pytree as pytree
 from .._lowerings import triangular
 from .._lowerings.builder import hlo
 from .._lowerings.pivots import first_zero_pivot
-from .._xla import xlac
+from .._xla import modes
 from .._xla.emit import identity, xla_type
 from .._xla.targets import CPUS, Compiler
 from ._core import Guard, Layer, Op, Result, Scalar, aten, checks, methods, on, overloads, record
@@ -110,7 +110,7 @@ def batched_svd(op: Op, input: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
     """Gives the singular values of a batch their batch dimensions."""
     if input.dim() == 2:
         return None
-    with xlac.lazy_mode():  # Eager mode would run the graph while the shape is still wrong.
+    with modes.lazy_mode():  # Eager mode would run the graph while the shape is still wrong.
         u, s, v = op.stock()  # It computes the right shape, and declares another.
         sizes = [*input.shape[:-2], min(input.shape[-2:])]
         return u, identity("xla::declare_shape", s, "declare_shape", sizes).to(s.dtype), v
@@ -118,7 +118,7 @@ def batched_svd(op: Op, input: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
 
 def batched_linalg_svd(op: Op, input: Tensor, compute_uv: bool) -> Result:
     """Transposes the matrices of a batch, and not the batch."""
-    with xlac.lazy_mode():
+    with modes.lazy_mode():
         if (results := batched_svd(op, input)) is None or not compute_uv:
             return results
         u, s, vh = results

@@ -9,7 +9,7 @@ from .._lowerings import searching
 from .._lowerings.builder.indexed import MOST_CANDIDATES
 from .._xla.emit import xla_type
 from .._xla.targets import Compiler
-from .._xla.xlac import is_xla_tensor
+from .._xla.tensor_info import is_xla_tensor
 from ._core import Guard, Op, aten, checks, overloads, record
 from ._core.lowered import FLOATS, in_steps, of_floats
 from ._core.values import Check, Checks, in_range, not_between

@@ -11,22 +11,26 @@ from torch_xla._dynamo import dynamo_bridge
 
 from .. import _C
 from .._execution import lost_tensors, runs
-from .._xla import xlac
+from .._xla import runtime, tensor_info, xlac
 from .._xla.patches import Function, always, patch
 
 
 def _with_buffers_of_their_own(args: Sequence[Any]) -> list[Any]:
     """Stock gives equal 0-d values one buffer, which a number in the function may have too."""
     buffers = {
-        position: xlac.buffer_id(arg)
+        position: tensor_info.buffer_id(arg)
         for position, arg in enumerate(args)
-        if xlac.is_xla_tensor(arg) and arg.dim() > 0
+        if tensor_info.is_xla_tensor(arg) and arg.dim() > 0
     }
     users = collections.Counter(buffers.values())
 
     def stand_in(position: int, arg: Any) -> Any:
-        if xlac.is_xla_tensor(arg) and arg.dim() == 0 and not xlac.is_placeholder(arg):
-            return xlac.upload(arg.detach().cpu(), arg.device)
+        if (
+            tensor_info.is_xla_tensor(arg)
+            and arg.dim() == 0
+            and not tensor_info.is_placeholder(arg)
+        ):
+            return runtime.upload(arg.detach().cpu(), arg.device)
         is_shared = position in buffers and users[buffers[position]] > 1
         return arg.detach().clone() if is_shared else arg
 
@@ -38,7 +42,7 @@ def trace(stock: Function, model: Any, traces: dict[Any, tuple[Any, ...]]) -> tu
     """The bridge knows an argument by its buffer, so it gets stand-ins for those that share."""
     args = model.xla_args
     # The bridge begins with a sync. A second whole one would change the device's random numbers.
-    xlac.module._xla_sync_live_tensors(xlac.default_device(), [], wait=True)
+    xlac.XLAC._xla_sync_live_tensors(runtime.default_device(), [], wait=True)
     model.xla_args = _with_buffers_of_their_own(args)
     try:
         shardings, *rest = stock(model, traces)
@@ -46,13 +50,13 @@ def trace(stock: Function, model: Any, traces: dict[Any, tuple[Any, ...]]) -> tu
         model.xla_args = args
     # It compares these with those of each call's arguments.
     tensors, numbers = dynamo_bridge._split_xla_args_tensor_sym_constant(args)
-    traces[numbers] = shardings and xlac.module._get_xla_sharding_specs(tensors), *rest
+    traces[numbers] = shardings and xlac.XLAC._get_xla_sharding_specs(tensors), *rest
     return traces[numbers]
 
 
 def _has_xla_inputs(*args: Any, **kwargs: Any) -> bool:
     inputs = args[2] if len(args) == 3 else None
-    return isinstance(inputs, list) and any(map(xlac.is_xla_tensor, inputs))
+    return isinstance(inputs, list) and any(map(tensor_info.is_xla_tensor, inputs))
 
 
 @patch(OutputGraph, "call_user_compiler", when=_has_xla_inputs)
@@ -65,7 +69,7 @@ def compile_graph(stock: Function, output: Any, graph: Any, inputs: list[Any]) -
     if output.export:
         return stock(output, graph, inputs)
     if lost_tensors.causes:  # The bridge would discard the graphs of deferred inputs.
-        runs.compute("sync", list(filter(xlac.is_xla_tensor, inputs)))
+        runs.compute("sync", list(filter(tensor_info.is_xla_tensor, inputs)))
     examples = (each.meta.get("example_value") for each in graph.graph.find_nodes(op="placeholder"))
     written = [
         position
@@ -75,7 +79,7 @@ def compile_graph(stock: Function, output: Any, graph: Any, inputs: list[Any]) -
 
     def lazily(*args: Any) -> Any:
         results = graph(*args)
-        tensors = list(filter(xlac.is_xla_tensor, pytree.tree_leaves((results, args))))
+        tensors = list(filter(tensor_info.is_xla_tensor, pytree.tree_leaves((results, args))))
         runs.compute("sync", tensors)
         return results
 

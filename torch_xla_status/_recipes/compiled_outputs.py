@@ -4,14 +4,18 @@ from typing import Any
 
 from torch_xla._dynamo.dynamo_bridge import Deduper
 
-from .._xla import xlac
+from .._xla import tensor_info, xlac
 from .._xla.patches import Function, always, patch
 
 
-@patch(xlac.module, "_unique_id_for_ir_and_data", when=always)
+@patch(xlac.XLAC, "_unique_id_for_ir_and_data", when=always)
 def output_id(stock: Function, tensor: Any) -> str:
     """Tells a computed tensor from its clone, as the executor does."""
-    return f"tensor {xlac.tensor_id(tensor)}" if xlac.pending([tensor]) else stock(tensor)
+    return (
+        f"tensor {tensor_info.tensor_id(tensor)}"
+        if tensor_info.pending([tensor])
+        else stock(tensor)
+    )
 
 
 @patch(Deduper, "dedup", when=always)

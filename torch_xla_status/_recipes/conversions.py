@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .._xla.patches import Function, patch
-from .._xla.xlac import is_xla_tensor
+from .._xla.tensor_info import is_xla_tensor
 
 # `type()` gives an xla tensor one of these names, and then does not know it.
 _DTYPES = {

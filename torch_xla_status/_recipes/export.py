@@ -46,7 +46,7 @@ def _is_outside_an_export(*args: Any, **kwargs: Any) -> bool:
     return bool(_open.ids) or not _C.current_export()
 
 
-@patch(xlac.module, "_xla_mark_tensor", when=_is_outside_an_export)
+@patch(xlac.XLAC, "_xla_mark_tensor", when=_is_outside_an_export)
 def mark_tensor(stock: Function, tensor: torch.Tensor, marker: str) -> torch.Tensor:
     """A composite is made only to be exported. Its ops are moved out of `main`, but not a call."""
     marked, boundary = stock(tensor, marker), json.loads(marker)
@@ -64,7 +64,7 @@ def _abandon_composites() -> None:
         _C.set_export(None)
 
 
-@patch(xlac.module, "_get_stablehlo", when=always)
+@patch(xlac.XLAC, "_get_stablehlo", when=always)
 def get_stablehlo(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Given no tensors it exports all that are alive, which a step's earlier values must not be."""
     _abandon_composites()

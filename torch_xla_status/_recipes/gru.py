@@ -6,7 +6,7 @@ from torch import Tensor
 from torch_xla.experimental.gru import GRU
 
 from .._xla.patches import Function, always, patch
-from .._xla.xlac import is_xla_tensor
+from .._xla.tensor_info import is_xla_tensor
 
 # A pickle then names `torch.nn.GRU`, which is PyTorch's own class wherever torch_xla is not there.
 GRU.__module__ = "torch.nn"

@@ -21,7 +21,7 @@ from torch.utils.data import DataLoader
 from torch_xla.distributed.parallel_loader import MpDeviceLoader, ParallelLoader, PerDeviceLoader
 
 from .._execution import graphs
-from .._xla import xlac
+from .._xla import runtime
 from .._xla.patches import Function, always, patch
 from . import seeds
 
@@ -101,9 +101,9 @@ def _next_item(loader: Any, device: torch.device) -> Any:
 class _Batches(PerDeviceLoader):  # type: ignore[misc]
     def next(self) -> Any:
         """A sync with nothing to do keeps a random state that a checkpoint has saved or loaded."""
-        device = torch.device(xlac.default_device())
+        device = torch.device(runtime.default_device())
         is_kept = seeds.is_in_a_checkpoint(device) and not graphs.roots_of_a_sync(device)
-        with xlac.preserving_random_state(device) if is_kept else contextlib.nullcontext():
+        with runtime.preserving_random_state(device) if is_kept else contextlib.nullcontext():
             batch = super().next()
         return None if isinstance(batch, _Item) else batch
 

@@ -14,18 +14,20 @@ from torch_xla.core import xla_builder as xb
 from .._errors import python_error
 from .._execution import runs
 from .._lowerings.builder.hlo import Op, dtype_of, shape_of
-from .._xla import xlac
+from .._xla import computations, modes, runtime, xlac
 from .._xla.patches import Function, always, patch
 
 
 class _Traced(NamedTuple):
-    computation: xlac.Computation
+    computation: computations.Computation
     # For each parameter, its position among the inputs, or else the tensor that was closed over.
     sources: list[int | Tensor]
 
 
 def _trace(name: str, results: Sequence[Tensor], inputs: Sequence[Tensor]) -> _Traced:
-    computation, parameters, positions, _ = xlac.lower_with_parameters(name, results, inputs)
+    computation, parameters, positions, _ = computations.lower_with_parameters(
+        name, results, inputs
+    )
     sources: list[int | Tensor] = list(parameters)
     for position, parameter in enumerate(positions):
         if parameter >= 0:
@@ -96,11 +98,11 @@ def while_loop(
         stand_ins = [each.view(like.shape).clone() for each, like in pairs]
         return cond_fn(*stand_ins), list(body_fn(*stand_ins))
 
-    seed = xlac.random_state()
-    with xlac.lazy_mode():
+    seed = runtime.random_state()
+    with modes.lazy_mode():
         traced = runs.unless_it_reads(trace)
     # An op runs on the CPU, or would draw the same numbers at every turn, and so perhaps for ever.
-    if traced is None or xlac.random_state() != seed:
+    if traced is None or runtime.random_state() != seed:
         while cond_fn(*carried, *fixed):
             carried = list(body_fn(*carried, *fixed))
         return carried
@@ -117,5 +119,5 @@ def while_loop(
         test=test,
         body=body,
     )
-    finals = xlac.module._xla_user_computation("xla::while_loop", operands, computation)
+    finals = xlac.XLAC._xla_user_computation("xla::while_loop", operands, computation)
     return [final.to(like.dtype) for final, like in zip(finals, carried, strict=True)]

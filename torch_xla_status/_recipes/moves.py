@@ -15,7 +15,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from .._xla import xlac
 from .._xla.patches import Function, always, patch
 from .._xla.swapping import give_hooks, swap_contents
-from .._xla.xlac import is_xla_tensor
+from .._xla.tensor_info import is_xla_tensor
 
 # Set during a move. It leads from a parameter's old contents, which a scripted module goes on
 # holding, back to the parameter.
@@ -101,13 +101,13 @@ def _swap(parameter: nn.Parameter, convert: Callable[[Tensor], Tensor]) -> bool:
 
 
 @patch(
-    xlac.module,
+    xlac.XLAC,
     "_xla_mark_sharding",
     when=lambda tensor=None, *rest, **_: id(tensor) in map(id, _tied),
 )
 def shard_tied_weight(stock: Function, weight: Tensor, /, *args: Any) -> None:
     """Rules by name give an embedding and its head opposite specs. The first one holds."""
-    if not xlac.module._get_xla_sharding_spec(weight):
+    if not xlac.XLAC._get_xla_sharding_spec(weight):
         stock(weight, *args)
 
 

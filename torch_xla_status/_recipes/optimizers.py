@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils import clip_grad
 
 from .._xla.patches import Function, always, patch
-from .._xla.xlac import is_xla_tensor
+from .._xla.tensor_info import is_xla_tensor
 
 
 def _is_float_on_xla(parameter: Any = None, *rest: Any, **options: Any) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch.utils import checkpoint
 
-from .._xla import xlac
+from .._xla import runtime
 from .._xla.patches import Function, patch
 from . import seeds
 
@@ -32,10 +32,10 @@ class _DeviceModule:
             self._index.reset(token)
 
     def get_rng_state(self) -> int:
-        return xlac.random_state(f"xla:{self._index.get()}")
+        return runtime.random_state(f"xla:{self._index.get()}")
 
     def set_rng_state(self, state: int) -> None:
-        xlac.set_random_state(state, f"xla:{self._index.get()}")
+        runtime.set_random_state(state, f"xla:{self._index.get()}")
 
 
 def _is_xla(device: object = None, *rest: Any, **options: Any) -> bool:
@@ -65,6 +65,6 @@ def fork_rng(
             seeds.note_use_of_device()
             for device in seeds.every_device() if devices is None else devices:
                 name = f"xla:{device}" if isinstance(device, int) else str(device)
-                stack.callback(xlac.set_random_state, xlac.random_state(name), name)
+                stack.callback(runtime.set_random_state, runtime.random_state(name), name)
             stack.enter_context(stock([], device_type="cpu"))
         yield

@@ -13,7 +13,7 @@ from torch_xla.experimental import scan
 
 from .._errors import StatusCode, python_error
 from .._execution import launching, lost_tensors, runs
-from .._xla import xlac
+from .._xla import modes, runtime, tensor_info
 from .._xla.patches import Function, always, patch
 
 _IS_RANDOM = "expected a function that draws no random numbers, for a second derivative."
@@ -64,18 +64,18 @@ def as_one_op(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Stock traces the step on placeholders. Running one, as eager mode would, ends the process."""
     token = _is_on_placeholders.set(True)
     try:
-        with xlac.lazy_mode():
+        with modes.lazy_mode():
             results = stock(*args, **kwargs)
     finally:
         _is_on_placeholders.reset(token)
-    if xlac.is_eager():
-        launching.compute(list(filter(xlac.is_xla_tensor, pytree.tree_leaves(results))))
+    if modes.is_eager():
+        launching.compute(list(filter(tensor_info.is_xla_tensor, pytree.tree_leaves(results))))
     return results
 
 
 def _refuse_to_read_placeholders(run: runs.Run) -> None:
     if _is_on_placeholders.get() and run.op == "read" and run.tensors:
-        xlac.wait(run.device)  # Until then, a result that is on its way has no value either.
+        runtime.wait(run.device)  # Until then, a result that is on its way has no value either.
         if lost_tensors.lost_among(list(run.tensors)):
             raise python_error("scan", _READS, StatusCode.UNIMPLEMENTED)
 
@@ -125,12 +125,12 @@ class _Gradients(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *weights: Tensor | None) -> tuple[Tensor | None, ...]:
-        seed = xlac.random_state()
+        seed = runtime.random_state()
         with torch.enable_grad():
             # As copies, the tensors are told apart even if one descends from another.
             tensors = [each.clone() for each in context.saved_tensors]
             gradients = context.again(tensors)
-            if xlac.random_state() != seed:
+            if runtime.random_state() != seed:
                 raise python_error("scan", _IS_RANDOM, StatusCode.UNIMPLEMENTED)
             return None, None, *_pulled_back(gradients, tensors, weights)
 

@@ -16,7 +16,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from torch_xla._dynamo.dynamo_bridge import GraphInputMatcher
 
 from .._execution import runs
-from .._xla import xlac
+from .._xla import runtime, xlac
 from .._xla.patches import Function, always, patch
 
 
@@ -44,7 +44,7 @@ _states_handed_out = collections.deque[int](maxlen=4096)
 
 
 def _note_fork() -> None:
-    _Process.is_forked_from_runtime = xlac.runtime_started()
+    _Process.is_forked_from_runtime = runtime.runtime_started()
 
 
 os.register_at_fork(after_in_child=_note_fork)
@@ -56,14 +56,14 @@ def every_device() -> list[torch.device]:
 
 def _own_devices() -> list[Any]:
     """A replica that is a thread seeds its own device, as one that is a process does."""
-    return [xlac.default_device()] if xlac.replicas_are_threads() else every_device()
+    return [runtime.default_device()] if runtime.replicas_are_threads() else every_device()
 
 
 def _seed(devices: list[Any], seed: int) -> None:
     for device in set(map(str, devices)) - _seeded_by_the_program:
         for *_, states in _thread.snapshots.values():
-            states.setdefault(device, xlac.random_state(device))
-        xlac.set_random_state(seed, device)
+            states.setdefault(device, runtime.random_state(device))
+        runtime.set_random_state(seed, device)
 
 
 def note_use_of_device() -> None:
@@ -118,21 +118,21 @@ def set_cpu_state(stock: Function, new_state: torch.Tensor) -> None:
     if new_state in _thread.snapshots:
         _Process.waiting, _thread.waiting, states = _thread.snapshots.pop(new_state)
         for device, state in states.items():
-            xlac.set_random_state(state, device)
+            runtime.set_random_state(state, device)
         if _thread.is_using_device:
             note_use_of_device()
 
 
 def is_in_a_checkpoint(device: torch.device) -> bool:
     """Whether the program has just got or set the state. Unlike a seed, a state fills 64 bits."""
-    return _Process.last_state >= 2**32 and xlac.random_state(device) == _Process.last_state
+    return _Process.last_state >= 2**32 and runtime.random_state(device) == _Process.last_state
 
 
 def _named(device: Any) -> str:
-    return str(device if ":" in str(device) else xlac.default_device())
+    return str(device if ":" in str(device) else runtime.default_device())
 
 
-@patch(xlac.module, "_xla_get_rng_seed", when=always)
+@patch(xlac.XLAC, "_xla_get_rng_seed", when=always)
 def get_state(stock: Function, /, device: str = "") -> int:
     note_use_of_device()
     _Process.last_state = state = stock(device)

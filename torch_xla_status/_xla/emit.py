@@ -12,7 +12,7 @@ from torch_xla.core import xla_builder as xb
 
 from .. import _C
 from .._C import Target
-from . import xlac
+from . import computations, tensor_info
 from .targets import COMPILERS, Compiler
 
 # Takes XLA operands, and then options that become constants. It returns one result or a tuple.
@@ -22,7 +22,7 @@ Builder = Callable[..., Any]
 
 class Node(NamedTuple):
     op: str
-    computation: xlac.Computation
+    computation: computations.Computation
     is_expensive: bool = False  # A lowering that needs it leaves its call to the CPU, if it may.
     source: object = None  # A key tells functions by their addresses, so they must stay alive.
 
@@ -54,7 +54,7 @@ def build_node(
     index_count.single_indices = 0
     computation = xb.create_computation(name, root, shapes)
     is_expensive = index_count.single_indices > _MOST_SINGLE_INDICES
-    return Node(f"xla::{name}", computation, is_expensive, (build, options)), xlac.bytes_of(
+    return Node(f"xla::{name}", computation, is_expensive, (build, options)), computations.bytes_of(
         computation
     )
 
@@ -79,7 +79,7 @@ def identity(op: str, tensor: Tensor, name: str = "identity", sizes: Sequence[in
         shape = xb.tensor_shape(tensor)
         parameter = xb.mkshape(shape.dtype, sizes) if sizes else shape
         computation = xb.create_computation(name, lambda x: x, [parameter])
-        return Node(op, computation), xlac.bytes_of(computation)
+        return Node(op, computation), computations.bytes_of(computation)
 
     return _C.emit(_C.current_target(), f"{op} {name} {sizes}", [tensor], [], new)[0]
 
@@ -87,4 +87,4 @@ def identity(op: str, tensor: Tensor, name: str = "identity", sizes: Sequence[in
 @functools.cache
 def xla_type(dtype: torch.dtype) -> str:
     """Returns the type in which the device holds a dtype."""
-    return xlac.xla_shape(torch.empty((), dtype=dtype, device="cpu"), "")["type"]
+    return tensor_info.xla_shape(torch.empty((), dtype=dtype, device="cpu"), "")["type"]

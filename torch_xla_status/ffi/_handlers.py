@@ -36,7 +36,7 @@ def _is_for_cpu(*args: Any, **kwargs: Any) -> bool:
     return targets.hardware() in targets.CPUS
 
 
-@patch(xlac.module, "_xla_register_custom_call_target", when=_is_for_cpu)
+@patch(xlac.XLAC, "_xla_register_custom_call_target", when=_is_for_cpu)
 def register_custom_call_target(stock: Function, name: str, capsule: Any, platform: str) -> None:
     """Stock's binding is a stub on CPU."""
     _register("register_custom_call_target", name, capsule, None)

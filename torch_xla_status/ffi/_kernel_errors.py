@@ -13,7 +13,7 @@ from .._errors import StatusError
 from .._errors.user_lines import Line, user_line
 from .._execution import launching, runs, steps
 from .._execution.graphs import Graph
-from .._xla import xlac
+from .._xla import runtime
 from .._xla.targets import ONE_CPU
 from . import _plugin
 
@@ -48,10 +48,10 @@ class _Updates:
 
     def keep(self, graph: Graph) -> None:
         if tensors := graph.at(graph.nodes.roots_depending_on(["xla::custom_call"])):
-            xlac.wait(tensors[0].device)
+            runtime.wait(tensors[0].device)
             self._pairs = steps.values_before_step(tensors)
             if self._may_donate:
-                xlac.sync_tensors(graph.roots)
+                runtime.sync_tensors(graph.roots)
 
     def take_back(self) -> str:
         pairs, self._pairs = self._pairs, []
@@ -69,10 +69,10 @@ def _reporting(run: runs.Run) -> Iterator[None]:
     updates = _Updates(run)
     if may_run_kernels and _C.current_target() in ONE_CPU:
         run.on_graph.append(updates.keep)
-    with _turns[xlac.default_device()] if may_run_kernels else contextlib.nullcontext():
+    with _turns[runtime.default_device()] if may_run_kernels else contextlib.nullcontext():
         yield
         if may_run_kernels:
-            xlac.wait()
+            runtime.wait()
         with _lock:
             while failure := _plugin.take_kernel_error():
                 target, error = failure

@@ -13,7 +13,7 @@ import torch_xla
 from torch_xla.experimental import plugins
 
 from .._errors import StatusCode, StatusError, python_error
-from .._xla import features, xlac
+from .._xla import features, runtime
 from .._xla.targets import FFI_DEVICE
 
 API_VERSION = 4  # Of a custom call to a typed FFI handler.
@@ -73,10 +73,10 @@ def use_cpu_plugin() -> None:
     op = "ffi.use_cpu_plugin"
     if _adapter is not None:
         return
-    if xlac.runtime_started():
+    if runtime.runtime_started():
         detail = (
             f"expected to be called before the XLA runtime starts, but it is running on "
-            f"{xlac.platform()}. Move the call above the first use of the xla device."
+            f"{runtime.platform()}. Move the call above the first use of the xla device."
         )
         raise python_error(op, detail, StatusCode.FAILED_PRECONDITION)
     folder = _locate(op, _PLUGIN, "xla_plugins/xla_cpu_pjrt")

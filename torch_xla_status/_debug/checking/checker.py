@@ -10,7 +10,7 @@ from ..._execution import steps
 from ..._execution.runs import Run
 from ..._ops._core import values
 from ..._ops._core.records import Record
-from ..._xla import xlac
+from ..._xla import modes, runtime, tensor_info
 from ..observing import probing
 from ..observing.listener import Event, Listener, ObservedOp, OpCallback, ProbeRequest
 from ..observing.observer import Observer, current
@@ -74,15 +74,17 @@ class Checker(Listener):
 
     def _check(self, call: ObservedOp) -> None:
         op = call.record.name_under(calling_functional())
-        tensors = list(filter(xlac.is_xla_tensor, pytree.tree_leaves((call.outputs, call.args))))
-        if any(map(xlac.is_dynamic, tensors)):
+        tensors = list(
+            filter(tensor_info.is_xla_tensor, pytree.tree_leaves((call.outputs, call.args)))
+        )
+        if any(map(tensor_info.is_dynamic, tensors)):
             return self._scopes.warn_of_blind_spot("the values of tensors with dynamic shapes")
         device = tensors[0].device
         for scope in self._scopes.open()[-1:]:
             error_state = scope.error_states.setdefault(device, ErrorState())
             for check in call.record.value_checks(call.args, call.outputs):
                 error_state.add(op, call.place, check, device)
-            if xlac.is_eager() and self._scopes.has_too_many_unread():
+            if modes.is_eager() and self._scopes.has_too_many_unread():
                 self._read(self._scopes.take_error_states(is_sync=False), [], [])
 
     def on_event(self, event: Event) -> None:
@@ -97,7 +99,7 @@ class Checker(Listener):
             self._scopes.warn_of_blind_spot(_BLIND_SPOTS[event])
 
     def request_probes(self, run: Run) -> ProbeRequest | None:
-        if not run.ends_step and xlac.rank_label() and not self._scopes.has_too_many_unread():
+        if not run.ends_step and runtime.rank_label() and not self._scopes.has_too_many_unread():
             return None  # What we did at one rank's read would set its next graph apart.
         nan_probes, watched = [], []
         error_states = self._scopes.take_error_states(run.ends_step)
@@ -160,7 +162,7 @@ class Checker(Listener):
         self._drop_finished()
         if failures:
             error = min(failures, key=lambda failure: failure.moment).error
-            if rank := xlac.rank_label():
+            if rank := runtime.rank_label():
                 print(f"[{rank}] StatusError: {error}", file=sys.stderr, flush=True)
             raise error
 

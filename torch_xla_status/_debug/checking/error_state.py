@@ -18,7 +18,7 @@ from ..._errors import StatusCode, StatusError, python_error
 from ..._lowerings.builder import hlo
 from ..._lowerings.builder.hlo import Op, constant, dtype_of, full, reduce, shape_of, where
 from ..._ops._core.values import Check, Test
-from ..._xla import xlac
+from ..._xla import runtime
 from ..._xla.emit import emit, xla_type
 from ..observing.places import Place
 
@@ -71,7 +71,7 @@ class ErrorState:
         """Returns the first failure."""
         if not self._entries:
             return None
-        failed, value = (tensor.item() for tensor in xlac.fetch(self.tensors))
+        failed, value = (tensor.item() for tensor in runtime.fetch(self.tensors))
         if failed < 0:
             return None
         entry = self._entries[failed]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..._C import current_target
 from ..._lowerings.builder.hlo import Op, reduce, shape_of, stack
-from ..._xla import xlac
+from ..._xla import runtime, tensor_info
 from ..._xla.emit import emit
 from ..._xla.targets import Compiler
 from ..observing.tape import Leaf, OpTape, Result, ancestors, parents
@@ -43,7 +43,7 @@ def sums_of_squares(compiler: Compiler, *tensors: Op) -> Op:
 
 
 def _can_be_tested(tensor: Tensor) -> bool:
-    return tensor.is_floating_point() and not xlac.is_dynamic(tensor) and tensor.numel() > 0
+    return tensor.is_floating_point() and not tensor_info.is_dynamic(tensor) and tensor.numel() > 0
 
 
 class NanProbe:
@@ -70,10 +70,14 @@ class NanProbe:
         _mark_ancestors([result for tensor, result in kept.items() if _can_be_tested(tensor)])
         nodes = ancestors(node for node, _ in kept.values())
         leaves = [edge for node in nodes for edge in node.inputs if isinstance(edge, Leaf)]
-        inputs = {xlac.tensor_id(each.tensor) for each in leaves if xlac.is_xla_tensor(each.tensor)}
-        updates = {tensor for tensor in kept if xlac.alias_id(tensor) in inputs}
+        inputs = {
+            tensor_info.tensor_id(each.tensor)
+            for each in leaves
+            if tensor_info.is_xla_tensor(each.tensor)
+        }
+        updates = {tensor for tensor in kept if tensor_info.alias_id(tensor) in inputs}
         if donates:
-            _copy_overwritten(leaves, {xlac.alias_id(tensor) for tensor in updates})
+            _copy_overwritten(leaves, {tensor_info.alias_id(tensor) for tensor in updates})
         return cls(
             tape, [t for t, (node, _) in kept.items() if t in updates or not node.is_tested_for_nan]
         )
@@ -84,12 +88,12 @@ class NanProbe:
     def read(self) -> Failure | None:
         if not self.tensors:
             return None
-        totals = xlac.fetch(self.tensors)[0].tolist()
+        totals = runtime.fetch(self.tensors)[0].tolist()
         for total, (result, tensor) in zip(totals, self._watched, strict=True):
             kind = "nan" if math.isnan(total) else "inf"
             if math.isfinite(total) or kind in _excuses(result):
                 continue
-            (values,) = xlac.fetch([tensor])
+            (values,) = runtime.fetch([tensor])
             if values.isfinite().all():  # Only their squares overflow, which excuses nothing.
                 continue
             if error := origins.find(result, values, tensor.device):
@@ -108,7 +112,10 @@ def _copy_overwritten(leaves: list[Leaf], overwritten: set[int]) -> None:
     """A sync gives an input's memory to its update, and a search needs the old values."""
     copies: dict[int, Tensor] = {}
     for each in leaves:
-        if xlac.is_xla_tensor(each.tensor) and (key := xlac.tensor_id(each.tensor)) in overwritten:
+        if (
+            tensor_info.is_xla_tensor(each.tensor)
+            and (key := tensor_info.tensor_id(each.tensor)) in overwritten
+        ):
             each.tensor = (
                 copies[key] if key in copies else copies.setdefault(key, each.tensor.clone())
             )

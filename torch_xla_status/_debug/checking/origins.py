@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..._errors import StatusError, python_error
-from ..._xla import xlac
+from ..._xla import modes, runtime
 from ..._xla.emit import xla_type
 from ..observing.tape import Leaf, Node, Result, ancestors
 
@@ -29,7 +29,7 @@ def find(result: Result, values: Tensor, device: torch.device) -> StatusError | 
     """Returns the error for the `values` of a result, or None if they are as the program meant."""
     if not _has_bad(values):
         return None
-    with xlac.above_functionalization(), xlac.preserving_random_state(device):
+    with modes.above_functionalization(), runtime.preserving_random_state(device):
         return _Search(result, device).error(values)
 
 
@@ -80,7 +80,7 @@ class _Search:
                 if edge is None:  # It was traced before `nans=True` began.
                     return
                 if isinstance(edge, Leaf):
-                    inputs.append(xlac.fetch([edge.tensor])[0])
+                    inputs.append(runtime.fetch([edge.tensor])[0])
                     continue
                 inputs.append(outputs[edge[0]][edge[1]])
                 uses[edge[0]] -= 1
@@ -97,8 +97,8 @@ class _Search:
 
     def _run(self, node: Node, inputs: list[Tensor]) -> list[Tensor]:
         if node.seed is not None:
-            xlac.set_random_state(node.seed, self._device)
-        return xlac.fetch(node.replay([values.to(self._device) for values in inputs]))
+            runtime.set_random_state(node.seed, self._device)
+        return runtime.fetch(node.replay([values.to(self._device) for values in inputs]))
 
     def _spoils(self, result: Result, blamed: Tensor, kept: dict[int, Tensor]) -> bool:
         """Whether a `blamed` element is still bad when the inputs are repaired."""

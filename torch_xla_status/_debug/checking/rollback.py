@@ -6,7 +6,7 @@ from torch import Tensor
 from ... import _C
 from ..._execution import graphs, steps
 from ..._lowerings.builder.hlo import Op, constant, shape_of
-from ..._xla import xlac
+from ..._xla import tensor_info
 from ..._xla.emit import emit
 from .error_state import ErrorState
 
@@ -27,7 +27,7 @@ class Rollback:
             self._step = None  # The other ranks keep their updates.
         elif roots:
             self._pairs = steps.values_before_step(
-                [each for each in roots if not xlac.is_dynamic(each)]
+                [each for each in roots if not tensor_info.is_dynamic(each)]
             )
 
     def keep_inputs(self) -> bool:
@@ -51,6 +51,6 @@ class Rollback:
         pairs, self._pairs = self._pairs, []
         if has_failed:
             steps.undo(self._step, pairs)
-            for tensor in xlac.pending([tensor for tensor, _ in pairs]):
+            for tensor in tensor_info.pending([tensor for tensor, _ in pairs]):
                 graphs.make_pending(tensor)
         steps.end_step(self._device)  # Work that has passed its checks is never undone.

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ... import _C
 from ..._errors.classifier import is_interruption
-from ..._xla import xlac
+from ..._xla import modes, runtime, xlac
 from ..observing.places import Place
 from .arguments import Arguments, first_change, type_text
 
@@ -129,10 +129,12 @@ def _other_number(old: _LocatedOp, new: _LocatedOp) -> tuple[Cause, str, str] | 
 def _own_graph(call: _LocatedOp) -> bytes | None:
     """Returns the hash of the call's graph alone. Most numbers are inputs, and not part of it."""
     try:
-        with xlac.above_functionalization(), xlac.lazy_mode(), torch.no_grad():
+        with modes.above_functionalization(), modes.lazy_mode(), torch.no_grad():
             specs = call.replay.inputs
             zeros = [torch.zeros(sizes, dtype=dtype, device="xla") for sizes, dtype in specs]
-            return xlac.graph_hash(call.replay(zeros))
+            results = call.replay(zeros)
+            runtime.wait(results[0].device)  # The binding would wait while it holds the GIL.
+            return xlac.stock["_get_graph_hash"](results)
     except Exception as refusal:
         if is_interruption(refusal):
             raise

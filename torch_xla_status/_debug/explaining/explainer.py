@@ -14,7 +14,7 @@ import torch
 from ... import _C
 from ..._execution import graphs
 from ..._execution.runs import Run
-from ..._xla import xlac
+from ..._xla import runtime, tensor_info
 from ..observing import threads
 from ..observing.listener import Event, Listener
 from ..observing.observer import Observer, current, observing
@@ -81,14 +81,14 @@ class Explainer(Listener):
             return
         is_fallback = run.op == "read" and is_in_a_fallback()
         self._be_strict(run, is_fallback)
-        is_early_read = run.op == "read" and bool(run.tensors and xlac.pending(run.tensors))
-        before, start = xlac.graph_counts(), time.perf_counter()
+        is_early_read = run.op == "read" and bool(run.tensors and tensor_info.pending(run.tensors))
+        before, start = runtime.graph_counts(), time.perf_counter()
         self._is_running = True
         try:
             yield
         finally:
             self._is_running = False
-        seconds, after = time.perf_counter() - start, xlac.graph_counts()
+        seconds, after = time.perf_counter() - start, runtime.graph_counts()
         has_run, was_compiled = after != before, after[0] > before[0]
         if has_run or is_fallback:
             place = self._place()
@@ -253,11 +253,11 @@ threads.inherited.append(_strict_mode_for_new_thread)
 
 @contextlib.contextmanager
 def explaining(strict_after: int | None) -> Iterator[Explanation]:
-    report, eager_compiles = Explanation(), xlac.eager_compiles()
+    report, eager_compiles = Explanation(), runtime.eager_compiles()
     report._strict = None if strict_after is None else StrictMode(strict_after)
     with _reporting_to([report]):
         try:
             yield report
         finally:
-            report._eager_compiles = max(xlac.eager_compiles() - eager_compiles, 0)
+            report._eager_compiles = max(runtime.eager_compiles() - eager_compiles, 0)
             report._strict, report._is_open = None, False  # A thread may outlive the block.

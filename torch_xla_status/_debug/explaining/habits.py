@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 import torch
 
-from ..._xla import xlac
+from ..._xla import tensor_info
 from ..observing.places import Place
 from ..observing.tables import size_text
 
@@ -27,8 +27,10 @@ class Habits:
 
     def after_optimizer(self, optimizer: torch.optim.Optimizer, here: Callable[[], Place]) -> None:
         weights = (each for group in optimizer.param_groups for each in group["params"])
-        updated = next((w for w in weights if w.grad is not None and xlac.is_xla_tensor(w)), None)
-        if updated is not None and xlac.pending([updated]):
+        updated = next(
+            (w for w in weights if w.grad is not None and tensor_info.is_xla_tensor(w)), None
+        )
+        if updated is not None and tensor_info.pending([updated]):
             steps = self._unsynced[optimizer] = self._unsynced.get(optimizer, 0) + 1
             if count := _newly_counted(steps, _MOST_STEPS_IN_A_GRAPH):
                 detail = "the optimizer took step after step with no sync"

@@ -10,7 +10,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from ... import _C
 from ..._execution import runs
-from ..._xla import xlac
+from ..._xla import tensor_info, xlac
 from ..._xla.features import Feature
 from ..._xla.patches import Function, patch
 from .listener import Event
@@ -23,7 +23,7 @@ Again = Callable[[list[Tensor]], list[Tensor]]
 class _BindingReplay:
     def __init__(self, function: Again, like: Sequence[Tensor]):
         self._function = function
-        self.inputs = [(list(xlac.xla_shape(t, "")["sizes"]), t.dtype) for t in like]
+        self.inputs = [(list(tensor_info.xla_shape(t, "")["sizes"]), t.dtype) for t in like]
 
     def __call__(self, inputs: list[Tensor]) -> list[Tensor]:
         return self._function(inputs)
@@ -62,7 +62,7 @@ def _is_recording(*args: Any, **kwargs: Any) -> bool:
     return current() is not None
 
 
-@patch(xlac.module, "_spmd_full_to_shard_shape", when=_keeps_a_tape, also_for=[Feature.TOOLS])
+@patch(xlac.XLAC, "_spmd_full_to_shard_shape", when=_keeps_a_tape, also_for=[Feature.TOOLS])
 def full_to_shard_shape(stock: Function, /, *args: Any, **kwargs: Any) -> Tensor:
     shard = stock(*args, **kwargs)
     if observer := current():
@@ -71,7 +71,7 @@ def full_to_shard_shape(stock: Function, /, *args: Any, **kwargs: Any) -> Tensor
 
 
 def _tell_before(binding: str, notify: Callable[[Observer], None]) -> None:
-    @patch(xlac.module, binding, when=_is_recording, also_for=[Feature.TOOLS])
+    @patch(xlac.XLAC, binding, when=_is_recording, also_for=[Feature.TOOLS])
     def tell_the_recorder(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
         if observer := current():
             notify(observer)

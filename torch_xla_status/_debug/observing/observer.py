@@ -14,7 +14,7 @@ from ..._execution import graphs
 from ..._execution.cuts import is_being_captured
 from ..._execution.runs import Run
 from ..._ops._core.records import Record, record_of
-from ..._xla import features, xlac
+from ..._xla import features, modes, runtime
 from . import probing
 from .listener import Event, Listener, ObservedOp, OpCallback
 from .places import Place, Places, Steps
@@ -97,7 +97,7 @@ class Observer:
             return None
         record = record_of(name)
         if torch.Tag.nondeterministic_seeded in record.op.tags and self._is_replayed():
-            self._seed = xlac.random_state()
+            self._seed = runtime.random_state()
         asked = [function for each in self._listeners if (function := each.before_op(record))]
         return functools.partial(self._show, asked, record, self.places.here()) if asked else None
 
@@ -198,7 +198,7 @@ class Observer:
         self.places.steps.after_optimizer(optimizer)
         for listener in self._listeners:
             listener.after_optimizer(optimizer)
-        if self.keeps_a_tape and xlac.is_eager():
+        if self.keeps_a_tape and modes.is_eager():
             try:
                 self.notify(Event.EAGER_STEP)
             finally:

@@ -13,7 +13,7 @@ from ..._errors.classifier import XLA_ERRORS, execution_error, is_interruption, 
 from ..._execution import launching
 from ..._execution.graphs import communicates
 from ..._execution.runs import Run
-from ..._xla import xlac
+from ..._xla import modes, runtime, tensor_info
 from .largest_results import largest_holders
 from .listener import Probe
 from .tape import Node, OpTape, ancestors
@@ -28,7 +28,7 @@ def is_in_a_fallback() -> bool:
 
 def may_run_now(tensors: Sequence[Tensor]) -> bool:
     """Whether a graph of our own may compute the tensors, outside a sync."""
-    return xlac.execution_is_allowed() and not communicates(tensors)
+    return runtime.execution_is_allowed() and not communicates(tensors)
 
 
 @contextlib.contextmanager
@@ -36,8 +36,8 @@ def with_probes(run: Run, tape: OpTape, roots: list[Tensor], probes: list[Probe]
     """Stands around the run of `roots`. The probes' tensors are on the host afterwards."""
     probes = [each for each in probes if each.tensors and each.tensors[0].device == run.device]
     roots += (tensor for probe in probes for tensor in probe.tensors)
-    roots[:] = xlac.pending([tensor for tensor in roots if tensor.device == run.device])
-    if not roots or xlac.is_eager() or not xlac.execution_is_allowed():
+    roots[:] = tensor_info.pending([tensor for tensor in roots if tensor.device == run.device])
+    if not roots or modes.is_eager() or not runtime.execution_is_allowed():
         yield
         return
     try:
@@ -45,7 +45,7 @@ def with_probes(run: Run, tape: OpTape, roots: list[Tensor], probes: list[Probe]
             if not run.ends_step:
                 launching.compute(roots)
             yield
-            values = iter(xlac.fetch([tensor for probe in probes for tensor in probe.tensors]))
+            values = iter(runtime.fetch([tensor for probe in probes for tensor in probe.tensors]))
     except StatusError:
         for probe in probes:
             probe.drop()
@@ -100,8 +100,8 @@ def _first_that_fails(nodes: list[Node]) -> str:
 
     def fail(last: int) -> bool:
         try:
-            with xlac.above_functionalization():
-                xlac.try_compiling(
+            with modes.above_functionalization():
+                runtime.try_compiling(
                     lambda: [t for node in nodes[: last + 1] for t in on_zeros(node)]
                 )
         except XLA_ERRORS:

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from ..._C import Detail, OpFilter
-from ..._xla import xlac
+from ..._xla import modes, runtime, tensor_info
 from .places import Place
 
 _MOST_BRIEF_NODES = 4096
@@ -71,9 +71,9 @@ class _Entry(weakref.ref[Tensor]):
 
 
 def _leaf(tensor: Tensor) -> Leaf:
-    if xlac.is_eager():  # An update in place is about to take its memory.
-        return Leaf(xlac.fetch([tensor])[0], was_pending=False)
-    return Leaf(tensor, was_pending=bool(xlac.pending([tensor])))
+    if modes.is_eager():  # An update in place is about to take its memory.
+        return Leaf(runtime.fetch([tensor])[0], was_pending=False)
+    return Leaf(tensor, was_pending=bool(tensor_info.pending([tensor])))
 
 
 def inner(tensor: Tensor) -> Tensor:
@@ -161,8 +161,8 @@ class OpTape:
         return [tensor for tensor in tensors if tensor is not None]
 
     def pending(self, device: torch.device) -> list[Tensor]:
-        found = [tensor for tensor in xlac.pending(self.live()) if tensor.device == device]
-        return sorted(found, key=xlac.tensor_id)
+        found = [tensor for tensor in tensor_info.pending(self.live()) if tensor.device == device]
+        return sorted(found, key=tensor_info.tensor_id)
 
     def clear(self) -> None:
         self._entries.clear()

@@ -1,8 +1,9 @@
 """profile(run=False): compiles each graph, and gives its results stand-ins with no memory."""
 
+import contextlib
 import gc
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -15,7 +16,7 @@ from ..._errors.classifier import XLA_ERRORS, cause_of, is_out_of_memory
 from ..._execution import graphs, lost_tensors, steps
 from ..._execution.graphs import Graph
 from ..._execution.runs import Run
-from ..._xla import xlac
+from ..._xla import computations, runtime, tensor_info, xlac
 from ..observing.observer import Observer
 from ..observing.probing import is_in_a_fallback
 from .module_state import ModuleState
@@ -49,7 +50,7 @@ class DryRun:
 
     def __init__(self, observer: Observer, report: Profile) -> None:
         self._observer, self._report = observer, report
-        self._device = torch.device(xlac.default_device())
+        self._device = torch.device(runtime.default_device())
         self.step = steps.Step()
 
     def __enter__(self) -> "DryRun":
@@ -63,19 +64,21 @@ class DryRun:
             self._versions = {each: each._version for each in tensors if not each.is_inference()}
             self._module_state = ModuleState(_instances(torch.nn.Module, objects), tensors)
             self._gradients = [(each, each.grad) for each in filter(_is_trained, tensors)]
-            self._seed = xlac.module._xla_get_rng_seed(str(self._device))
-            self._closures = xlac.abandon_step(self._device)
+            self._seed = xlac.XLAC._xla_get_rng_seed(str(self._device))
+            self._closures = steps.abandon_step(self._device)
             # Some ops write to the tensor itself, as copy_() and batch norm do.
-            xlac.wait(self._device)
+            runtime.wait(self._device)
             with graphs.sync_lock(self._device):
                 live = itertools.filterfalse(
-                    xlac.is_placeholder, _C.live_tensors(self._device.index)
+                    tensor_info.is_placeholder, _C.live_tensors(self._device.index)
                 )
                 self._values = [(each, graphs.deferred(each)) for each in live]
             # Weights that were never allocated are pending. They are inputs of the block's steps.
             pending = graphs.pending_on(self._device)
-            self._pending = set(map(xlac.tensor_id, pending))
-            self._computed = {t for t, _ in self._values if not xlac.pending([t])} - set(pending)
+            self._pending = set(map(tensor_info.tensor_id, pending))
+            self._computed = {t for t, _ in self._values if not tensor_info.pending([t])} - set(
+                pending
+            )
             self._stand_in_for(pending)
         self._observer.runs_nothing = True
         return self
@@ -100,25 +103,25 @@ class DryRun:
             self._module_state.restore_modules()
             del self._bases, self._versions, self._module_state, self._gradients
             del self._values, self._computed, self.step
-            xlac.wait(self._device)
+            runtime.wait(self._device)
             lost_tensors.mark_lost_tensors(self._device, lost_tensors.NEVER_RAN)
-        xlac.set_random_state(self._seed, self._device)
-        xlac.abandon_step(self._device)
-        xlac.restore_closures(self._closures)
+        runtime.set_random_state(self._seed, self._device)
+        steps.abandon_step(self._device)
+        steps.restore_closures(self._closures)
 
     def _put_back(self, tensor: Tensor, value: Tensor) -> None:
         if tensor in self._computed:
-            (value,) = xlac.inputs_of([value]).values()
+            (value,) = graphs.inputs_of([value]).values()
         graphs.assign(tensor, value)
-        if xlac.tensor_id(tensor) in self._pending:
+        if tensor_info.tensor_id(tensor) in self._pending:
             graphs.make_pending(tensor)
 
     def _stand_in_for(self, tensors: list[Tensor]) -> None:
         for tensor in tensors:
-            if xlac.is_dynamic(tensor):
+            if tensor_info.is_dynamic(tensor):
                 lost_tensors.mark_as_lost([tensor])
             else:
-                graphs.assign(tensor, xlac.placeholder(xlac.xla_shape(tensor, "")))
+                graphs.assign(tensor, computations.placeholder(tensor_info.xla_shape(tensor, "")))
 
     def take_over(self, run: Run, salt: Callable[[Graph], None]) -> None:
         """Leaves the run nothing to compute."""
@@ -132,7 +135,7 @@ class DryRun:
         roots = graphs.roots_of(run.device, run.tensors)
         if roots and (graph := graphs.graph_of(roots)).roots:
             roots = list(graph.roots)
-            updated = set(map(xlac.alias_id, roots)) if run.ends_step else set()
+            updated = set(map(tensor_info.alias_id, roots)) if run.ends_step else set()
             inputs = graphs.inputs_of(roots).items()
             donors = [t for number, t in inputs if number in updated]
             salt(graph)
@@ -142,9 +145,25 @@ class DryRun:
 
     def _compile(self, roots: list[Tensor], donors: list[Tensor]) -> None:
         try:
-            with xlac.donating(donors, self._device):
-                xlac.compile_only(roots)
+            with donating(donors, self._device):
+                runtime.compile_only(roots)
         except XLA_ERRORS as failure:
             if not is_out_of_memory(failure):
                 raise
             self._report._refusal = cause_of("profile", failure)  # A TPU's compiler checks this.
+
+
+@contextlib.contextmanager
+def donating(tensors: Sequence[torch.Tensor], device: torch.device) -> Iterator[None]:
+    """`compile_only` lets results take these tensors' memory, as a sync would."""
+    was_on = xlac.XLAC._xla_get_enable_alias_with_buffer_donor_config(str(device))
+    others = [each for each in tensors if not xlac.XLAC._get_buffer_donation(each)]
+    try:
+        xlac.XLAC._xla_set_enable_alias_with_buffer_donor_config(True, str(device))
+        for each in others:
+            xlac.XLAC._set_buffer_donation(each, True)
+        yield
+    finally:
+        for each in others:
+            xlac.XLAC._set_buffer_donation(each, False)
+        xlac.XLAC._xla_set_enable_alias_with_buffer_donor_config(was_on, str(device))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ..._xla.swapping import swap_contents
-from ..._xla.xlac import is_xla_tensor
+from ..._xla.tensor_info import is_xla_tensor
 
 
 class ModuleState:

@@ -16,7 +16,7 @@ from ..._execution import graphs
 from ..._execution.graphs import Graph
 from ..._execution.runs import Run
 from ..._ops._core.records import record_of
-from ..._xla import xlac
+from ..._xla import modes, runtime, tensor_info, xlac
 from ..observing.listener import Event, Listener
 from ..observing.observer import Observer, current, observing
 from . import labels
@@ -90,8 +90,8 @@ class Profiler(Listener):
         return {
             number: labels.encoded(*Label(module=name, holds=holds))
             for tensor, holds, name in held
-            if xlac.is_xla_tensor(tensor)
-            for number in (xlac.alias_id(tensor), xlac.tensor_id(tensor))
+            if tensor_info.is_xla_tensor(tensor)
+            for number in (tensor_info.alias_id(tensor), tensor_info.tensor_id(tensor))
         }
 
     def salt(self, graph: Graph) -> None:
@@ -116,7 +116,7 @@ class Profiler(Listener):
             self.stop()
         else:
             if self._session is None:
-                xlac.wait(run.device)  # What is still running is not the block's.
+                runtime.wait(run.device)  # What is still running is not the block's.
                 self._session = Session.joined()
             self._report._is_cut_short |= not self._session.is_on
             self._devices.add(run.device)
@@ -130,7 +130,9 @@ class Profiler(Listener):
 
     def run_what_is_pending(self) -> None:
         if self._has_new_ops and self.labels:
-            xlac.sync_live_tensors(torch.device(xlac.default_device()))
+            # Unlike torch_xla.sync(), this leaves the random state and the step closures alone.
+            xlac.XLAC._xla_sync_live_tensors(device := runtime.default_device(), [], False)
+            xlac.XLAC._set_all_reduce_token(device, None)
 
     def stop(self) -> None:
         if not self.labels:
@@ -140,13 +142,13 @@ class Profiler(Listener):
         if not self._devices:
             self._report._trace = Trace()
             return
-        self._report._platform = xlac.platform()
-        self._report.limit = self._report.limit or xlac.memory_limit(next(iter(self._devices)))
+        self._report._platform = runtime.platform()
+        self._report.limit = self._report.limit or memory_limit(next(iter(self._devices)))
         # The profiler lists every compiled program, so a dry run needs it only for a moment.
         session = self._session or Session.joined()
         try:
             for device in self._devices:
-                xlac.wait(device)
+                runtime.wait(device)
         finally:
             self._report._trace = Trace(session.output(), self._tags)
 
@@ -158,7 +160,7 @@ def _refuse_unless(holds: bool, detail: str) -> None:
 
 @contextlib.contextmanager
 def profiling(runs: bool, limit: float | None) -> Iterator[Profile]:
-    _refuse_unless(not xlac.is_eager(), "expected lazy mode, since eager mode has no whole step.")
+    _refuse_unless(not modes.is_eager(), "expected lazy mode, since eager mode has no whole step.")
     is_sharded = torch_xla.runtime.is_spmd()
     _refuse_unless(runs or not is_sharded, "expected `run=True` under SPMD.")
     is_nested = (outer := current()) and outer.find(Profiler)
@@ -178,3 +180,11 @@ def profiling(runs: bool, limit: float | None) -> Iterator[Profile]:
             profiler.run_what_is_pending()
         finally:  # After a step that ran out of memory, the report says why.
             profiler.stop()
+
+
+def memory_limit(device: torch.device) -> int | None:
+    """The CPU device does not report one."""
+    try:
+        return xlac.XLAC._xla_memory_info(str(device))["bytes_limit"] or None
+    except RuntimeError:
+        return None

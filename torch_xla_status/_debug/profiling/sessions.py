@@ -4,6 +4,7 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
+from ... import _C
 from ..._errors import StatusCode, python_error
 from ..._errors.classifier import XLA_ERRORS
 from ..._xla import xlac
@@ -17,7 +18,7 @@ class Session:
     current: "Session | None" = None
 
     def __init__(self) -> None:
-        self._profiler, self._output = xlac.start_profiler(), b""
+        self._profiler, self._output = xlac.XLAC.profiler.TslProfilerSessionWrapper(), b""
 
     @classmethod
     def joined(cls) -> "Session":
@@ -43,21 +44,25 @@ class Session:
             return self._output
 
 
-class _Scopes:
+class _IrDebug:
     users = 0
-    kept = contextlib.ExitStack()
+    was_on = False
 
 
 @contextlib.contextmanager
 def keeping_scopes() -> Iterator[None]:
+    """Turns IR debugging on, so that new nodes keep their scopes and a compile passes those on."""
     with _lock:
-        if _Scopes.users == 0:
-            _Scopes.kept.enter_context(xlac.keeping_scopes())
-        _Scopes.users += 1
+        if _IrDebug.users == 0:
+            _IrDebug.was_on = xlac.XLAC._get_ir_debug()
+            _C.skip_python_frames(not _IrDebug.was_on)
+            xlac.XLAC._set_ir_debug(True)
+        _IrDebug.users += 1
     try:
         yield
     finally:
         with _lock:
-            _Scopes.users -= 1
-            if _Scopes.users == 0:
-                _Scopes.kept.close()
+            _IrDebug.users -= 1
+            if _IrDebug.users == 0:
+                xlac.XLAC._set_ir_debug(_IrDebug.was_on)
+                _C.skip_python_frames(False)

@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 from ... import _C
 from ..._C import Guard, Layer, Target
 from ..._execution import launching
-from ..._xla import xlac
+from ..._xla import modes, runtime, tensor_info
 from ..._xla.targets import ACCELERATORS, COMPILERS, hardware
 from . import skipping
 from .declared import Declared, call, declared, parameters_of
@@ -90,7 +90,7 @@ class Record:
         return names_of(self.op)
 
     def _can_be_lowered(self, arg: torch.Tensor) -> bool:
-        if not xlac.is_xla_tensor(arg):
+        if not tensor_info.is_xla_tensor(arg):
             return arg.dim() == 0 or self.takes_cpu_tensors
         # An accelerator has few exact f64 ops, if any.
         is_double = arg.dtype in (torch.float64, torch.complex128)
@@ -113,12 +113,12 @@ def _as_one_op(functions: Sequence[Declared], op: Op) -> Result:
 
     Its flag is the whole process's, so it is left alone where replicas are threads.
     """
-    if not xlac.is_eager() or xlac.replicas_are_threads():
+    if not modes.is_eager() or runtime.replicas_are_threads():
         return _first_that_applies(functions, op)
-    with xlac.lazy_mode():
+    with modes.lazy_mode():
         result = _first_that_applies(functions, op)
-    tensors = filter(xlac.is_xla_tensor, pytree.tree_leaves((result, op.arguments)))
-    if result is not None and (pending := xlac.pending(list(tensors))):
+    tensors = filter(tensor_info.is_xla_tensor, pytree.tree_leaves((result, op.arguments)))
+    if result is not None and (pending := tensor_info.pending(list(tensors))):
         launching.compute(pending)
     return result
 

@@ -1,3 +1,4 @@
+// RAII guards that keep the extension's own work on the host from reaching the user.
 #pragma once
 
 #include <ATen/record_function.h>
@@ -5,7 +6,14 @@
 
 namespace txs {
 
-// While it lives, our own ops on the host are kept from autograd, the profiler and any mode.
+// Drops this thread's C++ warnings.
+class NoWarningsGuard final : private c10::WarningHandler {
+  void process(const c10::Warning&) override {}
+
+  c10::WarningUtils::WarningHandlerGuard guard_{this};
+};
+
+// Hides this thread's ops from autograd, the profiler and every dispatch mode.
 class NoDispatchModesGuard {
   const at::DisableRecordFunctionGuard no_profiler_;
   const c10::impl::ForceDispatchKeyGuard keys_{

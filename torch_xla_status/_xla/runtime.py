@@ -1,0 +1,101 @@
+"""torch_xla's runtime: its devices and ranks, their random state, runs, transfers and counters."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+import torch_xla
+
+from .modes import lazy_mode
+from .tensor_info import is_xla_tensor
+from .xlac import XLAC, stock
+
+runtime_started = XLAC._xla_runtime_is_initialized
+default_device = XLAC._xla_get_default_device
+execution_is_allowed = XLAC._get_allow_execution
+replica_count = XLAC._xla_get_replication_devices_count
+
+
+def platform() -> str:
+    """Returns the kind of the default device, such as "CPU". It starts the runtime."""
+    return XLAC._xla_real_devices(None)[0].partition(":")[0]
+
+
+def rank_label() -> str:
+    """Returns words such as "rank 1", or nothing in a run with one rank."""
+    if replica_count() > 1:
+        return f"rank {torch_xla.runtime.global_ordinal()}"
+    is_shared = torch_xla.runtime.process_count() > 1
+    return f"process {torch_xla.runtime.process_index()}" if is_shared else ""
+
+
+def replicas_are_threads() -> bool:
+    """Whether other replicas may be running as threads of this process."""
+    return XLAC._xla_get_replication_devices_count() > torch_xla.runtime.process_count()
+
+
+def random_state(device: object = "") -> int:
+    return stock["_xla_get_rng_seed"](str(device))
+
+
+def set_random_state(seed: int, device: object) -> None:
+    stock["_xla_set_rng_seed"](seed, str(device))
+
+
+@contextlib.contextmanager
+def preserving_random_state(device: torch.device) -> Iterator[None]:
+    seed = random_state(device)
+    try:
+        yield
+    finally:
+        if random_state(device) != seed:
+            set_random_state(seed, device)
+
+
+def sync_tensors(tensors: Sequence[torch.Tensor]) -> None:
+    """Runs the tensors' pending work as one graph, and donates no buffer. See `launching`."""
+    stock["_xla_sync_multi"](tensors, [], False, False)
+
+
+def start_live_tensors(device: torch.device) -> None:
+    """Starts the graph of a sync, and does not end the step."""
+    stock["_xla_sync_live_tensors"](str(device), [], False)
+
+
+def compile_only(tensors: Sequence[torch.Tensor]) -> None:
+    """Compiles the tensors' pending work. Unlike a sync, it loses nothing when it fails."""
+    stock["_xla_warm_up_cache"](tensors, [])
+
+
+def try_compiling(trace: Callable[[], list[torch.Tensor]]) -> None:
+    """Compiles what `trace` returns, and runs nothing, in eager mode either."""
+    with lazy_mode():
+        compile_only(trace())
+
+
+def wait(device: object = None) -> None:
+    """Waits for one device alone: another replica's may be waiting for this thread."""
+    stock["_xla_wait_device_ops"](XLAC._xla_real_devices([str(device or default_device())]))
+
+
+def fetch(tensors: Sequence[torch.Tensor]) -> list[Any]:
+    """Brings computed tensors to the host in one transfer."""
+    if not any(map(is_xla_tensor, tensors)):
+        return list(tensors)
+    return stock["_xla_get_cpu_tensors"](tensors)
+
+
+def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Unlike to(), it gives a 0-d tensor a buffer of its own."""
+    return XLAC._xla_tensors_from_aten([tensor], [str(device)])[0]
+
+
+def graph_counts() -> tuple[int, int]:
+    """Returns how many graphs the process has compiled, and how many it found compiled."""
+    count = XLAC._xla_counter_value
+    return count("UncachedCompile") or 0, count("CachedCompile") or 0
+
+
+def eager_compiles() -> int:
+    return (XLAC._xla_metric_data("EagerOpCompileTime") or [0])[0]
