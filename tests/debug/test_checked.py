@@ -1,6 +1,7 @@
 import gc
 import re
 import sys
+import weakref
 
 import pytest
 import torch
@@ -284,3 +285,14 @@ def test_an_interrupt_is_never_swallowed():
         sys.setprofile(None)
         sys.unraisablehook = hook
     assert unraisable == []
+
+
+def test_nested_blocks_keep_no_result_that_the_program_drops():
+    x = data(3).to("xla")
+    gc.disable()
+    try:
+        with checked(nans=True), checked(nans=True):
+            result = weakref.ref((lambda y: (y.sin(), y)[1])(x.cos()))
+            assert result() is None
+    finally:
+        gc.enable()

@@ -62,6 +62,16 @@ def test_a_result_that_a_later_sync_reads_is_computed_once():
     assert xlac.pending([doubled, later, bad]) == [bad]
 
 
+def test_the_results_of_a_failed_sync_outlive_a_compile():
+    x = computed(3)
+    doubled = x * 2
+    bad = broken(doubled)
+    error_of(torch_xla.sync)
+    assert_same(torch.compile(lambda x: x.add_(1) * 3, backend="openxla")(x), (data(3) + 1) * 3)
+    assert_same([x, doubled], [data(3) + 1, data(3) * 2])
+    assert str(error_of(bad.cpu)) == f"read(): {MIXED}"
+
+
 def test_without_a_step_an_update_is_undone_unless_it_was_read():
     merged, state = computed(3), computed(4)
     merged += 1

@@ -14,7 +14,7 @@ from torch.utils import _pytree as pytree
 from .. import _C
 from .._errors import StatusError, python_error
 from .._errors.classifier import XLA_ERRORS, execution_error, is_interruption
-from . import graphs, launching, losses, xlac
+from . import graphs, launching, losses, recovery, xlac
 from .graphs import Graph
 from .launching import Launch
 from .needs import Need
@@ -209,10 +209,7 @@ def compute_each(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
     return stock(*args, **kwargs)
 
 
-@patch(xlac.module, "_clear_pending_irs", when=lambda *args, **kwargs: bool(losses.causes))
+@patch(xlac.module, "_clear_pending_irs", when=lambda *_, **__: recovery.has_dormant_tensors())
 def clear_pending(stock: Function, device: str) -> None:
-    """torch.compile discards what it has traced, and with that the graphs of dormant tensors."""
-    stock(device)
-    if (cause := losses.causes.get(where := _device_named(device))) is not None:
-        xlac.wait(where)
-        losses.find_losses(where, cause)
+    """torch.compile discards what it has traced. Stock would discard dormant graphs with that."""
+    losses.mark_as_lost(xlac.pending(graphs.pending_on(_device_named(device))))

@@ -19,6 +19,10 @@ _EXCLUSIONS = [
     (r"nans=True", r"failed_step\(lambda: (?!train)"),
     # A dry run refuses an op that runs on the CPU, as this view does when its base has changed.
     (r"\.unfold\(", r"dry_run\("),
+    # An update, undone or not, makes autograd refuse such a view of a weight, on CPU too.
+    (r"\.(unbind|chunk|split)\(", r"failed_(step|check)\(lambda: train"),
+    # These make their tensor a view, and a write through a view is undone only for a weight.
+    (r"(squeeze|transpose|\.t)_\(", r"failed_(step|check)\(lambda: (?!train)"),
     # Stock cannot undo a step.
     (r"disabled\(", r"failed_(step|check)\(|dry_run\("),
     # On CPU, the device's draws are the host's.

@@ -74,7 +74,7 @@ def _serve(side, requests, clients_end):
     while True:
         try:
             connection = Connection(reduction.recv_handle(requests))
-        except EOFError:
+        except (EOFError, ConnectionResetError):
             return
         if os.fork() == 0:
             try:

@@ -33,7 +33,8 @@ class Scopes(list[Scope]):
         """Returns the scopes that the running code is inside, the innermost last."""
         if len(self) < 2:
             return self
-        frames = {frame for frame, _ in traceback.walk_stack(sys._getframe())}
+        # With its own frame the set would be a cycle, and keep the callers' tensors alive.
+        frames = {frame for frame, _ in traceback.walk_stack(sys._getframe(1))}
         # The frame of a scope is unknown once it is closed, or if a helper entered it.
         return [scope for scope in self if scope.frame in frames or scope.frame is None] or self
 
