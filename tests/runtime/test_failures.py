@@ -13,7 +13,7 @@ from torch_xla.debug import metrics, profiler
 
 from torch_xla_status import _C, StatusCode, disabled
 from torch_xla_status._errors.classifier import ADVICE, execution_error
-from torch_xla_status._xla import tensor_info, xlac
+from torch_xla_status._xla import tensor_info
 
 MIXED = (
     "XLA could not run the pending graph: Seen floating point types of different precisions, but "
@@ -60,6 +60,16 @@ def test_a_result_that_a_later_sync_reads_is_computed_once():
     later = doubled + 1
     torch_xla.sync()
     assert tensor_info.pending([doubled, later, bad]) == [bad]
+
+
+def test_the_results_of_a_failed_sync_outlive_a_compile():
+    x = computed(3)
+    doubled = x * 2
+    bad = broken(doubled)
+    error_of(torch_xla.sync)
+    assert_same(torch.compile(lambda x: x.add_(1) * 3, backend="openxla")(x), (data(3) + 1) * 3)
+    assert_same([x, doubled], [data(3) + 1, data(3) * 2])
+    assert str(error_of(bad.cpu)) == f"read(): {MIXED}"
 
 
 def test_without_a_step_an_update_is_undone_unless_it_was_read():

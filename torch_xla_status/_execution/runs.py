@@ -17,7 +17,7 @@ from .._errors.classifier import XLA_ERRORS, execution_error, is_interruption
 from .._xla import runtime, tensor_info, xlac
 from .._xla.features import Feature
 from .._xla.patches import Function, always, patch
-from . import graphs, launching, lost_tensors, steps
+from . import graphs, launching, lost_tensors, recovery, steps
 from .graphs import Graph
 from .launching import Launch
 
@@ -210,10 +210,7 @@ def compute_each(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
     return stock(*args, **kwargs)
 
 
-@patch(xlac.XLAC, "_clear_pending_irs", when=lambda *args, **kwargs: bool(lost_tensors.causes))
+@patch(xlac.XLAC, "_clear_pending_irs", when=lambda *_, **__: recovery.has_deferred_tensors())
 def clear_pending(stock: Function, device: str) -> None:
-    """torch.compile discards what it has traced, and with that the graphs of deferred tensors."""
-    stock(device)
-    if (cause := lost_tensors.causes.get(where := _device_named(device))) is not None:
-        runtime.wait(where)
-        lost_tensors.mark_lost_tensors(where, cause)
+    """torch.compile discards what it has traced. Stock would discard deferred graphs with that."""
+    lost_tensors.mark_as_lost(tensor_info.pending(graphs.pending_on(_device_named(device))))
