@@ -13,7 +13,7 @@ from torch_xla.debug import metrics, profiler
 
 from torch_xla_status import _C, StatusCode, disabled
 from torch_xla_status._errors.classifier import ADVICE, execution_error
-from torch_xla_status._xla import tensor_info
+from torch_xla_status._xla import runtime, tensor_info
 
 MIXED = (
     "XLA could not run the pending graph: Seen floating point types of different precisions, but "

@@ -15,10 +15,10 @@ from types import FrameType
 from typing import Any, TypeVar
 
 import torch
+import wrapt
 
 from .. import _C
 from .features import Feature
-from .late_imports import after_import
 
 Function = Callable[..., Any]
 Ours = TypeVar("Ours", bound=Function)
@@ -95,7 +95,7 @@ class Patch:
         module, _, name = self.owner.partition(":")
         return getattr(sys.modules.get(module), name, None) if name else sys.modules.get(module)
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, module: object) -> None:
         if self.is_on:
             self.switch_on()
 
@@ -111,7 +111,7 @@ def patch(
     def declare(ours: Ours) -> Ours:
         PATCHES.append(new := Patch(owner, name, ours, when, also_for))
         if isinstance(owner, str):
-            after_import(owner.partition(":")[0], new._catch_up)
+            wrapt.register_post_import_hook(new._catch_up, owner.partition(":")[0])
         return ours
 
     return declare
