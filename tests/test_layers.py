@@ -17,8 +17,8 @@ CYCLES = "Nothing in a folder leads back to itself"
 @pytest.mark.parametrize(
     ("file", "line", "broken"),
     [
-        ("_execution/runs.py", "from .._errors import status", []),
-        ("_execution/runs.py", "from .._debug.observing import places", [BELOW, CYCLES]),
+        ("_execution/entry.py", "from .._errors import status", []),
+        ("_execution/entry.py", "from .._debug.observing import places", [BELOW, CYCLES]),
         ("_debug/comparing/report.py", "from ..checking import error_state", [TOOLS]),
         ("_lowerings/builder/hlo.py", "from ..pooling import axes", [CYCLES]),
         ("_stray.py", "", [BELOW]),

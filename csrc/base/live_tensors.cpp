@@ -105,6 +105,11 @@ void NoteWrite(const at::Tensor& tensor) {
     *facts = {false, false, {}, {}, facts->value_before_step};
 }
 
+bool MayNeedItsOwnBuffer(const at::Tensor& tensor) {
+  const TensorFacts* const facts = FindFacts(tensor);
+  return facts != nullptr && (facts->is_clone || !facts->source.expired());
+}
+
 bool MayBePermuted(const at::Tensor& tensor) {
   if (const Entry* const entry = EntryOf(tensor)) return entry->may_be_permuted;
   if (dynamic_cast<MayBePermutedOnHost*>(tensor.unsafeGetTensorImpl()->get_backend_meta()))

@@ -37,6 +37,9 @@ void ShareFacts(const at::Tensor& source, const at::Tensor& alias);
 // Call it when an op writes to the tensor itself, below functionalization.
 void NoteWrite(const at::Tensor& tensor);
 
+// Whether it is a clone or a copy, which a run may have to compute though it is not pending.
+bool MayNeedItsOwnBuffer(const at::Tensor& tensor);
+
 // Whether CPU might hold the tensor's dimensions out of order, as it does for `x.t() + 1`.
 bool MayBePermuted(const at::Tensor& tensor);
 void SetMayBePermuted(const at::Tensor& tensor, bool may_be = true);

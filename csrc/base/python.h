@@ -21,7 +21,7 @@ StatusOr<std::vector<at::Tensor>> Emit(Target target, std::string_view builder,
 int64_t ExpensiveNodeCount();
 
 // Runs `copy`, which brings `tensors` to the host, with Python's checks before and after it.
-Status Read(at::TensorList tensors, const std::function<void()>& copy);
+Status Read(const std::vector<at::Tensor>& tensors, const std::function<void()>& copy);
 
 // Whether torch_xla's scan is tracing its body. Its tensors have no memory, and its bools are s64.
 bool IsInScan();

@@ -18,7 +18,9 @@ StatusOr<bool> MayCut(const std::vector<at::Tensor>& operands);
 // Returns a pointer that expires when the op behind these results is no longer pending.
 StatusOr<std::weak_ptr<void>> WatchPending(const std::vector<at::Tensor>& results);
 
-// Tells Python of a thread's first op, and of the first that autograd records in each step.
+// At a thread's first use of the device, applies a seed that has been waiting for that.
+void NoteUseOfDevice();
+// Calls that, and tells Python when a step begins; see Note [Undoing a step].
 void BeforeOp(c10::ArrayRef<c10::IValue> args);
 
 // Whether the program has switched eager mode on. A part of an op may be traced lazily even so.

@@ -4,6 +4,8 @@
 #include <pybind11/native_enum.h>
 #include <torch/csrc/utils/pybind.h>
 
+#include "graph/graph.h"
+
 namespace txs {
 
 namespace py = pybind11;
@@ -13,6 +15,12 @@ py::object Callback(const char* name);
 
 // Decodes text that may hold a user's bytes, which need not be UTF-8.
 py::str Decode(const std::string& text);
+
+// Returns the Python exception that a C++ one would become.
+py::object AsPython(const std::exception_ptr& exception);
+
+// Returns a token from which Graph finds these tensors' nodes. See Note [Reaching a tensor's node].
+torch::lazy::Value TokenOver(const py::list& tensors);
 
 // Holds the GIL, and keeps Dynamo from compiling the Python that runs meanwhile as if it were the
 // user's.
@@ -52,6 +60,7 @@ void BindObserver(py::module_& module);
 void BindCuts(py::module_& module);
 void BindTargets(py::module_& module);
 void BindTensors(py::module_& module);
+void BindExecution(py::module_& module);
 void BindGraphs(py::module_& module);
 void BindAliases(py::module_& module);
 void BindEmitter(py::module_& module);

@@ -46,8 +46,6 @@ void BindCuts(py::module_& module) {
   py::class_<Pending>(module, "Pending")
       .def(py::init<const Graph&>())
       .def_property_readonly("is_alive", [](const Pending& self) { return !self.tag().expired(); });
-  module.def("note_graph", [](at::Device device) { history::NoteGraph(device.index()); });
-  module.def("note_sync", [](at::Device device) { history::NoteSync(device.index()); });
   module.def("forget_cuts", history::Forget);
 }
 

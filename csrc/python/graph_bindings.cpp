@@ -4,7 +4,6 @@
 #include <torch/csrc/lazy/core/lazy_graph_executor.h>
 #include <torch/csrc/lazy/core/metrics.h>
 
-#include "graph/graph.h"
 #include "graph/labels.h"
 #include "python/bindings.h"
 
@@ -50,17 +49,40 @@ std::vector<std::string> ShapesOf(const Graph& graph) {
   return shapes;
 }
 
+// Tensors that we make for a moment are not the program's, so they are taken out of its metrics.
+void UncountTensors(int64_t count) {
+  TORCH_LAZY_COUNTER("CreateXlaTensor", -count);
+  TORCH_LAZY_COUNTER("DestroyXlaTensor", -count);
+  TORCH_LAZY_COUNTER("DestroyLtcTensor", -count);
+}
+
 }  // namespace
 
+// Note [Reaching a tensor's node]
+// No binding of torch_xla's returns a tensor's IR node. But a collective returns a token, which is
+// a torch::lazy::Value that we can walk. So we make one node whose operands are the tensors, pass
+// it to a collective, and keep only the token. Both results are dropped before any sync can compute
+// them, for which the caller holds `sync_lock`.
+// https://github.com/pytorch/xla/blob/v2.9.0/torch_xla/csrc/init_python_bindings.cpp#L664
+torch::lazy::Value TokenOver(const py::list& tensors) {
+  using torch::lazy::Value;
+  static const py::handle add_node = Callback("user_computation").release();
+  static const py::handle permute = Callback("collective_permute").release();
+  static const py::handle computation = Callback("ANY_COMPUTATION").release();
+  static const py::handle blank =
+      py::cast(std::make_shared<Value>(torch::lazy::MakeScalar(0.0, at::kFloat))).release();
+  const py::list top = add_node("xla::not_supported", tensors, computation);
+  UncountTensors(2);
+  return py::tuple(permute(top[0], blank, py::list()))[1].cast<Value>();
+}
+
 void BindGraphs(py::module_& module) {
-  module.def("has_nearby_ancestor", HasNearbyAncestor);
   py::class_<Graph>(module, "Graph")
-      .def(py::init<const torch::lazy::Value&>())
+      .def(py::init([](const py::list& roots) { return Graph(TokenOver(roots)); }))
       .def_property_readonly("key", [](const Graph& self) { return AsBytes(self.key()); })
       .def_property_readonly("digest", [](const Graph& self) { return AsBytes(self.digest()); })
       .def_property_readonly("may_collide", &Graph::may_collide)
       .def_property_readonly("computed", &Graph::computed)
-      .def_property_readonly("count", [](const Graph& self) { return self.computed().size(); })
       .def_property_readonly("salt", &Graph::Salt)
       .def("has", [](const Graph& self,
                      const std::vector<std::string>& ops) { return self.Has(IsNamed(ops)); })
@@ -75,17 +97,13 @@ void BindGraphs(py::module_& module) {
       .def("shapes", ShapesOf)
       .def("set_buffer_owners", SetBufferOwners)
       .def("finalize_labels", FinalizeLabels);
+  module.def("has_nearby_ancestor",
+             [](const py::list& roots, const std::vector<std::string>& prefixes,
+                const std::string& barrier) {
+               return HasNearbyAncestor(TokenOver(roots), prefixes, barrier);
+             });
   module.def("skip_python_frames", SkipPythonFrames);
-  module.def("blank_token", [] {
-    return std::make_shared<torch::lazy::Value>(torch::lazy::MakeScalar(0.0, at::kFloat));
-  });
-
-  // Tensors that only show us a graph are not the program's, and stay out of its metrics.
-  module.def("uncount_tensors", [](int64_t count) {
-    TORCH_LAZY_COUNTER("CreateXlaTensor", -count);
-    TORCH_LAZY_COUNTER("DestroyXlaTensor", -count);
-    TORCH_LAZY_COUNTER("DestroyLtcTensor", -count);
-  });
+  module.def("uncount_tensors", UncountTensors);
 }
 
 }  // namespace txs

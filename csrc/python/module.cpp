@@ -37,5 +37,6 @@ PYBIND11_MODULE(_C, module) {
   txs::BindCuts(module);
   txs::BindAliases(module);
   txs::BindTensors(module);
+  txs::BindExecution(module);
   txs::BindGraphs(module);
 }

@@ -136,6 +136,7 @@ void BindObserver(py::module_& module) {
       .def("confirm", &OpFilter::MarkAsRun)
       .def("clear", &OpFilter::Clear);
 
+  module.def("is_observing", python::IsObserving);
   module.def("observed_depth", ObservedDepth);
   module.def("observed_call", ObservedCall);
   module.def("get_observer", []() -> py::object {

@@ -86,20 +86,6 @@ bool IsWithdrawnKernel(const char* error) {
   return Callback("is_withdrawn_kernel")(Decode(error)).cast<bool>();
 }
 
-Status Read(at::TensorList tensors, const std::function<void()>& copy) {
-  const auto copy_without_gil = [&](const py::args&) {
-    {
-      const py::gil_scoped_release no_gil;
-      copy();
-    }
-    return py::none();
-  };
-  return Attempt([&] {
-    const InPython gil;
-    RunGenerator(Callback("read")(tensors.vec(), NativeFunction{copy_without_gil}));
-  });
-}
-
 void Raise(const std::string& op, Status status, bool is_dispatched) {
   if (status.cause()) Rethrow(op, status.cause());
   const std::string cpp_stack = torch::get_cpp_stacktraces_enabled() ? c10::get_backtrace() : "";
@@ -118,3 +104,7 @@ void Raise(const std::string& op, Status status, bool is_dispatched) {
 }
 
 }  // namespace txs::python
+
+pybind11::object txs::AsPython(const std::exception_ptr& exception) {
+  return python::Translated(exception).value();
+}

@@ -10,13 +10,17 @@
 namespace txs {
 namespace {
 
-thread_local bool has_run_an_op = false, awaits_a_step = true;
+thread_local bool has_used_the_device = false, awaits_a_step = true;
 thread_local uint64_t autograd_nodes = 0;  // That this thread had made at its last op.
 
 }  // namespace
 
+void python::NoteUseOfDevice() {
+  if (!std::exchange(has_used_the_device, true) && IsAlive()) CallPython("note_use_of_device");
+}
+
 void python::BeforeOp(c10::ArrayRef<c10::IValue> args) {
-  if (!std::exchange(has_run_an_op, true) && IsAlive()) CallPython("note_use_of_device");
+  NoteUseOfDevice();
   // Autograd makes an op's node before the op comes here.
   const uint64_t now = at::sequence_number::peek();
   const bool is_recorded = std::exchange(autograd_nodes, now) != now && at::GradMode::is_enabled();

@@ -22,8 +22,8 @@ void SetIrValue(const at::Tensor& tensor, const at::Tensor& value) {
 std::vector<size_t> CopiesAmong(const py::list& tensors) {
   std::vector<size_t> positions;
   for (size_t i = 0; i < tensors.size(); ++i) {
-    const TensorFacts* const facts = FindFacts(THPVariable_Unpack(py::object(tensors[i]).ptr()));
-    if (facts != nullptr && (facts->is_clone || !facts->source.expired())) positions.push_back(i);
+    if (MayNeedItsOwnBuffer(THPVariable_Unpack(py::object(tensors[i]).ptr())))
+      positions.push_back(i);
   }
   return positions;
 }

@@ -13,6 +13,8 @@ from torch_xla.debug import metrics, profiler
 
 from torch_xla_status import _C, StatusCode, disabled
 from torch_xla_status._errors.classifier import ADVICE, execution_error
+from torch_xla_status._execution import hooks
+from torch_xla_status._install import callbacks
 from torch_xla_status._xla import runtime, tensor_info
 
 MIXED = (
@@ -243,8 +245,8 @@ def test_a_lost_tensor_is_a_clear_error():
         """
         import torch, torch_xla, torch_xla_status
         from support import error_of
-        from torch_xla_status._execution import launching
-        launching.FirstRunGuard = lambda graph: None  # As for a graph that has run before.
+        from torch_xla_status._execution import entry
+        entry.FirstRunGuard = lambda graph: None  # As for a graph that has run before.
         weight, other = torch.ones(4).to("xla"), torch.ones(4).to("xla")
         torch_xla.sync()
         weight += 1
@@ -292,10 +294,25 @@ def test_a_tensor_that_eager_mode_has_lost():
 
 
 def test_a_compile_failure_that_nothing_held(monkeypatch):
-    monkeypatch.setattr("torch_xla_status._execution.launching.FirstRunGuard", lambda graph: None)
+    monkeypatch.setattr("torch_xla_status._execution.entry.FirstRunGuard", lambda graph: None)
     x = computed(3)
     bystander, bad = x * 2, broken(x)
     assert str(error_of(torch_xla.sync)) == f"sync(): {MIXED}"
     assert (bystander.shape, error_of(bystander.cpu).code) == (x.shape, StatusCode.DATA_LOSS)
     del bad
     assert_same(x + 1, data(3) + 1)
+
+
+@pytest.mark.parametrize("run", [lambda y: torch_xla.sync(), torch.Tensor.cpu, torch.Tensor.item])
+def test_a_graph_that_has_run_goes_straight_to_stock(run, monkeypatch):
+    x = computed(1)
+    monkeypatch.setattr(hooks, "installed", {})
+    _C.set_has_hooks(False)
+    try:
+        run(x.exp().sin())
+        monkeypatch.setattr(callbacks, "execute", pytest.fail)
+        run(y := x.exp().sin())
+        assert_same(y, data(1).exp().sin())
+    finally:
+        monkeypatch.undo()
+        _C.set_has_hooks(bool(hooks.installed))

@@ -64,7 +64,7 @@ def test_no_tool_is_left_on(tool, options, stride):
     x = data(3).to("xla") * 2
     block()
     states = [
-        (current(), features.Feature.TOOLS in features.held(), torch_xla_status.is_enabled())
+        (current(), features.users[features.Feature.TOOLS] > 0, torch_xla_status.is_enabled())
         for _ in itertools.islice(interruptions(block, stride), 60)
     ]
     assert set(states) == {(None, False, True)}

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import itertools
+import operator
 import os
 import pickle
 import threading
@@ -11,10 +12,15 @@ import pytest
 import torch
 from support import run_script
 from torch import nn
+from torch.optim.optimizer import _global_optimizer_post_hooks
 
 import torch_xla_status
 import torch_xla_status._cli.run
-from torch_xla_status._xla.patches import PATCHES
+from torch_xla_status._execution import hooks
+from torch_xla_status._xla import features
+from torch_xla_status._xla.features import Feature
+from torch_xla_status._xla.patches import PATCHES, always
+from torch_xla_status._xla.patches import patch as declare
 
 for late in (each.owner for each in PATCHES if isinstance(each.owner, str)):
     importlib.import_module(late.partition(":")[0])
@@ -68,8 +74,9 @@ def assert_passes_every_call_on(patch):
 # Putting the CPU's state back must also take a seed back from the device; see test_seeds.py.
 @each_of([p for p in PATCHES if not (is_only_for_the_device(p) or p.name.endswith("_rng_state"))])
 def test_without_xla_it_is_the_original_call_with_the_original_objects(patch):
-    assert patch.is_on
-    assert_passes_every_call_on(patch)
+    with features.using(Feature.TOOLS):
+        assert patch.is_on
+        assert_passes_every_call_on(patch)
 
 
 @each_of(PATCHES)
@@ -80,7 +87,8 @@ def test_switched_off_it_is_the_original_call_wherever_it_is_still_held(patch):
 
 @each_of(PATCHES)
 def test_it_looks_like_the_original_which_comes_back(patch):
-    ours = getattr(patch._loaded_owner(), patch.name)
+    with features.using(Feature.TOOLS):
+        ours = getattr(patch._loaded_owner(), patch.name)
     with torch_xla_status.disabled():
         original = getattr(patch._loaded_owner(), patch.name)
     assert ours is not original
@@ -110,7 +118,8 @@ def test_nothing_is_patched_but_what_is_declared():
         def changed():
             return {key for key, (owner, old) in before.items() if vars(owner)[key[1]] is not old}
         declared = {(id(each._loaded_owner()), each.name) for each in PATCHES}
-        print(changed() == declared & set(before), len(changed()) > 20)
+        with torch_xla_status.checked():
+            print(changed() == declared & set(before), len(changed()) > 20)
         torch_xla_status.disable()
         print(changed())
         """
@@ -129,3 +138,20 @@ def test_the_switch_keeps_another_librarys_patch(monkeypatch):
     with torch_xla_status.disabled():
         assert nn.Module.to is theirs and not keeps_its_weight()
     assert nn.Module.to is theirs and keeps_its_weight()
+
+
+def test_a_function_has_one_patch():
+    with pytest.raises(ValueError) as caught:
+        declare(nn.Module, "to", when=always)(print)
+    assert str(caught.value) == f"`to` of {nn.Module} has a patch already."
+
+
+@pytest.mark.parametrize("tool", ["checked", "compare", "explain", "profile"])
+def test_a_tools_patches_and_hooks_come_and_go_with_it(tool):
+    def installed():
+        return threading.Thread.start, len(_global_optimizer_post_hooks), dict(hooks.installed)
+
+    before = installed()
+    with getattr(torch_xla_status, tool)():
+        assert all(map(operator.ne, installed(), before))
+    assert installed() == before

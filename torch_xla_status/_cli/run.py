@@ -21,7 +21,7 @@ from .._debug.explaining.block import explain
 from .._debug.observing import threads
 from .._debug.observing.places import Steps
 from .._debug.profiling.block import profile
-from .._install import switch
+from .._xla import features
 from .._xla.features import Feature
 from .._xla.patches import Function, patch
 from . import script, tracebacks
@@ -124,11 +124,12 @@ def _explaining() -> Iterator[None]:
 
 def _call(tools: Tools, function: Callable[..., Any], *args: Any) -> Any:
     _command.tools = tools
-    if switch.is_enabled():
-        switch.enable()  # The patch below has only just been declared.
-    else:
-        switch.disable()
     with contextlib.ExitStack() as stack:
+        # This installs the patch below. It also keeps the tools' optimizer hook from being removed
+        # by our own hooks, which end a tool while PyTorch iterates over them all.
+        stack.enter_context(
+            features.using(Feature.TOOLS if tools != Tools() else Feature.EXECUTION)
+        )
         if tools.checked:
             stack.enter_context(checked(nans=tools.nans))
         if tools.explain:
@@ -153,7 +154,7 @@ def _is_under_run(*args: Any, **kwargs: Any) -> bool:
 
 
 # Both torch_xla.launch and xla_multiprocessing.spawn end here.
-@patch(pjrt, "spawn", when=_is_under_run, also_for=[Feature.TOOLS])
+@patch(pjrt, "spawn", when=_is_under_run, used_by=[Feature.EXTENSION, Feature.TOOLS])
 def spawn(stock: Function, fn: Function, *rest: Any, **options: Any) -> Any:
     # Unpickling _call is what imports the extension in the new process.
     return stock(functools.partial(_call, _command.tools or Tools(), fn), *rest, **options)

@@ -11,29 +11,26 @@ from typing import Any
 import torch
 
 from .. import _C
-from .._debug.observing.hooks import note
-from .._execution import runs
+from .._debug.observing.binding_ops import note
+from .._execution import entry
+from .._execution.tracking import patch_and_track
 from .._ops._core.skipping import SKIPPED
 from .._xla import computations, modes, runtime, targets, tensor_info, xlac
-from .._xla.patches import Function, patch
+from .._xla.patches import Function
 from ..ffi import _kernel_errors, _plugin
 from . import runnable
 
 Tensors = list[torch.Tensor]
 
 
-def _is_not_skipped(*args: Any, **kwargs: Any) -> bool:
-    return "custom_call" not in SKIPPED
-
-
-@patch(xlac.XLAC, "_xla_custom_call", when=_is_not_skipped)
+@patch_and_track("_xla_custom_call")
 def custom_call(stock: Function, /, *args: Any, **kwargs: Any) -> Tensors:
-    return _C.custom_call(*args, **kwargs)
+    return (stock if "custom_call" in SKIPPED else _C.custom_call)(*args, **kwargs)
 
 
-@patch(xlac.XLAC, "_xla_tpu_custom_call", when=_is_not_skipped)
+@patch_and_track("_xla_tpu_custom_call")
 def tpu_custom_call(stock: Function, /, *args: Any, **kwargs: Any) -> Tensors:
-    return _C.tpu_custom_call(*args, **kwargs)
+    return (stock if "custom_call" in SKIPPED else _C.tpu_custom_call)(*args, **kwargs)
 
 
 def build_custom_call(
@@ -75,7 +72,14 @@ def build_custom_call(
         name, shown, tpu, compile_alone, runs=trusted or is_kernel or is_identity
     )
 
-    def emit_lazily(inputs: Tensors) -> Tensors:
+    def emit(inputs: Tensors) -> Tensors:
+        if _C.current_export():
+            return stock_call(inputs)
+        if modes.is_eager():
+            with modes.lazy_mode():  # Eager mode would run the call once for each output.
+                outputs = emit(inputs)
+            entry.compute(kind, outputs)
+            return outputs
         outputs = computations.user_computation(op, [inputs[i] for i in order], computation)
         _C.track(outputs)
         if not call.runs:
@@ -85,16 +89,6 @@ def build_custom_call(
         outputs = _C.with_dtypes(outputs, dtypes)
         if tpu or not options[0]:  # A call with side effects is never made again.
             note(kind, outputs, inputs, emit)
-        return outputs
-
-    def emit(inputs: Tensors) -> Tensors:
-        if _C.current_export():
-            return stock_call(inputs)
-        if not modes.is_eager():
-            return emit_lazily(inputs)
-        with modes.lazy_mode():  # Eager mode would run the call once for each output.
-            outputs = emit_lazily(inputs)
-        runs.compute(kind, outputs)
         return outputs
 
     return emit, size

@@ -14,7 +14,7 @@ from .. import _C
 from .._errors import StatusCode, StatusError, python_error
 from .._errors.classifier import XLA_ERRORS, is_interruption, is_unknown_target
 from .._errors.user_lines import Line, user_line
-from .._execution import graphs, runs
+from .._execution import graphs, hooks
 from .._xla import runtime, xlac
 
 _MOST_NOTED_CALLS = 1024
@@ -51,10 +51,11 @@ def note(call: UntestedCall, result: torch.Tensor) -> None:
         _noted[call.name] = call
         if len(_noted) > _MOST_NOTED_CALLS:
             del _noted[next(iter(_noted))]
+        hooks.switch(hooks.Stage.REFUSE, _refuse_what_cannot_run, True)
 
 
-def _refuse_what_cannot_run(run: runs.Run) -> None:
-    if not _noted or not (run.ends_step or run.tensors):
+def _refuse_what_cannot_run(run: hooks.Run) -> None:
+    if not (run.ends_step or run.tensors):
         return
     program = xlac.XLAC._get_xla_tensors_hlo_proto(run.tensors) if run.tensors else None
     for call in list(_noted.values()):
@@ -63,6 +64,7 @@ def _refuse_what_cannot_run(run: runs.Run) -> None:
         if call.runs or not call.is_pending:
             with _lock:
                 _noted.pop(call.name, None)
+                hooks.switch(hooks.Stage.REFUSE, _refuse_what_cannot_run, bool(_noted))
 
 
 def _try_compiling(call: UntestedCall) -> None:
@@ -92,6 +94,3 @@ def _unknown_target(call: UntestedCall) -> StatusError:
         "depend on it; the others are intact.",
         StatusCode.NOT_FOUND,
     )
-
-
-runs.listen(runs.Stage.REFUSE, _refuse_what_cannot_run)

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 
 import torch
 
-from .._debug.observing.hooks import note
+from .._debug.observing.binding_ops import note
 from .._errors import python_error
-from .._xla import computations, tensor_info, xlac
-from .._xla.patches import Function, always, patch
+from .._execution.eager import eager_operands
+from .._execution.tracking import patch_and_track, track_results
+from .._xla import computations, tensor_info
+from .._xla.patches import Function
 
 _OP = "user_computation"
 
@@ -25,7 +27,7 @@ def _parameters(computation: computations.Computation) -> list[str] | None:
     return re.findall(r"\w+\[[\d,]*\]", found[1])
 
 
-@patch(xlac.XLAC, "_xla_user_computation", when=always)
+@patch_and_track("_xla_user_computation")
 def user_computation(
     stock: Function,
     name: str,
@@ -48,6 +50,11 @@ def user_computation(
             f"expected the inputs ({', '.join(expected)}) for {name}, got ({', '.join(given)})."
         )
         raise python_error(_OP, detail)
-    outputs = stock(name, inputs, computation)
-    note(_OP, outputs, inputs, lambda others: stock(name, others, computation))
+    outputs = stock(name, eager_operands(inputs), computation)
+    note(
+        _OP,
+        outputs,
+        inputs,
+        lambda others: track_results(stock, name, eager_operands(others), computation),
+    )
     return outputs

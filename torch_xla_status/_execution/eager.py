@@ -1,13 +1,11 @@
 """Eager mode runs each op's graph inside stock's kernel, where it cannot be marked as a twin."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from torch import Tensor
 
-from .._xla import modes, tensor_info, xlac
-from .._xla.patches import Function, patch
-from . import launching, runs
+from .._xla import modes, tensor_info
+from . import entry
 
 
 def eager_operands(operands: Sequence[Tensor]) -> list[Tensor]:
@@ -19,9 +17,9 @@ def eager_operands(operands: Sequence[Tensor]) -> list[Tensor]:
     if not modes.is_eager():
         return list(operands)
     if pending := tensor_info.pending(operands):
-        runs.compute("sync", pending)
+        entry.compute("sync", pending)
     if any(map(tensor_info.is_placeholder, operands)):
-        launching.compute(operands)  # It refuses one that is lost.
+        entry.compute_without_hooks(operands)  # It refuses one that is lost.
     if len(operands) < 3:
         return list(operands)
     nodes = [tensor_info.node_or_buffer_id(operand) for operand in operands]
@@ -30,8 +28,3 @@ def eager_operands(operands: Sequence[Tensor]) -> list[Tensor]:
         operand if firsts[node] == position else operand.clone()
         for position, (operand, node) in enumerate(zip(operands, nodes, strict=True))
     ]
-
-
-@patch(xlac.XLAC, "_xla_user_computation", when=lambda *args, **kwargs: modes.is_eager())
-def user_computation(stock: Function, name: str, inputs: Sequence[Tensor], /, *rest: Any) -> Any:
-    return stock(name, eager_operands(inputs), *rest)

@@ -2,19 +2,16 @@
 
 import collections
 import contextlib
-import functools
 import itertools
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import torch
 import torch_xla
 from torch import Tensor
-from torch_xla.core import xla_builder as xb
 
 from .. import _C
-from .._xla import computations, modes, tensor_info, xlac
+from .._xla import modes, tensor_info, xlac
 from .._xla.emit import identity
 from .._xla.interrupts import uninterruptible
 
@@ -30,22 +27,22 @@ _COLLECTIVES = [
 ]
 # A run holds its device's. Stock empties a run's tensors for a while, and a sync would compute the
 # tensors that we make for a moment.
-_locks: dict[int, threading.RLock] = collections.defaultdict(threading.RLock)
+device_locks: dict[int, threading.RLock] = collections.defaultdict(threading.RLock)
 
 
 def run_lock(device: torch.device) -> contextlib.AbstractContextManager[object]:
     """Eager mode's flag must be taken first, so there a run goes without the lock."""
-    return contextlib.nullcontext() if modes.is_eager() else _locks[device.index]
+    return contextlib.nullcontext() if modes.is_eager() else device_locks[device.index]
 
 
 def sync_lock(device: torch.device) -> contextlib.AbstractContextManager[object]:
     """No graph runs on the device during the block."""
-    return _lazily_locked(device) if modes.is_eager() else _locks[device.index]
+    return _lazily_locked(device) if modes.is_eager() else device_locks[device.index]
 
 
 @uninterruptible
 def _lazily_locked(device: torch.device) -> Iterator[None]:
-    with modes.lazy_mode(), _locks[device.index]:
+    with modes.lazy_mode(), device_locks[device.index]:
         yield
 
 
@@ -90,12 +87,9 @@ class Graph:
     """It must be made, and changed, where it is `sync_lock()`."""
 
     def __init__(self, roots: list[Tensor]) -> None:
-        self.nodes = _C.Graph(token_over(roots))
-        self.roots = (
-            roots
-            if self.nodes.count == len(roots)
-            else [roots[position] for position in self.nodes.computed]
-        )
+        self.nodes = _C.Graph(roots)
+        self.roots = [roots[position] for position in self.nodes.computed]
+        self.is_salted = False
 
     def at(self, positions: Sequence[int]) -> list[Tensor]:
         return [self.roots[position] for position in positions]
@@ -135,7 +129,7 @@ def has_channels_last(tensor: Tensor) -> bool:
         return False
     sources = ["aten::convolution", "xla::channels_last"]
     with sync_lock(tensor.device):
-        return _C.has_nearby_ancestor(token_over([tensor]), sources, "aten::permute")
+        return _C.has_nearby_ancestor([tensor], sources, "aten::permute")
 
 
 def watch(tensor: Tensor) -> _C.Pending:
@@ -180,18 +174,3 @@ def assign(tensor: Tensor, source: Tensor) -> None:
         _C.set_ir_value(tensor, source)
         _C.forget_values(tensor)
         Graph([tensor]).nodes.set_buffer_owners([tensor_info.tensor_id(tensor)], False)
-
-
-@functools.cache
-def _any_computation() -> Any:
-    return xb.create_computation("roots", lambda x: x, [xb.mkshape("f32", ())])
-
-
-def token_over(tensors: Sequence[torch.Tensor]) -> Any:
-    """No binding gives a tensor's node, but a collective's token leads to it.
-
-    It needs lazy mode, and no sync may run meanwhile: that would compute the collective.
-    """
-    (top,) = computations.user_computation("xla::not_supported", tensors, _any_computation())
-    _C.uncount_tensors(2)
-    return xlac.stock["_xla_collective_permute"](top, _C.blank_token(), [])[1]

@@ -28,5 +28,6 @@ def _needs_a_salt(graph: Graph) -> bool:
 
 def salt_if_hash_collides(graph: Graph) -> None:
     """Gives the graph a hash of its own."""
-    if _needs_a_salt(graph) and (name := graph.nodes.digest.hex()) not in graph.nodes.salt:
+    graph.is_salted = _needs_a_salt(graph)
+    if graph.is_salted and (name := graph.nodes.digest.hex()) not in graph.nodes.salt:
         graphs.wrap_in_identity(graph.roots[-1], "xla::wiring", graph.roots[-1], f"wiring_{name}")

@@ -57,7 +57,7 @@ def find_eager_failure(device: torch.device, tensors: list[Tensor]) -> None:
             mark_lost_tensors(device, "the one that an op raised after it.")
 
 
-def refuse(op: str, device: torch.device, graph: Graph) -> None:
+def refuse_if_needed(op: str, device: torch.device, graph: Graph) -> None:
     """Raises if the graph needs a lost tensor. What depends on one stops no later sync."""
     if device in causes and graph.nodes.has([graphs.DEFERRED]):
         runtime.wait(device)  # Until then, a result that is on its way has no value either.

@@ -14,7 +14,6 @@ import re
 import resource
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from .. import _C
@@ -25,6 +24,7 @@ from .._xla.emit import emit
 from .._xla.targets import CPUS
 from . import graphs, lost_tensors, steps
 from .graphs import Graph
+from .hooks import Run
 
 _MOST_FETCHED = 1 << 20
 _RESULTS = re.compile(r"\b[a-z]+(\d*)\[([\d,]*)\]")
@@ -131,34 +131,26 @@ class FirstRunGuard:
         self._pins.clear()
 
 
-def _has_run(graph: Graph, failure: Exception) -> bool:
-    """The CPU device gives a run that had no memory results that hold the error."""
-    if is_out_of_memory(failure) or any(map(tensor_info.is_destroyed, graph.roots)):
+def _has_run(roots: list[Tensor], failure: Exception) -> bool:
+    # When the CPU device has no memory for a run, it still makes results, which hold the error.
+    if is_out_of_memory(failure) or any(map(tensor_info.is_destroyed, roots)):
         return False
-    return not (
-        tensor_info.pending(graph.roots) or any(map(tensor_info.is_placeholder, graph.roots))
-    )
+    return not (tensor_info.pending(roots) or any(map(tensor_info.is_placeholder, roots)))
 
 
-def recover(
-    op: str,
-    device: torch.device,
-    failure: Exception,
-    graph: Graph | None,
-    first_run: FirstRunGuard | None,
-    ends_step: bool,
-) -> None:
-    lost_tensors.drain(device)
-    if graph and (op == "compile" or _has_run(graph, failure)):
+def recover(run: Run, failure: Exception, roots: list[Tensor], guard: FirstRunGuard | None) -> None:
+    """Leaves every tensor usable or marked as lost, after `run` has raised `failure`."""
+    lost_tensors.drain(run.device)
+    if roots and (run.op == "compile" or _has_run(roots, failure)):
         return
-    cause = cause_of(op, failure)
-    if first_run and (undone := first_run.restore(undoes=ends_step)):
+    cause = cause_of(run.op, failure)
+    if guard and (undone := guard.restore(undoes=run.ends_step)):
         vars(failure).setdefault("__notes__", []).append(undone)
-    lost_tensors.mark_lost_tensors(device, cause)
-    if ends_step:
-        steps.abandon_step(device)
-    if is_in_a_buffer(failure) and not (first_run and first_run.is_too_large):
-        raise lost_tensors.error(op, cause) from failure
+    lost_tensors.mark_lost_tensors(run.device, cause)
+    if run.ends_step:
+        steps.abandon_step(run.device)
+    if is_in_a_buffer(failure) and not (guard and guard.is_too_large):
+        raise lost_tensors.error(run.op, cause) from failure
 
 
 def has_deferred_tensors() -> bool:

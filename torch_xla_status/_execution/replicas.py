@@ -5,6 +5,7 @@ graph at the same moment each get their own, wait for each other, and end the pr
 """
 
 import threading
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -33,7 +34,7 @@ def must_take_turns(graph: Graph) -> bool:
     return _are_cpu_replicas() and graph.communicates()
 
 
-def start_in_turn(device: torch.device, tensors: list[Tensor] | None) -> None:
+def start_in_turn(device: torch.device, tensors: Sequence[Tensor] | None) -> None:
     """Starts the graph of the tensors, or of a sync for None. Later ranks find it compiled."""
     # No rank may wait during its turn, since it could be waiting for one that needs the next.
     runtime.wait(device)

@@ -1,53 +1,88 @@
-"""Lists the tensors that torch_xla's bindings make. The kernel lists those of ops."""
+"""Adds the tensors that `_XLAC`'s bindings make to the list of live tensors.
 
+Our kernel does the same for the results of ops. See Note [Live tensors].
+"""
+
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from .. import _C
-from .._xla import xlac
+from .._xla import features, xlac
 from .._xla.features import Feature
 from .._xla.patches import Function, always, patch
 
+USED_BY = (Feature.EXTENSION, Feature.TOOLS)
 _MAKE_TENSORS = """
-    _xla_user_computation _xla_custom_call _xla_tpu_custom_call _xla_dot_general _xla_cast_int4
-    _xla_quantize_tensor _xla_dequantize_tensor _xla_mark_tensor _xla_dynamic_expand
-    _xla_dynamic_view _get_xla_tensor_dimension_size _spmd_full_to_shard_shape
-    _spmd_shard_to_full_shape _xla_all_reduce _xla_spmd_all_reduce _xla_all_to_all _xla_all_gather
-    _xla_all_gather_coalesced _xla_collective_permute _xla_send _xla_spmd_reduce_scatter
-    _xla_reduce_scatter _xla_reduce_scatter_coalesced _run_stablehlo
-    _global_tensor_from_cpu_shards _from_dlpack _xla_create_placeholder_tensor
+    _xla_dot_general _xla_cast_int4 _xla_quantize_tensor _xla_dequantize_tensor _xla_dynamic_expand
+    _xla_dynamic_view _get_xla_tensor_dimension_size _spmd_shard_to_full_shape _xla_all_reduce
+    _xla_spmd_all_reduce _xla_all_to_all _xla_all_gather _xla_all_gather_coalesced _xla_send
+    _xla_collective_permute _xla_spmd_reduce_scatter _xla_reduce_scatter _from_dlpack
+    _xla_reduce_scatter_coalesced _global_tensor_from_cpu_shards
 """
 _WRITE_TO_TENSORS = """
     _xla_all_reduce_inplace _xla_all_gather_out _xla_all_gather_coalesced_out _xla_recv
     _xla_reduce_scatter_out _xla_reduce_scatter_coalesced_out _xla_sgd_optimizer_step_
-    _xla_adam_optimizer_step_ _load_local_shards _replace_xla_tensor _to_dlpack
+    _xla_adam_optimizer_step_ _load_local_shards _replace_xla_tensor
 """
 
 
-def making_tensors(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
-    results = stock(*args, **kwargs)
-    _C.track(results)
+def track_results(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    _C.track(results := function(*args, **kwargs))
     return results
 
 
-def writing_to_tensors(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
-    written = [*args, *kwargs.values()]
-    _C.track(written)
+def track_writes(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
+    _C.track(written := [*args, *kwargs.values()])
     _C.forget_values(written)
-    return making_tensors(stock, *args, **kwargs)
+    return track_results(stock, *args, **kwargs)
 
 
 for name in _MAKE_TENSORS.split():
-    patch(xlac.XLAC, name, when=always, also_for=[Feature.TOOLS])(making_tensors)
+    patch(xlac.XLAC, name, when=always, used_by=USED_BY)(track_results)
 for name in _WRITE_TO_TENSORS.split():
-    patch(xlac.XLAC, name, when=always, also_for=[Feature.TOOLS])(writing_to_tensors)
+    patch(xlac.XLAC, name, when=always, used_by=USED_BY)(track_writes)
 
 
-@patch(xlac.XLAC, "_xla_tensors_from_aten", when=always, also_for=[Feature.TOOLS])
+def patch_and_track(binding: str) -> Callable[[Function], Function]:
+    """Is `patch` for a binding that makes tensors. Under `disabled()`, a tool only tracks them."""
+
+    def declare(ours: Function) -> Function:
+        @patch(xlac.XLAC, binding, when=always, used_by=USED_BY)
+        @functools.wraps(ours)
+        def call(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
+            is_on = features.users[Feature.EXTENSION]
+            _C.track(results := ours(stock, *args, **kwargs) if is_on else stock(*args, **kwargs))
+            return results
+
+        return ours
+
+    return declare
+
+
+@patch(xlac.XLAC, "_xla_tensors_from_aten", when=always, used_by=USED_BY)
 def upload(stock: Function, /, *args: Any, **kwargs: Any) -> list[torch.Tensor]:
-    """It is how a device loader brings its batches."""
-    results = making_tensors(stock, *args, **kwargs)
+    """`MpDeviceLoader` brings its batches to the device with this binding."""
+    results = track_results(stock, *args, **kwargs)
     for source, result in zip(args[0] if args else kwargs["tensors"], results, strict=True):
         _C.note_upload(source, result)
     return results
+
+
+@patch(xlac.XLAC, "_xla_create_placeholder_tensor", when=always, used_by=USED_BY)
+def create_placeholder(stock: Function, /, *args: Any, **kwargs: Any) -> torch.Tensor:
+    """`scan` traces on placeholders, which have no values. A tool must not run ops on them."""
+    if observer := _C.get_observer():
+        observer.on_placeholder()
+    return track_results(stock, *args, **kwargs)
+
+
+@patch(xlac.XLAC, "_spmd_full_to_shard_shape", when=always, used_by=USED_BY)
+def full_to_shard_shape(stock: Function, /, *args: Any, **kwargs: Any) -> torch.Tensor:
+    """Manual sharding begins here. A tool cannot read or run again what follows."""
+    shard = track_results(stock, *args, **kwargs)
+    if (observer := _C.get_observer()) and observer.keeps_a_tape:
+        observer.tape.mark_shard(shard)
+    return shard

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401
 from torch import OutOfMemoryError, Tensor
+from torch_xla.core import xla_builder as xb
 
 from .._C import PoolGeometry, Target
 from .._custom_calls.emitting import build_custom_call
@@ -17,17 +18,21 @@ from .._errors.status import Frame, StatusCode, StatusError, make_error
 from .._errors.user_lines import calling_functional
 from .._execution.cuts import is_compiling, is_in_scan, may_cut, watch_pending
 from .._execution.eager import eager_operands
-from .._execution.graphs import has_channels_last
-from .._execution.runs import read
-from .._execution.steps import begin_step
+from .._execution.entry import execute, recover
+from .._execution.graphs import device_locks, has_channels_last
+from .._execution.steps import begin_step, end_step
 from .._lowerings.builder import hlo
 from .._ops._core.records import record_of
 from .._ops._core.values import are_checked
 from .._recipes.seeds import note_use_of_device
-from .._xla import emit
+from .._xla import emit, xlac
 from .._xla.computations import user_computation
 from .._xla.targets import hardware
-from .._xla.tensor_info import xla_shape
+from .._xla.tensor_info import need_materialization, tensor_id, xla_shape
+
+collective_permute = xlac.stock["_xla_collective_permute"]
+# It is never run, so it need not fit the operands that it is given.
+ANY_COMPUTATION = xb.create_computation("roots", lambda x: x, [xb.mkshape("f32", ())])
 
 
 def build_node(

@@ -5,42 +5,45 @@ import pkgutil
 from collections.abc import Iterator
 
 from .. import _C, _custom_calls, _execution, _ops, _recipes, _xla
-from .._debug import observing
 from .._execution import recovery, steps
 from .._ops._core.records import RECORDS, skipped_ops
 from .._xla import features, modes, patches
+from .._xla.features import Feature
 from .._xla.interrupts import uninterruptible
 from . import callbacks
 
-# A module declares its records, patches and listeners as it is imported.
-for package in (_xla, _execution, _ops, observing, _custom_calls, _recipes):
+# A module declares its records, patches and hooks as it is imported.
+for package in (_xla, _execution, _ops, _custom_calls, _recipes):
     for module in pkgutil.iter_modules(package.__path__):
         importlib.import_module(f"{package.__name__}.{module.name}")
 
 _SKIPPED = skipped_ops()
-_enabled = False
 _outer_states: list[bool] = []  # Threads may leave their blocks in any order.
+
+
+def _apply_features() -> None:
+    """Installs the kernels and patches of the features that are in use, and no others."""
+    in_use = set(+features.users)
+    if is_enabled():
+        _C.install_kernels(callbacks, _SKIPPED)
+    else:
+        for device in list(steps.in_progress):
+            steps.end_step(device)
+        if recovery.has_deferred_tensors():  # Stock's read of one would end the process.
+            in_use.add(Feature.EXECUTION)
+        reads = {op.name() for op, record in RECORDS.items() if record.reads and in_use}
+        _C.uninstall_kernels(reads, Feature.TOOLS in in_use)
+    patches.update(in_use)
+    _C.set_eager(is_enabled() and modes.is_eager())
+
+
+features.on_change.append(_apply_features)
 
 
 @_C.uninterruptible
 def _switch(is_on: bool) -> None:
-    global _enabled
     with features.lock:
-        if is_on:
-            _C.install_kernels(callbacks, _SKIPPED)
-            patches.install()
-        else:
-            for device in list(steps.in_progress):
-                steps.end_step(device)
-            # Stock's read of a deferred tensor would end the process.
-            held = features.held() | (
-                {features.Feature.KERNELS} if recovery.has_deferred_tensors() else set()
-            )
-            reads = {op.name() for op, record in RECORDS.items() if record.reads and held}
-            _C.uninstall_kernels(reads, features.Feature.TOOLS in held)
-            patches.restore(held)
-        _C.set_eager(is_on and modes.is_eager())
-        _enabled = is_on
+        features.add_users(Feature.EXTENSION, is_on - is_enabled())
 
 
 def enable() -> None:
@@ -65,14 +68,6 @@ def disable() -> None:
     _switch(False)
 
 
-def _suit_the_needs() -> None:
-    if not _enabled:
-        disable()
-
-
-features.on_change.append(_suit_the_needs)
-
-
 def is_enabled() -> bool:
     """Returns whether the extension is on.
 
@@ -80,7 +75,7 @@ def is_enabled() -> bool:
         with torch_xla_status.disabled():
             assert not torch_xla_status.is_enabled()
     """
-    return _enabled
+    return features.users[Feature.EXTENSION] > 0
 
 
 @uninterruptible
@@ -92,7 +87,7 @@ def disabled() -> Iterator[None]:
             print(F.elu(x))  # As torch_xla computes it by itself.
     """
     with features.lock:
-        _outer_states.append(_enabled)
+        _outer_states.append(is_enabled())
         disable()
     try:
         yield

@@ -10,7 +10,7 @@ from torch.utils import _pytree as pytree
 from torch_xla._dynamo import dynamo_bridge
 
 from .. import _C
-from .._execution import lost_tensors, runs
+from .._execution import entry, lost_tensors
 from .._xla import runtime, tensor_info, xlac
 from .._xla.patches import Function, always, patch
 
@@ -69,7 +69,7 @@ def compile_graph(stock: Function, output: Any, graph: Any, inputs: list[Any]) -
     if output.export:
         return stock(output, graph, inputs)
     if lost_tensors.causes:  # The bridge would discard the graphs of deferred inputs.
-        runs.compute("sync", list(filter(tensor_info.is_xla_tensor, inputs)))
+        entry.compute("sync", list(filter(tensor_info.is_xla_tensor, inputs)))
     examples = (each.meta.get("example_value") for each in graph.graph.find_nodes(op="placeholder"))
     written = [
         position
@@ -80,7 +80,7 @@ def compile_graph(stock: Function, output: Any, graph: Any, inputs: list[Any]) -
     def lazily(*args: Any) -> Any:
         results = graph(*args)
         tensors = list(filter(tensor_info.is_xla_tensor, pytree.tree_leaves((results, args))))
-        runs.compute("sync", tensors)
+        entry.compute("sync", tensors)
         return results
 
     if written and _C.shares_storage(tuple(inputs), written):

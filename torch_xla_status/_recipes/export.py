@@ -10,7 +10,8 @@ from torch_xla.stablehlo import XLAExportInterpreter
 
 from .. import _C
 from .._C import Target
-from .._execution import runs, steps
+from .._execution import hooks, steps
+from .._execution.tracking import patch_and_track
 from .._xla import xlac
 from .._xla.patches import Function, always, patch
 
@@ -42,13 +43,12 @@ class _OpenComposites(threading.local):
 _open = _OpenComposites()
 
 
-def _is_outside_an_export(*args: Any, **kwargs: Any) -> bool:
-    return bool(_open.ids) or not _C.current_export()
-
-
-@patch(xlac.XLAC, "_xla_mark_tensor", when=_is_outside_an_export)
+@patch_and_track("_xla_mark_tensor")
 def mark_tensor(stock: Function, tensor: torch.Tensor, marker: str) -> torch.Tensor:
     """A composite is made only to be exported. Its ops are moved out of `main`, but not a call."""
+    if _C.current_export() and not _open.ids:
+        return stock(tensor, marker)
+    hooks.switch(hooks.Stage.REFUSE, _abandon_composites_at_a_sync, True)
     marked, boundary = stock(tensor, marker), json.loads(marker)
     if boundary["is_input"]:
         _open.ids.add(boundary["id"])
@@ -73,4 +73,6 @@ def get_stablehlo(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
     return stock(*args, **kwargs)
 
 
-runs.listen(runs.Stage.REFUSE, lambda run: _abandon_composites() if run.ends_step else None)
+def _abandon_composites_at_a_sync(run: hooks.Run) -> None:
+    if run.ends_step:
+        _abandon_composites()

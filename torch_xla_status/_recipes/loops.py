@@ -12,10 +12,12 @@ from torch import Tensor
 from torch_xla.core import xla_builder as xb
 
 from .._errors import python_error
-from .._execution import runs
+from .._execution import hooks
 from .._lowerings.builder.hlo import Op, dtype_of, shape_of
 from .._xla import computations, modes, runtime, xlac
 from .._xla.patches import Function, always, patch
+
+_Results = tuple[Tensor, list[Tensor]]  # The condition, and the results of the body.
 
 
 class _Traced(NamedTuple):
@@ -92,7 +94,7 @@ def while_loop(
     inputs = [*carried, *fixed]
     buffers = list(map(_buffer_like, inputs))
 
-    def trace() -> tuple[Tensor, list[Tensor]]:
+    def trace() -> _Results:
         pairs = zip(buffers, inputs, strict=True)
         # The body may write to its arguments, and a buffer must stay a parameter.
         stand_ins = [each.view(like.shape).clone() for each, like in pairs]
@@ -100,7 +102,7 @@ def while_loop(
 
     seed = runtime.random_state()
     with modes.lazy_mode():
-        traced = runs.unless_it_reads(trace)
+        traced = _unless_it_reads(trace)
     # An op runs on the CPU, or would draw the same numbers at every turn, and so perhaps for ever.
     if traced is None or runtime.random_state() != seed:
         while cond_fn(*carried, *fixed):
@@ -121,3 +123,21 @@ def while_loop(
     )
     finals = xlac.XLAC._xla_user_computation("xla::while_loop", operands, computation)
     return [final.to(like.dtype) for final, like in zip(finals, carried, strict=True)]
+
+
+def _unless_it_reads(trace: Callable[[], _Results]) -> _Results | None:
+    """Calls `trace`, and stops it at its first read: its tensors' values mean nothing."""
+    reads = []
+
+    def refuse(run: hooks.Run) -> None:
+        reads.append(run.op)
+        raise python_error("read", "expected no use of a value that is only being traced.")
+
+    try:
+        with hooks.checking_reads(refuse):
+            result = trace()
+        return None if reads else result
+    except Exception:
+        if not reads:
+            raise
+        return None

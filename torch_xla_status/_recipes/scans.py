@@ -1,6 +1,5 @@
 """torch_xla's scan, with second derivatives, in inference mode and in eager mode."""
 
-import contextvars
 import functools
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -12,7 +11,7 @@ from torch.utils import _pytree as pytree
 from torch_xla.experimental import scan
 
 from .._errors import StatusCode, python_error
-from .._execution import launching, lost_tensors, runs
+from .._execution import entry, hooks, lost_tensors
 from .._xla import modes, runtime, tensor_info
 from .._xla.patches import Function, always, patch
 
@@ -55,32 +54,23 @@ def trace(
     return forward, alias_input, backward
 
 
-_is_on_placeholders = contextvars.ContextVar("is_on_placeholders", default=False)
-
-
 @patch(scan, "_scan_impl_pytree", when=always)
 @_outside_dynamo
 def as_one_op(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Stock traces the step on placeholders. Running one, as eager mode would, ends the process."""
-    token = _is_on_placeholders.set(True)
-    try:
-        with modes.lazy_mode():
-            results = stock(*args, **kwargs)
-    finally:
-        _is_on_placeholders.reset(token)
+    with hooks.checking_reads(_refuse_to_read_placeholders), modes.lazy_mode():
+        results = stock(*args, **kwargs)
     if modes.is_eager():
-        launching.compute(list(filter(tensor_info.is_xla_tensor, pytree.tree_leaves(results))))
+        entry.compute_without_hooks(
+            list(filter(tensor_info.is_xla_tensor, pytree.tree_leaves(results)))
+        )
     return results
 
 
-def _refuse_to_read_placeholders(run: runs.Run) -> None:
-    if _is_on_placeholders.get() and run.op == "read" and run.tensors:
-        runtime.wait(run.device)  # Until then, a result that is on its way has no value either.
-        if lost_tensors.lost_among(list(run.tensors)):
-            raise python_error("scan", _READS, StatusCode.UNIMPLEMENTED)
-
-
-runs.listen(runs.Stage.REFUSE, _refuse_to_read_placeholders)
+def _refuse_to_read_placeholders(run: hooks.Run) -> None:
+    runtime.wait(run.device)  # Until then, a result that is on its way has no value either.
+    if lost_tensors.lost_among(list(run.tensors or ())):
+        raise python_error("scan", _READS, StatusCode.UNIMPLEMENTED)
 
 
 def _unrolled(step: Function, init: Any, xs: Any) -> list[Tensor]:

@@ -15,7 +15,6 @@ import torch_xla.core.xla_model as xm
 from torch.utils.weak import WeakIdKeyDictionary
 from torch_xla._dynamo.dynamo_bridge import GraphInputMatcher
 
-from .._execution import runs
 from .._xla import runtime, xlac
 from .._xla.patches import Function, always, patch
 
@@ -77,9 +76,6 @@ def note_use_of_device() -> None:
     if _thread.waiting is not None:
         _seed(_own_devices(), _thread.waiting)
         _thread.waiting = None
-
-
-runs.listen(runs.Stage.REFUSE, lambda _: note_use_of_device())
 
 
 def _is_a_seed(seed: Any = None, *rest: Any, **options: Any) -> bool:

@@ -1,4 +1,4 @@
-"""What must go on working while the extension is off."""
+"""Which parts of the extension are in use. A part may go on working after `disable()`."""
 
 import collections
 import contextlib
@@ -7,31 +7,28 @@ import threading
 from collections.abc import Callable, Iterator
 
 
-class Feature(enum.Enum):
-    KERNELS = enum.auto()  # The FFI plugin takes errors aside, for our syncs and reads to raise.
-    TOOLS = enum.auto()  # A block such as compare() goes on recording.
+class Feature(enum.IntEnum):
+    EXTENSION = enum.auto()  # All that the import switches on.
+    EXECUTION = enum.auto()  # Syncs and reads alone, which raise the errors of FFI kernels.
+    TOOLS = enum.auto()  # A block such as compare() is open.
 
 
-_holders = collections.Counter[Feature]()
-lock = threading.RLock()  # The switch holds it too.
+users = collections.Counter[Feature]()
+lock = threading.RLock()  # Guards `users`, and is held while `on_change` is called.
 on_change: list[Callable[[], None]] = []
 
 
-def held() -> set[Feature]:
-    return set(+_holders)
-
-
-def add_holders(need: Feature, count: int) -> None:
+def add_users(feature: Feature, count: int) -> None:
     with lock:
-        _holders[need] += count
-        for listener in on_change:
-            listener()
+        users[feature] += count
+        for callback in on_change:
+            callback()
 
 
 @contextlib.contextmanager
-def holding(need: Feature) -> Iterator[None]:
-    add_holders(need, 1)
+def using(feature: Feature) -> Iterator[None]:
+    add_users(feature, 1)
     try:
         yield
     finally:
-        add_holders(need, -1)
+        add_users(feature, -1)

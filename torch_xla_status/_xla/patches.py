@@ -1,9 +1,10 @@
-"""The one way in which we stand in for a function of torch or torch_xla.
+"""Monkey patches of torch and torch_xla, for what the dispatcher cannot reach.
 
-    @patch(nn.Module, "to", when=_crosses_to_xla)
+    @patch(nn.Module, "to", when=_involves_xla)
     def to(stock, module, *args, **kwargs): ...
 
-A call for which `when` is false is the original call, with the original objects.
+replaces `nn.Module.to` with a wrapper. If `when(*args, **kwargs)` is true, the wrapper calls our
+function with the original one as `stock`. Otherwise it makes the original call, unchanged.
 """
 
 import dataclasses
@@ -30,7 +31,7 @@ def always(*args: Any, **kwargs: Any) -> bool:
 
 
 def caller() -> FrameType:
-    """For a patch: returns the frame that has called its stand-in."""
+    """Returns the frame that has called a patch's wrapper. The patch itself must call this."""
     return sys._getframe(3)
 
 
@@ -40,12 +41,12 @@ class Patch:
     name: str
     ours: Function  # Takes the original function, and then the call's arguments.
     when: Callable[..., bool]  # Takes the call's arguments, right or wrong.
-    also_for: Collection[Feature] = ()
+    used_by: Collection[Feature]  # It is on while one of these is in use.
     is_on: bool = False
     _is_installed: bool = False
     _is_inherited: bool = False
     _original: Any = None
-    _stand_in: Any = None
+    _wrapper: Any = None
 
     def switch_on(self) -> None:
         self.is_on = True
@@ -54,15 +55,15 @@ class Patch:
         original = inspect.getattr_static(owner, self.name)
         self._is_inherited = self.name not in vars(owner)
         if original is not self._original:
-            self._original, self._stand_in = original, self.wrapper_of(original)
-        setattr(owner, self.name, self._stand_in)
+            self._original, self._wrapper = original, self.wrapper_of(original)
+        setattr(owner, self.name, self._wrapper)
         self._is_installed = True
 
     def switch_off(self) -> None:
-        """A stand-in that another library has wrapped stays there, and passes each call on."""
+        """A wrapper that another library has wrapped stays there, and passes each call on."""
         self.is_on = False
         owner = self._loaded_owner()
-        if self._is_installed and vars(owner).get(self.name) is self._stand_in:
+        if self._is_installed and vars(owner).get(self.name) is self._wrapper:
             if self._is_inherited:
                 delattr(owner, self.name)
             else:
@@ -73,21 +74,21 @@ class Patch:
         if isinstance(original, staticmethod):
             return staticmethod(self.wrapper_of(original.__func__))
 
-        def stand_in(*args: Any, **kwargs: Any) -> Any:
-            if self.is_on and self.when(*args, **kwargs):
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            if self.is_on and (self.when is always or self.when(*args, **kwargs)):
                 return self.ours(original, *args, **kwargs)
             return original(*args, **kwargs)
 
         if inspect.isbuiltin(original):  # Dynamo must take ours for a builtin too.
-            return _C.as_builtin(self.name, stand_in, original)
-        functools.update_wrapper(stand_in, original)
+            return _C.as_builtin(self.name, wrapper, original)
+        functools.update_wrapper(wrapper, original)
         # Pickle finds a function by these names, and the original may have been defined elsewhere.
         if inspect.isclass(owner := self._loaded_owner()):
-            stand_in.__module__ = owner.__module__
-            stand_in.__qualname__ = f"{owner.__qualname__}.{self.name}"
+            wrapper.__module__ = owner.__module__
+            wrapper.__qualname__ = f"{owner.__qualname__}.{self.name}"
         elif inspect.ismodule(owner):
-            stand_in.__module__, stand_in.__qualname__ = owner.__name__, self.name
-        return stand_in
+            wrapper.__module__, wrapper.__qualname__ = owner.__name__, self.name
+        return wrapper
 
     def _loaded_owner(self) -> Any:
         if not isinstance(self.owner, str):
@@ -104,12 +105,18 @@ PATCHES: list[Patch] = []
 
 
 def patch(
-    owner: Any, name: str, *, when: Callable[..., bool], also_for: Collection[Feature] = ()
+    owner: Any,
+    name: str,
+    *,
+    when: Callable[..., bool],
+    used_by: Collection[Feature] = (Feature.EXTENSION,),
 ) -> Callable[[Ours], Ours]:
-    """Declares the decorated function as a `Patch`."""
+    """Declares the decorated function as the `Patch` of `owner.name`, which can have only one."""
 
     def declare(ours: Ours) -> Ours:
-        PATCHES.append(new := Patch(owner, name, ours, when, also_for))
+        if any(each.name == name and each.owner == owner for each in PATCHES):
+            raise ValueError(f"`{name}` of {owner} has a patch already.")
+        PATCHES.append(new := Patch(owner, name, ours, when, used_by))
         if isinstance(owner, str):
             wrapt.register_post_import_hook(new._catch_up, owner.partition(":")[0])
         return ours
@@ -122,18 +129,14 @@ LIBRARIES: list[Callable[[], torch.library.Library]] = []
 _registered: list[torch.library.Library] = []
 
 
-def install() -> None:
+def update(in_use: set[Feature]) -> None:
+    """Installs the patches and libraries that these features need, and removes the others."""
     for each in PATCHES:
-        each.switch_on()
-    if not _registered:
-        _registered.extend(make() for make in LIBRARIES)
-
-
-def restore(needs: set[Feature]) -> None:
-    while _registered:
-        _registered.pop()._destroy()
-    for each in reversed(PATCHES):
-        each.switch_off()
-    for each in PATCHES:
-        if needs.intersection(each.also_for):
+        if not in_use.isdisjoint(each.used_by):
             each.switch_on()
+        elif each.is_on:
+            each.switch_off()
+    while _registered and Feature.EXTENSION not in in_use:
+        _registered.pop()._destroy()
+    if not _registered and Feature.EXTENSION in in_use:
+        _registered.extend(make() for make in LIBRARIES)

@@ -11,9 +11,9 @@ import torch
 from .. import _C
 from .._errors import StatusError
 from .._errors.user_lines import Line, user_line
-from .._execution import launching, runs, steps
+from .._execution import entry, hooks, steps
 from .._execution.graphs import Graph
-from .._xla import runtime
+from .._xla import features, runtime
 from .._xla.targets import ONE_CPU
 from . import _plugin
 
@@ -42,7 +42,7 @@ def note_call(target: str) -> None:
 class _Updates:
     """The results of a run that depend on a kernel. One that fails gives them NaN."""
 
-    def __init__(self, run: runs.Run) -> None:
+    def __init__(self, run: hooks.Run) -> None:
         self._may_donate = run.op == "sync"
         self._pairs: list[tuple[torch.Tensor, torch.Tensor]] = []
 
@@ -56,12 +56,12 @@ class _Updates:
     def take_back(self) -> str:
         pairs, self._pairs = self._pairs, []
         undone = steps.undo(None, pairs)
-        launching.compute([tensor for tensor, _ in pairs])
+        entry.compute_without_hooks([tensor for tensor, _ in pairs])
         return undone
 
 
 @contextlib.contextmanager
-def _reporting(run: runs.Run) -> Iterator[None]:
+def _reporting(run: hooks.Run) -> Iterator[None]:
     """Stands around a run of a graph, and raises the first error that is this thread's."""
     global _backward_has_calls
     me, runs_everything = threading.current_thread(), run.ends_step
@@ -104,8 +104,4 @@ def _deliver(
         _undelivered.setdefault(thread, error)
 
 
-def _around(run: runs.Run) -> contextlib.AbstractContextManager[None] | None:
-    return _reporting(run) if _plugin.is_loaded() else None
-
-
-runs.listen(runs.Stage.REPORT, _around)
+features.on_change.append(lambda: hooks.switch(hooks.Stage.REPORT, _reporting, _plugin.is_loaded()))

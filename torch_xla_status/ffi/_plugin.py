@@ -90,7 +90,7 @@ def use_cpu_plugin() -> None:
     plugins.register_plugin(FFI_DEVICE, _Plugin(path))
     torch_xla.runtime.set_device_type(FFI_DEVICE)
     _adapter = adapter
-    features.add_holders(features.Feature.KERNELS, 1)
+    features.add_users(features.Feature.EXECUTION, 1)
 
 
 def is_loaded() -> bool:

@@ -7,7 +7,7 @@ from torch.utils import _pytree as pytree
 from ..._C import Detail, Layer
 from ..._errors.user_lines import calling_functional
 from ..._execution import steps
-from ..._execution.runs import Run
+from ..._execution.hooks import Run
 from ..._ops._core import values
 from ..._ops._core.records import Record
 from ..._xla import modes, runtime, tensor_info

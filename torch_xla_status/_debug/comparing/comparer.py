@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 from ..._C import Detail
 from ..._errors import python_error
 from ..._errors.classifier import is_interruption
-from ..._execution import launching
+from ..._execution import entry
 from ..._ops._core.records import Record
 from ..._ops._core.specified import Results
 from ..._xla import runtime, tensor_info
@@ -26,7 +26,7 @@ def _fetch(tensor: Tensor) -> Tensor:
     if not tensor_info.is_xla_tensor(tensor):
         return tensor
     if tensor_info.pending([tensor]):
-        launching.compute([tensor])  # The next op's graph starts from here.
+        entry.compute_without_hooks([tensor])  # The next op's graph starts from here.
     if tensor.dtype == torch.complex128:  # Stock's transfer drops its imaginary part.
         return torch.view_as_complex(_fetch(torch.view_as_real_copy(tensor)))
     return runtime.fetch([tensor])[0]

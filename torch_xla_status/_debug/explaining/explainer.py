@@ -13,7 +13,7 @@ import torch
 
 from ... import _C
 from ..._execution import graphs
-from ..._execution.runs import Run
+from ..._execution.hooks import Run
 from ..._xla import runtime, tensor_info
 from ..observing import threads
 from ..observing.listener import Event, Listener

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..._C import Detail
-from ..._execution.runs import Run
+from ..._execution.hooks import Run
 from ..._ops._core.records import Record
 from .places import Place
 

@@ -7,12 +7,14 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.utils.hooks import RemovableHandle
 
 from ... import _C
 from ..._C import Detail
-from ..._execution import graphs
+from ..._execution import graphs, hooks
 from ..._execution.cuts import is_being_captured
-from ..._execution.runs import Run
+from ..._execution.hooks import Run
 from ..._ops._core.records import Record, record_of
 from ..._xla import features, modes, runtime
 from . import probing
@@ -51,6 +53,7 @@ class Observer:
         self._choose_detail()
         if not self._listeners and current() is self:
             _C.remove_observer()
+            _update_hooks()
 
     def _choose_detail(self) -> None:
         detail = max((each.detail() for each in self._listeners), default=Detail.NONE)
@@ -155,6 +158,8 @@ class Observer:
 
     @contextlib.contextmanager
     def running(self, run: Run) -> Iterator[None]:
+        if run.op == "compile" and not run.tensors:
+            self.notify(Event.COMPILED)
         with contextlib.ExitStack() as stack:
             for listener in self._listeners:
                 stack.enter_context(listener.around_run(run))
@@ -204,7 +209,7 @@ class Observer:
             finally:
                 self.tape.clear()
 
-    def discard(self) -> None:
+    def on_discard(self) -> None:
         self.tape.clear()
         self.notify(Event.DISCARDED)
 
@@ -220,11 +225,37 @@ def current() -> Observer | None:
     return _C.get_observer()
 
 
+def _around_run(run: Run) -> contextlib.AbstractContextManager[None] | None:
+    return observer.running(run) if (observer := current()) else None
+
+
+def _after_optimizer(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+    if not torch.compiler.is_compiling() and (observer := current()):
+        observer.after_optimizer(optimizer)
+
+
+_optimizer_hook: list[RemovableHandle] = []
+
+
+def _update_hooks() -> None:
+    """The hooks are there while a tool is: in its block, and while its checks wait for a sync."""
+    with features.lock:
+        is_on = features.users[features.Feature.TOOLS] > 0 or _C.is_observing()
+        hooks.switch(hooks.Stage.OBSERVE, _around_run, is_on)
+        if is_on and not _optimizer_hook:
+            _optimizer_hook.append(register_optimizer_step_post_hook(_after_optimizer))
+        elif _optimizer_hook and not is_on:
+            _optimizer_hook.pop().remove()
+
+
+features.on_change.append(_update_hooks)
+
+
 @contextlib.contextmanager
 def observing(steps: Steps | None = None) -> Iterator[Observer]:
     """Has every xla op shown to this thread's observer, whether the extension is on or off."""
     _C.observe_other_ops()
-    with features.holding(features.Feature.TOOLS):
+    with features.using(features.Feature.TOOLS):
         observer = current() or Observer(steps or Steps())
         _C.set_observer(observer, observer.tape.op_filter)
         yield observer

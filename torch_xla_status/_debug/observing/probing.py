@@ -10,9 +10,9 @@ from torch import Tensor
 from ... import _C
 from ..._errors import StatusError
 from ..._errors.classifier import XLA_ERRORS, execution_error, is_interruption, is_out_of_memory
-from ..._execution import launching
+from ..._execution import entry
 from ..._execution.graphs import communicates
-from ..._execution.runs import Run
+from ..._execution.hooks import Run
 from ..._xla import modes, runtime, tensor_info
 from .largest_results import largest_holders
 from .listener import Probe
@@ -43,7 +43,7 @@ def with_probes(run: Run, tape: OpTape, roots: list[Tensor], probes: list[Probe]
     try:
         with _naming_its_op(run.op, tape, roots):
             if not run.ends_step:
-                launching.compute(roots)
+                entry.compute_without_hooks(roots)
             yield
             values = iter(runtime.fetch([tensor for probe in probes for tensor in probe.tensors]))
     except StatusError:
@@ -57,7 +57,7 @@ def with_probes(run: Run, tape: OpTape, roots: list[Tensor], probes: list[Probe]
 def compute(tape: OpTape, roots: list[Tensor]) -> None:
     """Runs a graph of our own. The sync that follows then has nothing left to do."""
     with _naming_its_op("read", tape, roots):
-        launching.compute(roots)
+        entry.compute_without_hooks(roots)
 
 
 @contextlib.contextmanager

@@ -20,7 +20,7 @@ def _is_followed(*args: Any, **kwargs: Any) -> bool:
     return bool(_wrappers())
 
 
-@patch(threading.Thread, "start", when=_is_followed, also_for=[Feature.TOOLS])
+@patch(threading.Thread, "start", when=_is_followed, used_by=[Feature.TOOLS])
 def start(stock: Function, thread: threading.Thread) -> None:
     for wrapper in _wrappers():
         thread.run = wrapper(thread.run)  # type: ignore[method-assign]

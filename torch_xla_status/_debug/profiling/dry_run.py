@@ -15,7 +15,7 @@ from ..._errors import StatusCode, python_error
 from ..._errors.classifier import XLA_ERRORS, cause_of, is_out_of_memory
 from ..._execution import graphs, lost_tensors, steps
 from ..._execution.graphs import Graph
-from ..._execution.runs import Run
+from ..._execution.hooks import Run
 from ..._xla import computations, runtime, tensor_info, xlac
 from ..observing.observer import Observer
 from ..observing.probing import is_in_a_fallback

@@ -14,7 +14,7 @@ from ..._errors import StatusCode, python_error
 from ..._errors.user_lines import Line
 from ..._execution import graphs
 from ..._execution.graphs import Graph
-from ..._execution.runs import Run
+from ..._execution.hooks import Run
 from ..._ops._core.records import record_of
 from ..._xla import modes, runtime, tensor_info, xlac
 from ..observing.listener import Event, Listener

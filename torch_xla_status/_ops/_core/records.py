@@ -11,7 +11,7 @@ from torch.utils import _pytree as pytree
 
 from ... import _C
 from ..._C import Guard, Layer, Target
-from ..._execution import launching
+from ..._execution import entry
 from ..._xla import modes, runtime, tensor_info
 from ..._xla.targets import ACCELERATORS, COMPILERS, hardware
 from . import skipping
@@ -119,7 +119,7 @@ def _as_one_op(functions: Sequence[Declared], op: Op) -> Result:
         result = _first_that_applies(functions, op)
     tensors = filter(tensor_info.is_xla_tensor, pytree.tree_leaves((result, op.arguments)))
     if result is not None and (pending := tensor_info.pending(list(tensors))):
-        launching.compute(pending)
+        entry.compute_without_hooks(pending)
     return result
 
 

@@ -1,0 +1,29 @@
+"""Shows the observer the ops that a binding adds to the graph, which no kernel sees."""
+
+from collections.abc import Callable, Sequence
+
+from torch import Tensor
+
+from ... import _C
+from ..._xla import tensor_info
+from .observer import current
+from .tape import inner
+
+Again = Callable[[list[Tensor]], list[Tensor]]
+
+
+class _BindingReplay:
+    def __init__(self, function: Again, like: Sequence[Tensor]):
+        self._function = function
+        self.inputs = [(list(tensor_info.xla_shape(t, "")["sizes"]), t.dtype) for t in like]
+
+    def __call__(self, inputs: list[Tensor]) -> list[Tensor]:
+        return self._function(inputs)
+
+
+def note(op: str, outputs: Sequence[Tensor], inputs: Sequence[Tensor], function: Again) -> None:
+    """Records a node that did not come through the dispatcher. `function` makes it again."""
+    if (observer := current()) and observer.keeps_a_tape and _C.observed_depth() == 0:
+        results, operands = list(map(inner, outputs)), list(map(inner, inputs))
+        observer.tape.op_filter.length += 1
+        observer.note(op, results, operands, _BindingReplay(function, inputs))
