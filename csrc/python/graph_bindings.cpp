@@ -144,6 +144,12 @@ void BindGraphs(py::module_& module) {
                                               : inner.sizes_default().vec();
   });
   module.def("track", [](py::handle results) { ForEachPythonTensor(results, Track); });
+  module.def("inherit_layout", [](py::handle results, py::handle operands) {
+    bool may_be = false;
+    ForEachPythonTensor(operands, [&](const at::Tensor& each) { may_be |= MayBePermuted(each); });
+    if (may_be)
+      ForEachPythonTensor(results, [](const at::Tensor& each) { SetMayBePermuted(each); });
+  });
   module.def("forget_values", [](py::handle written) { ForEachPythonTensor(written, NoteWrite); });
   module.def("note_upload", [](const at::Tensor& source, const at::Tensor& result) {
     const py::gil_scoped_release no_gil;  // A loader's thread must not hold up the tracing.

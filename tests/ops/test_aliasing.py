@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch_xla
 from support import assert_same, data, evaluate, lines
+from torch_xla.core import xla_builder as xb
 
 from torch_xla_status import disabled
 
@@ -103,6 +104,13 @@ def test_contiguous_copies_where_the_base_is_contiguous_on_cpu(base):
     x = evaluate(base, "xla")
     x.mT.contiguous().zero_()
     assert_same(x, evaluate(base.replace("openxla", "eager"), "cpu"))
+
+
+def test_no_write_is_lost_to_a_bindings_result_of_a_permuted_operand():
+    double = xb.create_computation("double", lambda x: x + x, [xb.mkshape("f32", (3, 2))])
+    (x,) = torch_xla._XLAC._xla_user_computation("xla::double", [data(2, 3).to("xla").t()], double)
+    x.mT.contiguous().zero_()
+    assert_same(x, torch.zeros(3, 2))
 
 
 def test_contiguous_copies_in_torchscript():

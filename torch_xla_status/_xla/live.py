@@ -28,6 +28,7 @@ _WRITE_TO_TENSORS = """
 def making_tensors(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
     results = stock(*args, **kwargs)
     _C.track(results)
+    _C.inherit_layout(results, args)
     return results
 
 

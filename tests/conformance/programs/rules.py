@@ -17,12 +17,6 @@ _EXCLUSIONS = [
     (r"eager\(|compare\(", r"composite\("),
     # The search for NaN reads every update, and with no step of training a sync then keeps it.
     (r"nans=True", r"failed_step\(lambda: (?!train)"),
-    # A dry run refuses an op that runs on the CPU, as this view does when its base has changed.
-    (r"\.unfold\(", r"dry_run\("),
-    # An update, undone or not, makes autograd refuse such a view of a weight, on CPU too.
-    (r"\.(unbind|chunk|split)\(", r"failed_(step|check)\(lambda: train"),
-    # These make their tensor a view, and a write through a view is undone only for a weight.
-    (r"(squeeze|transpose|\.t)_\(", r"failed_(step|check)\(lambda: (?!train)"),
     # Stock cannot undo a step.
     (r"disabled\(", r"failed_(step|check)\(|dry_run\("),
     # On CPU, the device's draws are the host's.
@@ -32,8 +26,17 @@ _EXCLUSIONS = [
     # There, XLA takes this target for an annotation, and wants a sharding with it.
     (r"use_spmd\(", r"sharding_call\("),
 ]
-# torch_xla's own seed overrules PyTorch's on the device, and CPU has no second seed to compare.
-_RIVALS = r"device_seed\(|set_rng_state\(", r"torch\.manual_seed\(\d+\); d"
+# No program has both of a pair.
+_RIVALS = [
+    # torch_xla's own seed overrules PyTorch's on the device, and CPU has no second seed to compare.
+    (r"device_seed\(|set_rng_state\(", r"torch\.manual_seed\(\d+\); d"),
+    # A dry run refuses an op that runs on the CPU, as this view does when its base has changed.
+    (r"\.unfold\(", r"dry_run\("),
+    # An update, undone or not, makes autograd refuse such a view of a weight, on CPU too.
+    (r"\.(unbind|chunk|split)\(", r"failed_(step|check)\(lambda: train"),
+    # These make their tensor a view, and a write through a view is undone only for a weight.
+    (r"(squeeze|transpose|\.t)_\(", r"failed_(step|check)\(lambda: (?!train)"),
+]
 _NEEDS_SPMD = r"shards?\("
 _SETTINGS = re.compile(r"use_spmd\(|stay_eager\(")  # They last for the whole program.
 
@@ -47,4 +50,4 @@ def is_allowed(program):
             return False
     if re.search(_NEEDS_SPMD, whole) and "use_spmd(" not in whole:
         return False
-    return not all(re.search(rival, whole) for rival in _RIVALS)
+    return not any(re.search(one, whole) and re.search(other, whole) for one, other in _RIVALS)
