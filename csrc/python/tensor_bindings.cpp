@@ -34,6 +34,16 @@ void ForEachPythonTensor(py::handle value, const std::function<void(const at::Te
   for (const py::handle element : value) ForEachPythonTensor(element, visit);
 }
 
+// A binding's results take an unknown layout from its operands, as an op's do.
+void TrackResults(py::handle results, py::handle operands) {
+  bool may_be_permuted = false;
+  ForEachPythonTensor(operands, [&](const at::Tensor& t) { may_be_permuted |= MayBePermuted(t); });
+  ForEachPythonTensor(results, [&](const at::Tensor& result) {
+    Track(result);
+    if (may_be_permuted) SetMayBePermuted(result);
+  });
+}
+
 }  // namespace
 
 void BindTensors(py::module_& module) {
@@ -54,7 +64,7 @@ void BindTensors(py::module_& module) {
     return inner.has_symbolic_sizes_strides() ? std::vector<int64_t>()
                                               : inner.sizes_default().vec();
   });
-  module.def("track", [](py::handle results) { ForEachPythonTensor(results, Track); });
+  module.def("track", TrackResults, py::arg("results"), py::arg("operands") = py::none());
   module.def("forget_values", [](py::handle written) { ForEachPythonTensor(written, NoteWrite); });
   module.def("note_upload", [](const at::Tensor& source, const at::Tensor& result) {
     const py::gil_scoped_release no_gil;  // A loader's thread must not hold up the tracing.

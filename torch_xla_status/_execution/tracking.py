@@ -30,7 +30,7 @@ _WRITE_TO_TENSORS = """
 
 
 def track_results(function: Function, /, *args: Any, **kwargs: Any) -> Any:
-    _C.track(results := function(*args, **kwargs))
+    _C.track(results := function(*args, **kwargs), args)
     return results
 
 
@@ -54,7 +54,8 @@ def patch_and_track(binding: str) -> Callable[[Function], Function]:
         @functools.wraps(ours)
         def call(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
             is_on = features.users[Feature.EXTENSION]
-            _C.track(results := ours(stock, *args, **kwargs) if is_on else stock(*args, **kwargs))
+            results = ours(stock, *args, **kwargs) if is_on else stock(*args, **kwargs)
+            _C.track(results, args)
             return results
 
         return ours
