@@ -20,8 +20,8 @@ namespace txs {
 using TensorPair = std::tuple<at::Tensor, at::Tensor>;
 
 namespace python {
-// Call it in a catch. What a `__torch_dispatch__` raises stays with the thread, and not in the C++
-// exception, so any Python that ran next would lose it.
+// Call it in a catch block. An exception from `__torch_dispatch__` is stored in the thread's Python
+// state, where the next Python call would lose it. This moves it into the C++ exception.
 void PersistPythonError();
 }  // namespace python
 

@@ -1,4 +1,10 @@
-// The xla tensors that are alive, which torch_xla lists for no one, and what we note of each.
+// Note [Live tensors]
+// A sync computes every live tensor that is pending, but no binding of torch_xla's lists them:
+// https://github.com/pytorch/xla/blob/v2.9.0/torch_xla/csrc/xla_graph_executor.cpp#L433
+// To know a sync's graph before it runs, we keep a list of our own. Our kernel adds each op's
+// results (dispatch/tracking.h), and patches add those of the bindings (_execution/tracking.py). A
+// tensor owns its entry, as its BackendMeta, so the list keeps nothing alive. The entry also holds
+// the few facts that other parts of the extension need about that tensor.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -8,33 +14,32 @@
 
 namespace txs {
 
-// Tensors that are one tensor to torch_xla, as after detach(), share theirs.
+// Tensors that torch_xla takes for one, as after detach(), share their facts.
 struct TensorFacts {
   bool is_clone = false;
-  bool is_moved = false;              // It is a view of another tensor, or the like.
-  std::weak_ptr<TensorFacts> source;  // Of a copy that may share its buffer.
-  at::Tensor values;                  // On the host; see host_values.h.
-  at::Tensor
-      value_before_step;  // Its value before the step; see torch_xla_status/_execution/steps.py.
+  bool is_moved = false;              // It is the result of a view, or of an op such as cat.
+  std::weak_ptr<TensorFacts> source;  // For a copy: the tensor whose buffer it may share.
+  at::Tensor values;                  // A CPU copy of its values; see host_values.h.
+  at::Tensor value_before_step;       // See Note [Undoing a step].
 };
 
 // The tensor that kernels see, below functionalization.
 const at::Tensor& Inner(const at::Tensor& tensor);
 
-// Lists a tensor for as long as it lives, and keeps nothing of it alive. Only an xla tensor is.
+// Adds an xla tensor to the list, until it dies. It ignores any other tensor.
 void Track(const at::Tensor& tensor);
 bool IsTracked(const at::Tensor& tensor);
-// How many tensors have ever been listed.
+// How many tensors have ever been added.
 int64_t TrackedCount();
-// Leaves out the first `since` tensors that were listed.
+// Returns the live tensors, newest first, without the first `since` that were ever added.
 std::vector<at::Tensor> LiveTensors(c10::DeviceIndex device, int64_t since);
 
-// Returns null if nothing has been noted.
+// Returns null if no fact has been set.
 TensorFacts* FindFacts(const at::Tensor& tensor);
-// Returns null only if the tensor is not listed.
+// Returns null only if the tensor is not tracked.
 std::shared_ptr<TensorFacts> MakeFacts(const at::Tensor& tensor);
 void ShareFacts(const at::Tensor& source, const at::Tensor& alias);
-// Call it when an op writes to the tensor itself, below functionalization.
+// Clears the facts that a write makes stale. Call it for a write below functionalization.
 void NoteWrite(const at::Tensor& tensor);
 
 // Whether it is a clone or a copy, which a run may have to compute though it is not pending.

@@ -1,4 +1,5 @@
-// What checks and methods need from Python. csrc/python defines these functions.
+// The calls into Python that checks and methods make. csrc/python defines them, so that this layer
+// needs none of Python's headers.
 #pragma once
 
 #include <functional>
@@ -20,7 +21,7 @@ StatusOr<std::vector<at::Tensor>> Emit(Target target, std::string_view builder,
 // accelerator.
 int64_t ExpensiveNodeCount();
 
-// Runs `copy`, which brings `tensors` to the host, with Python's checks before and after it.
+// Runs `copy`, which brings `tensors` to the host. See Note [Running a graph].
 Status Read(const std::vector<at::Tensor>& tensors, const std::function<void()>& copy);
 
 // Whether torch_xla's scan is tracing its body. Its tensors have no memory, and its bools are s64.
@@ -37,7 +38,7 @@ Target Hardware();
 // The target of a call that this thread would make now. A kernel asks its Call.
 Target CurrentTarget();
 
-// The element type on the device, such as "f32". A dtype does not settle it, since some are
+// The element type on the device, such as "f32". It can differ from the dtype, since some devices
 // downcast.
 std::string XlaType(const at::Tensor& tensor);
 

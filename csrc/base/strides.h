@@ -1,6 +1,8 @@
 // Note [CPU's strides]
-// An xla tensor claims to be contiguous, whatever it is. So on stock, contiguous() and reshape()
-// give a view where CPU gives a copy, and a write to either tensor reaches the other.
+// An xla tensor claims to be contiguous, whatever it is:
+// https://github.com/pytorch/xla/blob/v2.9.0/torch_xla/csrc/tensor_impl.cpp#L171
+// So on stock, contiguous() and reshape() give a view where CPU gives a copy, and a write to either
+// tensor reaches the other.
 //
 // We repeat each view op on meta tensors, and so know the strides that the view has on CPU. A view
 // that is not contiguous there says so in is_contiguous(), though its stride() stays stock's: true

@@ -1,4 +1,5 @@
-// Stock's relu stops the gradient at a NaN, where CPU's lets it through.
+// Stock's relu stops the gradient at a NaN, where CPU's lets it through:
+// https://github.com/pytorch/xla/blob/v2.9.0/torch_xla/csrc/elementwise.cpp#L64
 #include <ATen/ops/le.h>
 #include <torch/csrc/autograd/function.h>
 

@@ -28,7 +28,7 @@ Status CheckDevices(const Call& call) {
   return OkStatus();
 }
 
-// Gives the op's name and operands to what stock, the CPU or a correction threw.
+// Turns an exception from stock, the CPU or a correction into a Status that describes the operands.
 Status WithOpContext(const Call& call, Status thrown) {
   const python::Exception error = python::DescribeException(thrown.cause());
   if (error.must_pass) return thrown;
@@ -50,8 +50,7 @@ StatusOr<Stack> RunOnCpu(const Call& call) {
   return results;
 }
 
-// Where int64 is held in 32 bits, stock calls some results int32, and cannot convert one that is
-// not.
+// Under XLA_USE_32BIT_LONG, stock labels some int64 results as int32, and cannot convert them.
 bool HasDtype(const at::Tensor& result, at::ScalarType dtype) {
   return result.scalar_type() == dtype ||
          (result.scalar_type() == at::kInt && dtype == at::kLong && NarrowsLongs());
@@ -76,15 +75,15 @@ StatusOr<Stack> HandleStockError(const Call& call, const Verdict& verdict, Guard
                                  Status thrown) {
   const python::Exception error = python::DescribeException(thrown.cause());
   if (error.must_pass) return thrown;
-  if (HasDynamicTensor(call)) return thrown;  // The call has not been judged.
-  const bool keeps_its_words = guard == Guard::kAfterStock && error.is_clear;
-  if (!keeps_its_words) TXS_RETURN_IF_ERROR(CheckDevices(call));
+  if (HasDynamicTensor(call)) return thrown;  // A call with dynamic shapes has no verdict.
+  const bool keeps_stocks_message = guard == Guard::kAfterStock && error.is_clear;
+  if (!keeps_stocks_message) TXS_RETURN_IF_ERROR(CheckDevices(call));
   if (verdict.kind == Verdict::kValid && !call.schema().hasAnyAliasInfo() &&
       CheckDevices(call).ok()) {
     StatusOr<Stack> results = RunOnCpu(call);
-    if (results.ok() || results.status().cause() || !keeps_its_words) return results;
+    if (results.ok() || results.status().cause() || !keeps_stocks_message) return results;
   }
-  if (keeps_its_words) return Status(error.builtin, error.text, Frame::Here()).Verbatim();
+  if (keeps_stocks_message) return Status(error.builtin, error.text, Frame::Here()).Verbatim();
   if (verdict.kind == Verdict::kOddDtypes) TXS_RETURN_IF_ERROR(MetaKernelError(call));
   TXS_RETURN(WithOpContext(call, std::move(thrown)));
 }

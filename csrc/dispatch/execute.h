@@ -1,4 +1,4 @@
-// What becomes of a call once it has a verdict. Nothing here is remembered for another call.
+// The last step of Note [The pipeline of an op]: computes a call that has a verdict.
 #pragma once
 
 #include "dispatch/table.h"
@@ -6,18 +6,20 @@
 
 namespace txs {
 
-// The error of a refused call: stock's own if it went first and was clear, or else `refusal`.
+// Returns the error for an invalid call: stock's, if stock ran first and its error is clear, or
+// else `refusal`.
 Status ChooseError(Status refusal, std::optional<StatusOr<torch::jit::Stack>> stock);
 
-// Runs the op's correction, or else its lowering, from the verdict's route on. The route moves past
-// each that declines. A lowering that is cut gives no results, and stays the route.
+// Tries the op's corrections, then its lowering. Returns nothing if all decline, or if the lowering
+// is to run on the CPU after all (cuts.h). It starts at `verdict.route`, and advances that past
+// each that declines, so that the next such call skips them.
 StatusOr<std::optional<torch::jit::Stack>> RunCorrectionOrLowering(const Record& record,
                                                                    const Call& call,
                                                                    Verdict& verdict);
 
-// Holds what stock made of a call against the verdict. A result of the wrong dtype is computed
-// again from promoted operands. A valid call that stock refuses or misshapes goes to the CPU.
-// What stock's own fallback computed is CPU's answer already, and is left alone.
+// Compares stock's result with the verdict. One of the wrong dtype is computed again from promoted
+// operands. A valid call on which stock throws, or returns the wrong shape, goes to the CPU
+// fallback.
 StatusOr<torch::jit::Stack> FixUpStockResult(const Call& call, const Verdict& verdict, Guard guard,
                                              StatusOr<torch::jit::Stack> stock);
 

@@ -26,7 +26,7 @@ constexpr size_t kRememberedSignatures = 8192, kBytesOfSignatures = 8 << 20;
 auto& verdicts = *new LruCache<Verdict>(kRememberedSignatures, kBytesOfSignatures);
 
 Status RunChecks(const Record& record, const Call& call) {
-  // A bound says nothing of whether two sizes agree.
+  // A dynamic size is known only by its upper bound, from which no check can tell a mismatch.
   if (record.checks.empty() || HasDynamicTensor(call)) return OkStatus();
   for (const Function& check : record.checks) {
     if (Status status = check.check(call); !status.ok()) return status;
@@ -35,9 +35,9 @@ Status RunChecks(const Record& record, const Call& call) {
 }
 
 StatusOr<Stack> ValidateAndRun(const Record& record, const Call& call) {
-  const bool is_judged = record.guard != Guard::kOff;
-  if (!is_judged && record.method) return record.method->method(call);
-  if (!is_judged && !record.has_corrections && !record.has_lowering) {
+  const bool is_guarded = record.guard != Guard::kOff;
+  if (!is_guarded && record.method) return record.method->method(call);
+  if (!is_guarded && !record.has_corrections && !record.has_lowering) {
     TXS_RETURN(FixUpStockResult(call, {Verdict::kValid}, record.guard, call.RunStock()));
   }
   const std::optional<Signature> signature = SignatureOf(call, /*exact_sizes=*/false);
@@ -45,18 +45,19 @@ StatusOr<Stack> ValidateAndRun(const Record& record, const Call& call) {
 
   history::NoteOp(signature->device, record.has_lowering ? "" : signature->key.bytes());
 
-  std::optional<StatusOr<Stack>> attempt;
-  if (record.guard == Guard::kAfterStock) attempt.emplace(call.RunStock());
+  std::optional<StatusOr<Stack>> stocks_result;
+  if (record.guard == Guard::kAfterStock) stocks_result.emplace(call.RunStock());
 
   const bool has_routes = record.has_corrections || record.has_lowering;
   const std::optional<Verdict> routed =
       has_routes ? verdicts.Find(signature->route_key) : std::nullopt;
   const std::optional<Verdict> known = routed ? routed : verdicts.Find(signature->key);
-  StatusOr<Verdict> judged = known       ? *known
-                             : is_judged ? InferVerdict(call)
-                                         : Verdict{Verdict::kValid};
-  if (!judged.ok()) TXS_RETURN(ChooseError(std::move(judged).status(), std::move(attempt)));
-  Verdict verdict = *std::move(judged);
+  StatusOr<Verdict> inferred = known        ? *known
+                               : is_guarded ? InferVerdict(call)
+                                            : Verdict{Verdict::kValid};
+  if (!inferred.ok())
+    TXS_RETURN(ChooseError(std::move(inferred).status(), std::move(stocks_result)));
+  Verdict verdict = *std::move(inferred);
   if (!known) verdicts.Insert(signature->key, verdict);
 
   if (signature->broadcast_shape) verdict.shape = *signature->broadcast_shape;
@@ -66,11 +67,12 @@ StatusOr<Stack> ValidateAndRun(const Record& record, const Call& call) {
 
   if (ours) return *std::move(ours);
   if (record.method) return record.method->method(call);
-  if (!attempt) attempt.emplace(call.RunStock());
-  TXS_RETURN(FixUpStockResult(call, verdict, record.guard, *std::move(attempt)));
+  if (!stocks_result) stocks_result.emplace(call.RunStock());
+  TXS_RETURN(FixUpStockResult(call, verdict, record.guard, *std::move(stocks_result)));
 }
 
-// An `out=` call is judged on its `out` alone; the functional op that it becomes is judged next.
+// Validates only the `out` argument. Functionalization then calls the functional op, which takes
+// the whole pipeline.
 StatusOr<Stack> ValidateOutAndRun(const Call& call) {
   if (std::optional<Signature> signature = SignatureOf(call, /*exact_sizes=*/true)) {
     signature->key.Add("out");

@@ -16,8 +16,9 @@ namespace {
 using c10::DispatchKey;
 using torch::jit::Stack;
 
-// A structured op validates its arguments, makes its results, and has its `out=` overload fill
-// them. This is the op that has come that far.
+// A structured op validates its arguments, allocates its results, and then calls its `out=`
+// overload to fill them. This is the op whose validation is running, so that we can skip that last
+// call.
 thread_local const c10::OperatorHandle* validating = nullptr;
 
 bool IsFillingResults(const c10::OperatorHandle& op, const Stack& stack) {
@@ -28,7 +29,7 @@ bool IsFillingResults(const c10::OperatorHandle& op, const Stack& stack) {
   return op.schema().name() == name && stack.back().isTensor() && stack.back().toTensor().is_meta();
 }
 
-// index_add validates by selecting its tensors' first slices, which an empty `index` leaves out.
+// index_add validates by selecting slice 0 of its tensors, which fails on an empty dimension.
 void GiveEmptyDimOneSlice(const c10::OperatorHandle& op, Stack& stack) {
   if (validating == nullptr || op.schema().name() != "aten::select") return;
   const auto args = stack.end() - op.schema().arguments().size();

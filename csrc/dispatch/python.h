@@ -1,4 +1,4 @@
-// What the kernel needs from Python. csrc/python defines these functions.
+// The calls into Python that the kernel makes. csrc/python defines them.
 #pragma once
 
 #include "base/python.h"
@@ -25,26 +25,27 @@ void BeforeOp(c10::ArrayRef<c10::IValue> args);
 
 // Whether the program has switched eager mode on. A part of an op may be traced lazily even so.
 inline std::atomic<bool> may_be_eager = false;
-// The operands to give an op instead of these, so that eager mode tells its graph from others.
+// Returns the operands to give an op in eager mode; see _execution/eager.py.
 StatusOr<std::vector<at::Tensor>> EagerOperands(std::vector<at::Tensor> operands);
 
-// Runs `function` where neither Dynamo nor Python's warnings take note of it.
+// Runs `function` with Dynamo off, and with this thread's Python warnings dropped.
 void RunWithoutWarnings(const std::function<void()>& function);
 
 // False once the interpreter is shutting down. From then on, calls go straight to stock.
 bool IsAlive();
 
-// Whether a tool such as checked() records the ops of any thread.
+// Whether any thread has an observer, as it does under a tool such as checked().
 bool IsObserving();
-// Tells that tool of a call that is about to run: a composite as a whole, or an op that is
-// random or writes to an argument.
+// Tells this thread's observer of a call before it runs. That is done for a composite op, and for
+// one that is random or writes to an argument.
 Status Announce(const Call& call);
-// What that tool would have on the call's nodes, or nothing.
+// Returns the label that profile() wants on the call's nodes, or an empty string.
 StatusOr<std::string> Label(const Call& call);
-// Shows it a call and its results.
+// Shows this thread's observer a call that has run, and its results.
 Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results);
 
-// What the one classifier, torch_xla_status/_errors/classifier.py, reads in an exception.
+// What torch_xla_status/_errors/classifier.py reads in an exception. Its `Reading` has the fields'
+// meanings.
 struct Exception {
   Builtin builtin;
   std::string text;
@@ -56,8 +57,8 @@ struct Exception {
 Exception DescribeException(const std::exception_ptr& exception);
 bool IsWithdrawnKernel(const char* error);
 
-// Throws `status` as a StatusError of `op`, or rethrows its cause. Only the boundary calls it. The
-// name of a dispatched op is looked up in its record.
+// Throws `status` as a StatusError; see Note [From Status to exception]. With `is_dispatched`, `op`
+// is a dispatcher's name such as "aten::roll", and its record gives the name to show.
 [[noreturn]] void Raise(const std::string& op, Status status, bool is_dispatched = true);
 
 }  // namespace txs::python

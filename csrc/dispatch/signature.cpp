@@ -56,7 +56,7 @@ std::optional<at::DimVector> BroadcastShape(const Call& call) {
   return agree ? std::optional(shape) : std::nullopt;
 }
 
-// IsInstalled before each value in a key. A size is never negative, so none is taken for one of
+// Stands before each value in a key. A size is never negative, so none is taken for one of
 // these.
 enum Tag { kNone = -10, kOther, kString, kNoTensor, kTensor, kList, kBool, kInt, kScale, kScalar };
 

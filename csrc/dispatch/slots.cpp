@@ -61,7 +61,7 @@ void AddSlots(const Record& record) {
   }
 }
 
-// IsInstalled at the XLA key of each chosen op that has no slot there. Tools see only ATen's.
+// Adds a slot at the XLA key of each chosen op that has none. Tools see only ATen's ops.
 void AddOtherSlots(const std::function<bool(const c10::OperatorHandle&)>& is_chosen) {
   static auto& records = *new std::deque<Record>;
   std::unordered_set<c10::OperatorHandle> met;
@@ -81,7 +81,7 @@ void AddOtherSlots(const std::function<bool(const c10::OperatorHandle&)>& is_cho
 
 bool IsInstalled(const Slot& slot) { return !slot.only_observes || slot.is_terminal_kernel; }
 
-// Stock's kernels are taken before any of ours changes what the dispatcher computes.
+// All of stock's kernels are looked up first, since installing ours changes what a lookup returns.
 void Reinstall(const std::function<bool(const Slot&)>& is_chosen) {
   const NoWarningsGuard no_warnings;  // PyTorch warns when a kernel is overridden.
   for (const auto step : {&Slot::Uninstall, &Slot::LookUpStockKernel, &Slot::Install}) {
@@ -132,7 +132,7 @@ void Slot::CallStock(c10::DispatchKeySet keys, torch::jit::Stack& stack) {
   } catch (const c10::Error& error) {
     if (!python::IsWithdrawnKernel(error.what_without_backtrace())) throw;
   }
-  // What we took for stock was another library's kernel. Stock's own lies behind ours now.
+  // The kernel that we kept was another library's, which has since been unregistered. Look again.
   {
     const std::lock_guard lock(mutex);
     Reinstall([&](const Slot& slot) { return meta_router && slot.op == op && IsInstalled(slot); });
@@ -153,10 +153,10 @@ void Slot::Count() {
   counter_->AddValue(1);
 }
 
-// Each taking leaves a token in the dispatcher for good, so it is done only when the op's kernels
-// have changed. The kernel taken before is kept, since another thread may be inside it.
+// Each kernel lookup leaks a token in the dispatcher, so it is repeated only when the op's kernels
+// have changed. The old kernel is leaked too, since another thread may be inside it.
 void Slot::LookUpStockKernel() {
-  if (stock_ != nullptr) {  // The import is spared the time.
+  if (stock_ != nullptr) {  // The first lookup skips this, to keep the import fast.
     const size_t hash = std::hash<std::string>()(op.dumpState());
     if (std::exchange(kernels_hash_, hash) == hash) return;
   }
@@ -192,6 +192,8 @@ void InstallKernels(const std::set<std::string>& skipped) {
   }
   Reinstall(IsInstalled);
 }
+
+bool AreKernelsInstalled() { return meta_router.has_value(); }
 
 Slot& BackendSlot(const std::string& op) {
   const std::lock_guard lock(mutex);

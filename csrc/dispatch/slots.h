@@ -1,4 +1,7 @@
-// The places in the dispatcher where our kernel stands, and how it is put there and taken away.
+// Registers our kernel in the dispatcher, over stock's, and takes it away again.
+//
+// torch_xla hides its C++ symbols, so nothing can link to its kernels. We look each one up in the
+// dispatch table, keep it, and register ours for the same op and key.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -12,11 +15,21 @@
 
 namespace txs {
 
-// One op at one dispatch key. Sites are never destroyed, so a call may outlive UninstallKernels().
+// One op at one dispatch key: a slot of the dispatch table. A Slot is never destroyed, so a call
+// may outlive UninstallKernels().
 class Slot {
  public:
-  // Which part of the op's handling happens here.
-  enum class Purpose { kRecord, kOut, kView, kViewInPlace, kUpdate, kAutocast, kObserve, kTrack };
+  // Why we are registered here.
+  enum class Purpose {
+    kRecord,       // To run the op's checks, corrections or method.
+    kOut,          // To check the dtype of `out`, before functionalization converts to it.
+    kView,         // To follow strides, and to make views work in inference mode.
+    kViewInPlace,  // To follow strides through ops such as transpose_().
+    kUpdate,       // To speed up in-place arithmetic; see updates.h.
+    kAutocast,
+    kObserve,  // Only to show the op to a tool, and to track its results.
+    kTrack,    // Only to track its results; see Note [Live tensors].
+  };
 
   Slot(const Record& record, c10::OperatorHandle op, c10::DispatchKey key, Purpose purpose);
 
@@ -37,11 +50,12 @@ class Slot {
   const OpTraits traits;
   const c10::FunctionSchema& schema;
   const std::optional<c10::OperatorHandle> updates_with;
-  const bool is_terminal_kernel;  // Stock computes the op here, in its kernel or on the CPU.
-  const bool changes_state;       // Of its arguments, or of the random numbers.
+  // No other op runs below: stock's kernel or the CPU fallback computes it.
+  const bool is_terminal_kernel;
+  const bool changes_state;  // It writes to an argument, or draws random numbers.
   const Provenance provenance;
   const DimOrder order;
-  const bool has_stocks_autograd;  // Stock makes tensors at autograd's key, with no op below.
+  const bool has_stocks_autograd;  // Stock makes the results at the Autograd key, and calls no op.
   bool only_observes = false;
 
  private:
@@ -54,16 +68,19 @@ class Slot {
   std::optional<torch::lazy::Counter> counter_;
 };
 
-// Does nothing if our kernels stand already. The ops that are `skipped` are only ever watched.
+// Does nothing if our kernels are installed. The `skipped` ops are observed, and otherwise stock's.
 void InstallKernels(const std::set<std::string>& skipped);
-// Leaves only the ops that are `kept`. If it `observes`, the others are still recorded, as stock's.
+// Removes our kernels, except for the `kept` ops. With `observes`, tools still see the others.
 void UninstallKernels(const std::set<std::string>& kept, bool observes);
+
+// False under disable(), whatever has been kept.
+bool AreKernelsInstalled();
 
 // The slot of an op for which stock has an XLA kernel.
 Slot& BackendSlot(const std::string& op);
 
-// Also meets the ops that we otherwise leave alone, such as CPU fallbacks, so that they can be
-// recorded. Only the first call does anything.
+// Adds slots for the ops that we otherwise leave alone, such as CPU fallbacks, so that tools see
+// them. Only the first call does anything.
 void ObserveOtherOps();
 
 }  // namespace txs

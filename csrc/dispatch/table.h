@@ -1,4 +1,4 @@
-// The table of ops: one record for each op that we stand in front of.
+// The C++ copy of the ops' records. Python declares them, with `record()` in torch_xla_status/_ops.
 #pragma once
 
 #include <deque>
@@ -7,7 +7,7 @@
 
 namespace txs {
 
-// Where in the dispatcher an op is met.
+// The dispatch keys at which we intercept an op.
 enum class Layer {
   kBackend,     // At the XLA kernel, below autograd and functionalization.
   kEntry,       // Before PyTorch turns it into other ops: composites.
@@ -15,10 +15,11 @@ enum class Layer {
   kNone,        // Stock's kernel is left alone.
 };
 
+// Whether a call is validated by PyTorch's meta kernel; see Note [The pipeline of an op].
 enum class Guard {
   kOn,
   kOff,         // The meta kernel is wrong about the op, or its checks say all there is to say.
-  kAfterStock,  // Stock has clear checks of its own, so it goes first and keeps its words.
+  kAfterStock,  // Stock runs first, because its own errors are clear and should be kept.
 };
 
 struct Record {
@@ -29,21 +30,22 @@ struct Record {
   Guard guard = Guard::kOn;
   bool has_corrections = false;
   bool has_lowering = false;
-  std::string updates_with = {};  // The functional form of an op that updates.h serves.
+  std::string updates_with = {};  // For an in-place op: its functional form; see updates.h.
   bool autocasts = false;
 };
 
 // Fails if the op is unknown or has a record already, or if the record does not fit its schema.
 Status AddRecord(Record record);
 
-// Gives each other op that we must meet its default record. No record can be added afterwards.
+// Gives a default record to each other op that has an XLA kernel, or is a view or an `out=`
+// overload. No record can be added afterwards.
 void CompleteTable();
 
 const std::deque<Record>& Table();
 
 c10::OperatorHandle FindOp(const std::string& name);
 
-// Functionalization rewrites these kinds of op, so they are also met before it does.
+// Functionalization rewrites these kinds of op, so we also intercept them above it.
 bool IsFunctionalizedView(const c10::OperatorHandle& op);
 bool IsViewInPlace(const c10::OperatorHandle& op);
 bool IsFunctionalizedOut(const c10::OperatorHandle& op);

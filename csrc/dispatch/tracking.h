@@ -1,4 +1,4 @@
-// Lists each kernel's results as alive, and facts what is known of them.
+// Adds each op's results to the live tensors, and sets their facts. See Note [Live tensors].
 #pragma once
 
 #include "base/host_values.h"
@@ -8,12 +8,12 @@ namespace txs {
 // How the values of an op's result come from those of its arguments.
 enum class Provenance {
   kComputed,
-  kAlias,   // To torch_xla, it is the first argument itself.
+  kAlias,   // torch_xla takes the result for the first argument itself, as after detach().
   kClone,   // A copy that a sync gives memory of its own.
-  kCopy,    // Of the first argument, perhaps converted or broadcast.
-  kCopyIn,  // The same, of the second.
-  kMove,    // A view, a padding or the like.
-  kUpdate,  // It has no result. It says that the second argument has taken the first one's place.
+  kCopy,    // A copy of the first argument, perhaps converted or broadcast.
+  kCopyIn,  // A copy of the second argument into the first.
+  kMove,    // Only rearranged: a view, a padding, a cat or the like.
+  kUpdate,  // `_propagate_xla_data`: the second argument is an in-place update of the first.
 };
 
 Provenance ProvenanceOf(const c10::OperatorHandle& op);
@@ -23,10 +23,10 @@ enum class DimOrder { kOfOperands, kOfDestination, kContiguous, kPermuted };
 
 DimOrder DimOrderOf(const c10::OperatorHandle& op);
 
-// Is made before a kernel runs, which takes its arguments away.
+// Tracks one call. It is constructed before the kernel runs, since that pops the arguments.
 class Tracking {
  public:
-  // An upload inside another op is not the program's.
+  // Only an upload that `is_top_level`, and so the program's own, has its values kept on the host.
   Tracking(const c10::OperatorHandle& op, Provenance provenance, DimOrder order,
            c10::ArrayRef<c10::IValue> args, bool writes, bool is_top_level);
   void NoteResults(c10::ArrayRef<c10::IValue> results) const;
@@ -40,7 +40,8 @@ class Tracking {
   torch::jit::Stack moved_;  // The arguments of a move of known values.
 };
 
-// The same for the kernels that stock has at autograd's key. Their backward calls no op.
+// Tracks the results of a kernel that stock has at the Autograd key, and later their gradients.
+// Neither passes through a kernel of ours.
 void TrackWithGradients(c10::ArrayRef<c10::IValue> results);
 
 }  // namespace txs

@@ -13,16 +13,16 @@ namespace {
 
 using torch::jit::Stack;
 
-// Gives the dtype of the stand-in for a tensor that is the argument at some position.
+// Chooses the dtype of the meta tensor for an argument, from its position and its real dtype.
 using Retype = std::function<at::ScalarType(size_t, at::ScalarType)>;
 
 at::ScalarType AsItIs(size_t /*position*/, at::ScalarType dtype) { return dtype; }
 
-struct Answer {
+struct MetaResult {
   Stack results;
   std::optional<python::Exception> error;
 
-  bool objects() const { return error && !error->is_about_meta_tensors; }
+  bool rejects() const { return error && !error->is_about_meta_tensors; }
 };
 
 Stack MetaArguments(const Call& call, const Retype& retype) {
@@ -47,19 +47,19 @@ Stack MetaArguments(const Call& call, const Retype& retype) {
 }
 
 // Fails only with an exception that is not the meta kernel's, such as a signal handler's.
-StatusOr<Answer> Ask(const Call& call, const Retype& retype) {
+StatusOr<MetaResult> RunOnMeta(const Call& call, const Retype& retype) {
   auto results = Catching([&] {
     Stack stack = MetaArguments(call, retype);
     RunMeta(call.op(), stack);
     return stack;
   });
-  if (results.ok()) return Answer{*std::move(results), std::nullopt};
+  if (results.ok()) return MetaResult{*std::move(results), std::nullopt};
   python::Exception error = python::DescribeException(results.status().cause());
   if (error.must_pass) return std::move(results).status();
-  return Answer{{}, std::move(error)};
+  return MetaResult{{}, std::move(error)};
 }
 
-Status Refusal(const Call& call, const python::Exception& error, Frame frame = Frame::Here()) {
+Status AsStatus(const Call& call, const python::Exception& error, Frame frame = Frame::Here()) {
   return Status(error.builtin, error.sentence + DescribeTensors(call), frame);
 }
 
@@ -89,18 +89,18 @@ Verdict Valid(const Call& call, const Stack& results) {
 StatusOr<Verdict> InferVerdict(const Call& call) {
   if (IsCalledByAutograd(call)) return Verdict{Verdict::kValid};
   if (IndexesWithMask(call)) return Verdict();
-  TXS_ASSIGN_OR_RETURN(const Answer answer, Ask(call, AsItIs));
+  TXS_ASSIGN_OR_RETURN(const MetaResult answer, RunOnMeta(call, AsItIs));
   if (!answer.error) return Valid(call, answer.results);
-  if (!answer.objects()) return Verdict();
+  if (!answer.rejects()) return Verdict();
 
   const auto usual = [&](size_t position, at::ScalarType) {
     const Role role = RoleOf(call.schema(), position);
     return role == Role::kMask ? at::kBool : role == Role::kIndex ? at::kLong : at::kFloat;
   };
-  TXS_ASSIGN_OR_RETURN(const Answer retyped, Ask(call, usual));
-  if (!retyped.objects()) return Verdict{Verdict::kOddDtypes};
+  TXS_ASSIGN_OR_RETURN(const MetaResult retyped, RunOnMeta(call, usual));
+  if (!retyped.rejects()) return Verdict{Verdict::kOddDtypes};
   if (retyped.error->builtin == Builtin::kNotImplementedError) return Verdict();
-  return Refusal(call, *answer.error);
+  return AsStatus(call, *answer.error);
 }
 
 Status CheckOutDtype(const Call& call) {
@@ -117,23 +117,23 @@ Status CheckOutDtype(const Call& call) {
   const c10::IValue& first = call.args()[out];
   if (!first.isTensor() || c10::canCast(widest, first.toTensor().scalar_type())) return OkStatus();
 
-  TXS_ASSIGN_OR_RETURN(const Answer answer, Ask(call, AsItIs));
-  if (!answer.objects()) return OkStatus();
+  TXS_ASSIGN_OR_RETURN(const MetaResult answer, RunOnMeta(call, AsItIs));
+  if (!answer.rejects()) return OkStatus();
   const auto widened = [&](size_t position, at::ScalarType dtype) {
     return position == out ? widest : dtype;
   };
-  TXS_ASSIGN_OR_RETURN(const Answer with_room, Ask(call, widened));
-  return with_room.error ? OkStatus() : Refusal(call, *answer.error);
+  TXS_ASSIGN_OR_RETURN(const MetaResult with_wider_out, RunOnMeta(call, widened));
+  return with_wider_out.error ? OkStatus() : AsStatus(call, *answer.error);
 }
 
 Status MetaKernelError(const Call& call) {
-  TXS_ASSIGN_OR_RETURN(Answer answer, Ask(call, AsItIs));
-  if (!answer.objects()) return OkStatus();
+  TXS_ASSIGN_OR_RETURN(MetaResult answer, RunOnMeta(call, AsItIs));
+  if (!answer.rejects()) return OkStatus();
   // CPU raises this for a dtype that it has no kernel for. It is a RuntimeError too.
   if (answer.error->builtin == Builtin::kRuntimeError) {
     answer.error->builtin = Builtin::kNotImplementedError;
   }
-  return Refusal(call, *answer.error);
+  return AsStatus(call, *answer.error);
 }
 
 }  // namespace txs

@@ -12,10 +12,10 @@ struct Verdict {
     kOddDtypes,  // PyTorch objects to the dtypes alone, which stock may well handle.
   };
   Kind kind = kUnknown;
-  // Of the result, if the op has a single one and the meta kernel knows it.
+  // The result's dtype and shape, if the op has one result and the meta kernel knows them.
   std::optional<at::ScalarType> dtype = std::nullopt;
   at::DimVector shape = {};
-  // Who computes the call. Whatever declines it declines every call with its `route_key`.
+  // The first of these that may compute the call. It is cached under `Signature::route_key`.
   enum Route { kCorrection, kLowering, kStock } route = kCorrection;
 };
 
@@ -25,7 +25,7 @@ StatusOr<Verdict> InferVerdict(const Call& call);
 // Fails if the result is of a kind that `out` cannot hold, as a fraction in an integer tensor.
 Status CheckOutDtype(const Call& call);
 
-// What the meta kernel holds against the call as it is, dtypes included.
+// Returns the meta kernel's error for the call as it is, dtypes included, or OK.
 Status MetaKernelError(const Call& call);
 
 }  // namespace txs

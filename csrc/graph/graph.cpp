@@ -45,7 +45,8 @@ bool HasNearbyAncestor(const torch::lazy::Value& token, const std::vector<std::s
 }
 
 Graph::Graph(torch::lazy::Value token) : token_(std::move(token)) {
-  static const OpKind skipped = OpKind::Get("xla::not_supported");  // By a run, as a root.
+  // Stock never computes such a root.
+  static const OpKind skipped = OpKind::Get("xla::not_supported");
   static const OpKind salt = OpKind::Get("xla::wiring"), input = OpKind::Get("xla::device_data");
   static const OpKind kernel = OpKind::Get("xla::custom_call");
   static const OpKind tpu_kernel = OpKind::Get("xla::tpu_custom_call");
@@ -88,7 +89,7 @@ Graph::Graph(torch::lazy::Value token) : token_(std::move(token)) {
     const Node* const root = top->operand(i).node;
     if (root->op() == skipped && numbers.count(root) > 0) skipped_but_read_.push_back(i);
   }
-  key_ = HashCombine(key_, inputs);  // By these, stock tells `x * x` from `x * y`.
+  key_ = HashCombine(key_, inputs);  // Stock tells `x * x` from `x * y` by their inputs' count.
   Digest(is_source);
 }
 

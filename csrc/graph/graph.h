@@ -1,4 +1,4 @@
-// A pending graph, as torch's own lazy nodes show it.
+// A walk of a pending graph, over torch's lazy IR nodes.
 #pragma once
 
 #include <torch/csrc/lazy/core/ir.h>
@@ -9,8 +9,8 @@
 
 namespace txs {
 
-// Whether a node with one of these prefixes lies a few ops before the root of a token like Graph's,
-// with no `barrier` between them.
+// Whether an op whose name has one of the `prefixes` lies within a few nodes of the token's roots,
+// with no `barrier` op between them.
 bool HasNearbyAncestor(const torch::lazy::Value& token, const std::vector<std::string>& prefixes,
                        const std::string& barrier);
 
@@ -19,23 +19,24 @@ class Graph {
   using Node = torch::lazy::Node;
 
   // `token` leads, through first operands, to a node named `xla::not_supported` whose operands are
-  // the roots. No binding gives a tensor's node in another way.
+  // the roots. See Note [Reaching a tensor's node].
   explicit Graph(torch::lazy::Value token);
 
-  // Graphs that have one hash in stock have one key.
+  // Equal for graphs that stock's cache takes for the same. See Note [Hash collisions].
   const torch::lazy::hash_t& key() const { return key_; }
-  // IsInstalled for what that hash leaves out: which input is read where. Whether a value is
+  // Extends the key by what stock's hash leaves out: which input is read where. Whether a value is
   // computed once or twice does not count, since the same program serves for both.
   const torch::lazy::hash_t& digest() const { return digest_; }
-  // If each input is read in one place alone, the hash leaves nothing out.
+  // False if each input is read in only one place, since stock's hash then leaves nothing out.
   bool may_collide() const { return may_collide_; }
-  // Which of the roots a run computes. The other functions count only these.
+  // The positions of the roots that a run computes. It skips deferred ones; see Note [A run that
+  // fails]. The other functions number only the computed roots.
   const std::vector<size_t>& computed() const { return computed_; }
-  // Which of the other roots that graph reads.
+  // The positions of the skipped roots that a computed one depends on.
   const std::vector<size_t>& skipped_but_read() const { return skipped_but_read_; }
   const Node& root(size_t position) const { return *nodes_.at(edges_.at(position)); }
   const std::vector<const Node*>& nodes() const { return nodes_; }
-  // Describes the mark on the last root, if it has one. The key and the digest leave marks out.
+  // The text of the salt on the last root, if it has one. The key and the digest leave salts out.
   std::string Salt() const { return salt_ == nullptr ? "" : salt_->ToString(); }
 
   bool Has(const std::function<bool(const Node&)>& is_chosen) const;

@@ -26,7 +26,7 @@ std::optional<int64_t> TensorIdOf(const Graph::Node& node) {
 }  // namespace
 
 void SkipPythonFrames(bool skips) {
-  // The stand-in stays for good, since another thread may be inside it.
+  // The wrapper is never removed, since another thread may be inside it.
   static std::atomic<bool> is_skipping;
   [[maybe_unused]] static const bool is_installed = [] {
     auto& frames = torch::lazy::GetPythonFramesFunction();

@@ -8,8 +8,8 @@
 
 namespace txs {
 
-// A node takes the scopes of its thread only under torch's IR debugging, which also collects the
-// Python stack for each. This switches that part off. The debugging must be off meanwhile.
+// A node keeps its thread's scopes only under torch's IR debugging, which also collects a Python
+// stack for each node, slowly. This switches the stacks off. Call it while IR debugging is off.
 void SkipPythonFrames(bool skips);
 
 // Leaves each node with its innermost label, between two `@`, and a tag that stands for the graph

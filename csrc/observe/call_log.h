@@ -1,4 +1,5 @@
-// The calls between two runs of a graph, for explain(). It runs no Python and holds no xla tensor.
+// A log of the calls between two runs of a graph, for explain(). It runs no Python, and keeps no
+// xla tensor alive.
 #pragma once
 
 #include <unordered_set>
@@ -8,7 +9,7 @@
 namespace txs {
 
 struct LoggedCall {
-  size_t path;  // IsInstalled for this call and all before it, without the values of their numbers.
+  size_t path;  // A hash of this call and of all before it, without their floating-point numbers.
   Replay replay;
 };
 
@@ -22,9 +23,9 @@ class CallLog {
  public:
   // Returns whether the path is new. Only then does Python need to find the call's line.
   bool Add(const Call& call);
-  // Hands over the calls so far. The paths of the next ones start from `origin`.
+  // Returns the calls so far, and clears them. The next call's path starts from `origin`.
   Calls Take(size_t origin);
-  // A change starts it afresh.
+  // Switching it on or off clears it.
   void Switch(bool on) {
     if (on != is_on) *this = {};
     is_on = on;

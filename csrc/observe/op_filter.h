@@ -1,4 +1,4 @@
-// The part of a step's record that every op pays for: which calls Python need not see.
+// Decides, without Python, which ops a thread's observer must see. It runs for every op.
 #pragma once
 
 #include <unordered_set>
@@ -8,22 +8,22 @@
 
 namespace txs {
 
-// Of the op, its tensors' shapes and dtypes, and its integers, flags and strings.
+// Hashes the op, its tensors' shapes and dtypes, and its integers, flags and strings.
 size_t HashOf(const Call& call);
 
 double BytesOfLargest(const std::vector<at::Tensor>& tensors);
 
-// Which ops Python sees. A brief record leaves out those that have run before on such operands,
-// since they cannot be why a graph fails, but for the one with the largest result.
+// Which ops the observer sees. kBrief skips an op that has run before on such operands, since it
+// cannot be why a graph fails, unless its result is the largest of the step so far.
 enum class Detail { kNone, kBrief, kFull };
 
 class OpFilter {
  public:
   // Returns whether Python must see the call too.
   bool Add(const Call& call, double bytes);
-  // Says that Python had nothing more to do for the last call.
+  // Says that no tool asked for the last call, so that kBrief may skip it once it has run.
   void MarkLastAsSkippable() { skippable_.insert(last_signature_); }
-  // Says that the calls so far have run.
+  // Says that the graph of the calls so far has run.
   void MarkAsRun();
 
   void Clear();
@@ -31,8 +31,8 @@ class OpFilter {
   CallLog call_log;
   Detail detail = Detail::kNone;
   bool labels = false;     // Each op's nodes get a label from Python.
-  bool is_paused = false;  // The ops are our own.
-  int64_t length = 0;
+  bool is_paused = false;  // The ops are the tool's own, and not the program's.
+  int64_t length = 0;      // How many ops the step has had.
 
  private:
   std::unordered_set<size_t> skippable_;

@@ -6,7 +6,7 @@
 namespace txs {
 namespace {
 
-// IsInstalled where an xla tensor was.
+// Takes the place of each xla tensor among the stored arguments.
 const at::Tensor& TensorPlaceholder() {
   static const auto& gap = *new at::Tensor(c10::make_intrusive<c10::TensorImpl>(
       c10::DispatchKeySet(c10::DispatchKey::Meta), caffe2::TypeMeta::Make<float>(), at::kMeta));

@@ -1,4 +1,4 @@
-// A call without its xla tensors, which the record of a step can make again on others.
+// A call without its xla tensors, which a tool can make again on other tensors.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>

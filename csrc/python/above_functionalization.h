@@ -19,8 +19,9 @@ namespace txs {
 namespace functional = at::functionalization::impl;
 using torch::jit::Stack;
 
-// Below functionalization, views and in-place ops do not work on xla tensors. For as long as this
-// lives they do, on the tensors that it has wrapped. Autocast and the profiler stay out.
+// A kernel at the XLA key runs below functionalization, where views and in-place ops do not work on
+// xla tensors. While this guard lives they do, on the tensors that it has wrapped. It keeps
+// autocast and the profiler off.
 class AboveFunctionalization {
  public:
   explicit AboveFunctionalization(bool with_autograd = false)

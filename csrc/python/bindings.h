@@ -10,7 +10,7 @@ namespace txs {
 
 namespace py = pybind11;
 
-// An attribute of torch_xla_status._install.host, the Python side of each host.h.
+// Returns an attribute of torch_xla_status/_install/callbacks.py, the Python side of each python.h.
 py::object Callback(const char* name);
 
 // Decodes text that may hold a user's bytes, which need not be UTF-8.
@@ -34,19 +34,22 @@ class InPython {
   py::object dynamo_callback_;
 };
 
-// Calls a hook from anywhere.
+// Calls a callback. The caller need not hold the GIL.
 template <typename Result = void, typename... Args>
 Result CallPython(const char* name, const Args&... args) {
   const InPython gil;
   return Callback(name)(args...).template cast<Result>();
 }
 
-// Calls each function that the generator yields, sends it the result or the exception, and returns
-// what it returns. No frame of the generator's is on the stack meanwhile: PT_XLA_DEBUG tells the
-// cause of a run by the top frames.
+// Note [No frames above stock]
+// PT_XLA_DEBUG names the cause of a run from the innermost Python frame:
+// https://github.com/pytorch/xla/blob/v2.9.0/torch_xla/csrc/debug_util.cpp#L327
+// So no Python of ours may be on the stack while stock runs a graph. Our wrappers are generators,
+// which yield stock's function in place of calling it. This calls each function that `generator`
+// yields, sends it the result or throws it the exception, and returns what it returns.
 py::object RunGenerator(py::handle generator);
 
-// A function that Python may call. Each py::cpp_function that is made leaks a little.
+// A C++ function that Python can call. A py::cpp_function would leak each time that one is made.
 struct NativeFunction {
   std::function<py::object(const py::args&)> function;
 };

@@ -1,4 +1,4 @@
-// The stand-ins for _xla_custom_call and _xla_tpu_custom_call. They read their own arguments,
+// Our versions of _xla_custom_call and _xla_tpu_custom_call. They convert their own arguments,
 // because stock's bindings take any object for a dtype and name no argument when one is wrong.
 #include <torch/csrc/Dtype.h>
 

@@ -1,7 +1,6 @@
 // What dispatch/cuts.h learns from Python, and asks of it.
 #include "dispatch/cuts.h"
 #include "dispatch/python.h"
-#include "graph/graph.h"
 #include "python/bindings.h"
 
 namespace txs {

@@ -1,5 +1,5 @@
-// The one way in which a computation of ours enters the graph, and the one cache of them. Python
-// builds each once; a repeated call runs no Python of ours, which keeps tracing close to stock's.
+// Adds a computation of ours to the graph as one node, and caches the computations. Python builds
+// each once; a repeated call runs no Python of ours, which keeps tracing close to stock's.
 #include <ATen/record_function.h>
 
 #include "base/live_tensors.h"
@@ -22,8 +22,8 @@ auto& computations = *new LruCache<py::object>(kCachedComputations, kBytesOfComp
 
 thread_local int64_t expensive_nodes = 0;
 
-// The key gains the target, and each operand's XLA shape, whose type its dtype does not settle:
-// stock's indices are u32. `build` returns what is to be kept, and its size in bytes.
+// Adds the target and each operand's XLA shape to `key`. A dtype would not do: stock's indices are
+// u32 under an int64 dtype. `build` returns the value to cache, and its size in bytes.
 py::object FindOrBuild(Target target, CacheKey& key, const py::list& operands,
                        c10::function_ref<py::object()> build) {
   static const py::handle xla_shape = Callback("xla_shape").release();
@@ -57,7 +57,7 @@ Tensors WithDtypes(Tensors results, Dtypes dtypes) {
   return results;
 }
 
-// What `build` keeps is a Node of torch_xla_status/_xla/emit.py.
+// `build` makes a Node of torch_xla_status/_xla/emit.py.
 Tensors EmitNode(Target target, CacheKey& key, const py::list& operands, Dtypes dtypes,
                  c10::function_ref<py::object()> build) {
   static const py::handle user_computation = Callback("user_computation").release();
@@ -93,7 +93,7 @@ StatusOr<Tensors> python::Emit(Target target, std::string_view builder, at::Tens
   });
 }
 
-// What is kept for it is a function, since a custom call has more to do than add its node.
+// The cache holds a Python function here, since a custom call has more to do than add its node.
 StatusOr<Tensors> python::EmitCustomCall(const CustomCall& call) {
   CacheKey key;
   key.Add("custom_call").Add(call.tpu).Add(call.target).Add(call.has_side_effect);

@@ -8,6 +8,7 @@
 #include "base/lru_cache.h"
 #include "dispatch/cuts.h"
 #include "dispatch/python.h"
+#include "dispatch/slots.h"
 #include "python/bindings.h"
 
 namespace txs {
@@ -49,7 +50,8 @@ py::object Execute(const std::string& op, at::Device device, const Requested& re
   python::NoteUseOfDevice();  // A sync advances the device's seed.
   const bool runs_a_graph = op != "compile" && !(requested && requested->empty());
   if (runs_a_graph) (requested ? history::NoteGraph : history::NoteSync)(device.index());
-  if (runs_a_graph && !has_hooks && !python::may_be_eager) {
+  // In eager mode the walk itself would run a graph. Under disable() we are not told of that mode.
+  if (runs_a_graph && !has_hooks && !python::may_be_eager && AreKernelsInstalled()) {
     if (is_reading) return call_stock();
     static const py::handle locks = Callback("device_locks").release();
     py::object lock = locks[py::int_(device.index())];

@@ -1,4 +1,4 @@
-// Keeps our own Python out of the sight of Dynamo, the warnings module and PT_XLA_DEBUG.
+// Hides the extension's Python frames from Dynamo, the warnings module and PT_XLA_DEBUG.
 #include <c10/util/ScopeExit.h>
 
 #include "dispatch/python.h"
@@ -67,6 +67,7 @@ void BindFrames(py::module_& module) {
       py::make_tuple("ignore", MatchesQuietThreads(), py::handle(PyExc_Warning), py::none(), 0)
           .release();
 
+  // Wraps the patch of a builtin, so that it is a builtin too. The patch may be a generator.
   module.def("as_builtin", [](const std::string& name, py::object ours, py::object stock) {
     const auto call = [ours, stock](const py::args& args, const py::kwargs& kwargs) {
       if (!python::IsAlive()) return stock(*args, **kwargs);

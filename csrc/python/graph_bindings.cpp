@@ -28,7 +28,9 @@ py::bytes AsBytes(const torch::lazy::hash_t& hash) {
   return {reinterpret_cast<const char*>(halves), sizeof(halves)};
 }
 
-// Stock donates a buffer to the update of the tensor whose id it bears, unless it is read-only.
+// Sets the owner of each root's buffer. A sync donates a buffer to the update of its owner, unless
+// the buffer is read-only:
+// https://github.com/pytorch/xla/blob/v2.9.0/torch_xla/csrc/xla_graph_executor.cpp#L1284
 void SetBufferOwners(const Graph& graph, const std::vector<int64_t>& tensor_ids, bool read_only) {
   using Info = torch::lazy::LazyGraphExecutor::DeviceDataInfo;
   for (size_t i = 0; i < graph.computed().size(); ++i) {

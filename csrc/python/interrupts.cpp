@@ -1,5 +1,5 @@
-// Puts Ctrl-C off until a function has returned. Python looks for signals as it enters any function
-// of its own, so an `__exit__` that must run cannot begin in Python.
+// Delays Ctrl-C until a function has returned. Python handles signals as it enters any Python
+// function, so an `__exit__` that must run cannot begin in Python.
 #include <c10/util/ScopeExit.h>
 
 #include <csignal>

@@ -1,13 +1,14 @@
+// The pybind11 module `_C`. torch_xla_status/_C.pyi lists what it offers.
 #include "dispatch/slots.h"
 #include "python/bindings.h"
 
 namespace txs {
 
 namespace {
-py::handle host_module;
+py::handle callbacks;
 }
 
-py::object Callback(const char* name) { return host_module.attr(name); }
+py::object Callback(const char* name) { return callbacks.attr(name); }
 
 py::str Decode(const std::string& text) {
   return py::bytes(text).attr("decode")("utf-8", "backslashreplace");
@@ -16,10 +17,11 @@ py::str Decode(const std::string& text) {
 }  // namespace txs
 
 PYBIND11_MODULE(_C, module) {
-  module.def("install_kernels", [](pybind11::module_ host, const std::set<std::string>& skipped) {
-    txs::host_module = host.release();
-    txs::InstallKernels(skipped);
-  });
+  module.def("install_kernels",
+             [](pybind11::module_ module_of_callbacks, const std::set<std::string>& skipped) {
+               txs::callbacks = module_of_callbacks.release();
+               txs::InstallKernels(skipped);
+             });
   module.def("uninstall_kernels", txs::UninstallKernels);
   module.def("observe_other_ops", txs::ObserveOtherOps);
   pybind11::class_<txs::NativeFunction>(module, "_NativeFunction")

@@ -1,4 +1,4 @@
-// Shows each call to the thread's recorder, in torch_xla_status/_debug/observing.
+// Shows each call to the thread's Observer, in torch_xla_status/_debug/observing/observer.py.
 #include <ATen/ThreadLocalPythonObjects.h>
 #include <torch/csrc/PyInterpreter.h>
 
@@ -34,7 +34,8 @@ const Observation* Current() {
 
 py::handle Observer() { return Current() ? Current()->ptr(getPyInterpreter()) : nullptr; }
 
-// Most ops are only noted. For the others, the observer returns a function of the whole call.
+// Converting a call's arguments to Python is slow, so the observer asks for them by returning a
+// function. For most ops it returns None.
 void ShowArguments(py::handle show, const Call& call, const std::vector<at::Tensor>& outputs) {
   if (show.is_none()) return;
   const AboveFunctionalization above;

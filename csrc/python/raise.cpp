@@ -1,4 +1,15 @@
-// Errors on their way to Python.
+// Note [From Status to exception]
+// A check or a method reports a mistake by returning a Status (status/status.h). That holds a
+// message, a code, the exception type that CPU raises, and a trace. TXS_REQUIRE makes one.
+// TXS_RETURN and its kin pass it up, and each adds its own function, file and line to the trace.
+//
+// The Status comes up to RunKernel (dispatch/kernel.cpp), or for a custom call to its binding. That
+// calls Raise, below, which has Python build a StatusError (`error_from_status` in
+// _install/callbacks.py) and throws it as a Python exception, so that its class survives the way
+// through PyTorch's dispatcher.
+//
+// A Status can also carry a `cause`: an exception that code other than ours has thrown, and that
+// must reach the user as it is, such as KeyboardInterrupt. Raise then rethrows that.
 #include <c10/util/Backtrace.h>
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/cpp_stacktraces.h>
@@ -62,7 +73,7 @@ void PersistPythonError() {
     throw;
   } catch (python_error& raised) {
     raised.persist();
-  } catch (...) {  // Any other holds all that it has to say.
+  } catch (...) {  // Any other exception needs nothing from Python.
   }
 }
 

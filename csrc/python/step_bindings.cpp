@@ -1,5 +1,5 @@
-// What torch_xla_status/_execution/steps.py needs: the moment when a step begins, and
-// value_before_step values.
+// Finds the op at which a step begins, and stores tensors' values from before it. See Note [Undoing
+// a step].
 #include <ATen/SequenceNumber.h>
 
 #include "base/arguments.h"
@@ -11,7 +11,7 @@ namespace txs {
 namespace {
 
 thread_local bool has_used_the_device = false, awaits_a_step = true;
-thread_local uint64_t autograd_nodes = 0;  // That this thread had made at its last op.
+thread_local uint64_t autograd_nodes = 0;  // How many this thread had made at its last op.
 
 }  // namespace
 

@@ -1,4 +1,4 @@
-// Lets torch_xla_status/_ops write the table of ops.
+// Lets `record()` in torch_xla_status/_ops add to the table of dispatch/table.h.
 #include "dispatch/table.h"
 #include "python/bindings.h"
 

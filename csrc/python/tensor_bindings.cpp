@@ -10,7 +10,8 @@
 namespace txs {
 namespace {
 
-// Unlike copy_(), it asks nothing of `tensor`, which a failed run may have left without a shape.
+// Gives `tensor` the IR node of `value`. Unlike copy_(), it does not ask `tensor` for its shape,
+// which a failed run may have left it without.
 void SetIrValue(const at::Tensor& tensor, const at::Tensor& value) {
   static Slot& slot = BackendSlot("aten::_copy_from_and_resize");
   torch::jit::Stack stack{Inner(value), Inner(tensor)};

@@ -1,7 +1,8 @@
 """Emits a custom call so that every argument counts in the graph's hash.
 
-Stock hashes only the target, so a second call can run the first one's program. A user computation
-is hashed whole, so the call is lowered once on placeholders and emitted as one.
+Stock hashes only the target, so a second call can run the first one's program:
+https://github.com/pytorch/xla/blob/v2.9.0/torch_xla/csrc/ops/custom_call.cpp#L18
+A user computation is hashed whole, so the call is lowered once on placeholders and emitted as one.
 """
 
 import hashlib

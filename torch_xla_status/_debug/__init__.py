@@ -1,1 +1,1 @@
-"""The tools for a training run, on one record of a step: its ops, their lines and their modules."""
+"""The tools: checked(), compare(), explain() and profile(). Each is a Listener of observing/."""

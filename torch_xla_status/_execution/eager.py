@@ -1,4 +1,8 @@
-"""Eager mode runs each op's graph inside stock's kernel, where it cannot be marked as a twin."""
+"""Prevents hash collisions in eager mode; see Note [Hash collisions].
+
+There stock runs each op's graph inside its kernel, where we cannot add a salt:
+https://github.com/pytorch/xla/blob/v2.9.0/torch_xla/csrc/xla_graph_executor.cpp#L279
+"""
 
 from collections.abc import Sequence
 
@@ -9,7 +13,7 @@ from . import entry
 
 
 def eager_operands(operands: Sequence[Tensor]) -> list[Tensor]:
-    """Returns operands with which an op's graph can have no twin: each is a node of its own.
+    """Returns operands with which an op's graph cannot collide: each is computed, and distinct.
 
     `cat([x, y, x])` and `cat([x, y, y])` have one hash. With clones, which cost the device nothing
     in this mode, stock's hash says which buffer each operand is.

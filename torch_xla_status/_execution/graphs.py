@@ -1,4 +1,4 @@
-"""The graph that a run would compute: its roots, and its nodes through csrc/graph/graph.h."""
+"""Finds the roots and the graph of a run, and edits a pending tensor's node."""
 
 import collections
 import contextlib
@@ -25,18 +25,18 @@ _COLLECTIVES = [
     "xla::send",
     "xla::recv",
 ]
-# A run holds its device's. Stock empties a run's tensors for a while, and a sync would compute the
-# tensors that we make for a moment.
+# One lock for each device. A run holds it, since stock leaves the roots without a graph or a value
+# for a while. So does code that makes temporary tensors, which a sync would compute.
 device_locks: dict[int, threading.RLock] = collections.defaultdict(threading.RLock)
 
 
 def run_lock(device: torch.device) -> contextlib.AbstractContextManager[object]:
-    """Eager mode's flag must be taken first, so there a run goes without the lock."""
+    """The device's lock, for a run. In eager mode there is none: the order of locks forbids it."""
     return contextlib.nullcontext() if modes.is_eager() else device_locks[device.index]
 
 
 def sync_lock(device: torch.device) -> contextlib.AbstractContextManager[object]:
-    """No graph runs on the device during the block."""
+    """Keeps other threads' runs out of the block, and in eager mode switches to lazy mode."""
     return _lazily_locked(device) if modes.is_eager() else device_locks[device.index]
 
 
@@ -48,10 +48,11 @@ def _lazily_locked(device: torch.device) -> Iterator[None]:
 
 def _roots_by_id(tensors: list[Tensor]) -> dict[int, Tensor]:
     flags = tensor_info.need_materialization(tensors)
-    # A clone of a computed tensor is not pending, yet a run gives it a buffer of its own.
+    # A clone of a computed tensor is not pending, yet it is a root: a run gives it its own buffer.
     for position in _C.copies_among(tensors):
         if _C.forget_source(copy := tensors[position]):
-            # Stock gives any other copy its source's buffer, which an update of either would take.
+            # Stock lets any other copy share its source's buffer, which an update of either would
+            # take. So we put a node between them.
             if not flags[position]:
                 with sync_lock(copy.device):
                     claims_the_buffer = tensor_info.has_buffer(copy)
@@ -62,7 +63,7 @@ def _roots_by_id(tensors: list[Tensor]) -> dict[int, Tensor]:
         elif flags[position] or not tensor_info.has_buffer(copy):
             flags[position] = True
         else:
-            _C.forget_clone(copy)  # Asking is slow.
+            _C.forget_clone(copy)  # It has its buffer, and has_buffer() is slow.
     roots = list(itertools.compress(tensors, flags))
     return dict(zip(map(tensor_info.tensor_id, roots), roots, strict=True))
 
@@ -73,7 +74,7 @@ def roots_among(tensors: list[Tensor]) -> list[Tensor]:
 
 
 def roots_of_a_sync(device: torch.device) -> list[Tensor]:
-    """Returns them in the sync's order, with the deferred ones that it skips."""
+    """Returns a sync's roots in stock's order, with the deferred ones that it skips."""
     roots = _roots_by_id(_C.live_tensors(device.index))
     return [roots[tensor_id] for tensor_id in sorted(roots)]
 
@@ -84,7 +85,7 @@ def roots_of(device: torch.device, tensors: Sequence[Tensor] | None) -> list[Ten
 
 
 class Graph:
-    """It must be made, and changed, where it is `sync_lock()`."""
+    """The roots that a run computes, and their nodes. Make it and change it under `sync_lock`."""
 
     def __init__(self, roots: list[Tensor]) -> None:
         self.nodes = _C.Graph(roots)
@@ -106,7 +107,11 @@ class Graph:
 
 
 def graph_of(tensors: list[Tensor]) -> Graph:
-    """Each tensor must have a node. Giving it one would change whose buffer stock takes it for."""
+    """Returns the graph of tensors that each have a node.
+
+    For a computed tensor without one, stock would make a node, and with that change its buffer's
+    owner.
+    """
     with sync_lock(tensors[0].device):
         return Graph(tensors)
 
@@ -124,7 +129,7 @@ def communicates(tensors: Sequence[Tensor]) -> bool:
 
 
 def has_channels_last(tensor: Tensor) -> bool:
-    """Whether the CPU device computes it so: it does a convolution, and what is fused with one."""
+    """Whether the CPU device will lay the tensor out channels last, as near a convolution."""
     if not tensor_info.pending([tensor]):
         return False
     sources = ["aten::convolution", "xla::channels_last"]
@@ -138,14 +143,15 @@ def watch(tensor: Tensor) -> _C.Pending:
 
 
 def wrap_in_identity(tensor: Tensor, op: str, source: Tensor, name: str = "identity") -> None:
-    """Has `tensor` be computed from `source`. It keeps its id, its sharding and what it updates."""
+    """Makes `tensor` an identity node of `source`, of kind `op`. Its id and sharding stay."""
     _C.set_ir_value(tensor, identity(op, source, name))
 
 
 def deferred(tensor: Tensor) -> Tensor | None:
-    """Returns a tensor with the same graph, which no sync computes: stock skips this op as a root.
+    """Returns a tensor with the same graph, which no sync computes; see Note [A run that fails].
 
-    Stock has no tensor for an int4 result, and where it widens int16 it adds a conversion on top.
+    Returns None for int4, for which stock has no tensor, and for int16 where stock adds a
+    conversion.
     """
     is_widened = tensor.dtype == torch.int16 and _C.current_target() == _C.Target.NEURON
     is_int4 = tensor.dtype == torch.int8 and tensor_info.xla_shape(tensor, "")["type"] == "s4"
@@ -153,7 +159,7 @@ def deferred(tensor: Tensor) -> Tensor | None:
 
 
 def make_pending(tensor: Tensor) -> None:
-    """Makes a deferred tensor pending again."""
+    """Makes a deferred tensor pending again, so that the next sync computes it."""
     wrap_in_identity(tensor, "xla::restored", tensor)
 
 
@@ -169,7 +175,7 @@ def inputs_of(roots: list[Tensor], read_only: bool = False) -> dict[int, Tensor]
 
 
 def assign(tensor: Tensor, source: Tensor) -> None:
-    """Gives `tensor` the value of `source`. A buffer becomes its own, for its next update."""
+    """Gives `tensor` the value of `source`, and the ownership of its buffer, if it has one."""
     with sync_lock(tensor.device):
         _C.set_ir_value(tensor, source)
         _C.forget_values(tensor)

@@ -1,4 +1,8 @@
-"""Tensors whose values a failed run took with it. Stock aborts the process when one is used."""
+"""Tensors whose values a failed run has destroyed. On stock, using one aborts the process.
+
+We give each a placeholder for its input and defer it, so that no sync computes it. A graph that
+needs one is refused with DATA_LOSS.
+"""
 
 import contextlib
 
@@ -13,19 +17,19 @@ from .._xla.emit import identity, xla_type
 from . import graphs
 from .graphs import Graph
 
-# The last failure of each device that has had one.
+# For each device on which a run has failed: the text of its last failure.
 causes: dict[torch.device, str] = {}
 NEVER_RAN = "It was made under `profile(run=False)`, which runs nothing."
 
 
 def drain(device: torch.device) -> None:
-    """Stock would raise a run's failure once more, at the next use of the device."""
+    """Waits for the device, and swallows the failure that stock would raise again later."""
     with contextlib.suppress(*XLA_ERRORS):
         runtime.wait(device)
 
 
 def mark_as_lost(tensors: list[Tensor]) -> None:
-    """Makes each a deferred tensor whose input has no value. So it stops no sync."""
+    """Makes each a deferred tensor whose input is a placeholder."""
     for tensor in tensors:
         shape = {"type": xla_type(tensor.dtype), "sizes": _C.last_sizes(tensor)}
         with graphs.sync_lock(tensor.device):
@@ -50,7 +54,7 @@ def mark_lost_tensors(device: torch.device, cause: str) -> None:
 
 
 def find_eager_failure(device: torch.device, tensors: list[Tensor]) -> None:
-    """In eager mode a failure comes out of the next op's kernel, where we do not hear of it."""
+    """Marks lost tensors if an eager op has failed. Stock raised that where we could not see it."""
     if awaited := list(filter(tensor_info.is_placeholder, tensors)):
         runtime.sync_tensors(awaited)  # It only waits for them.
         if any(map(tensor_info.is_placeholder, awaited)):
@@ -58,7 +62,7 @@ def find_eager_failure(device: torch.device, tensors: list[Tensor]) -> None:
 
 
 def refuse_if_needed(op: str, device: torch.device, graph: Graph) -> None:
-    """Raises if the graph needs a lost tensor. What depends on one stops no later sync."""
+    """Raises if the graph needs a lost tensor. The roots that depend on one become lost too."""
     if device in causes and graph.nodes.has([graphs.DEFERRED]):
         runtime.wait(device)  # Until then, a result that is on its way has no value either.
         if lost := graph.nodes.roots_without_values():

@@ -1,9 +1,16 @@
-"""Keeps a run that fails from taking its tensors with it, as stock's does.
+"""Keeps a run that fails from destroying its tensors.
 
 Note [A run that fails]
-A graph that has run is kept, whatever was raised after it. Otherwise its roots are deferred: each
-keeps its graph, but is computed only if the program reads it or a later graph needs it. So nothing
-is compiled again unless it is asked for. A sync also undoes its step; see Note [Undoing a step].
+A sync takes each root's graph away before it compiles, so after a failure stock's tensors have
+neither a graph nor a value, and reading one can abort the process:
+https://github.com/pytorch/xla/blob/v2.9.0/torch_xla/csrc/xla_graph_executor.cpp#L1071
+Nearly all failures come at a graph's first run, so `FirstRunGuard` then keeps a copy of each root's
+node. A graph that has run is kept, whatever was raised after it. Otherwise each root gets its graph
+back, *deferred*: under a node named `xla::not_supported`, which a sync skips.
+https://github.com/pytorch/xla/blob/v2.9.0/torch_xla/csrc/xla_graph_executor.cpp#L78
+A deferred tensor is computed only if the program reads it, or a later graph needs it. So nothing is
+compiled again unless it is asked for. A failed sync also undoes its step; see Note [Undoing a
+step]. A root that had no copy is *lost*; see lost_tensors.py.
 """
 
 import collections
@@ -37,7 +44,7 @@ def _host_memory() -> int:
 
 
 def _may_exhaust_the_host(graph: Graph) -> bool:
-    """Whether the results of all its nodes would not fit at once."""
+    """Whether the results of all the graph's nodes would not fit in memory at once."""
     bits = sum(
         count * int(width or 8) * math.prod(int(size or 1) for size in sizes.split(","))
         for shape, count in collections.Counter(graph.nodes.shapes()).items()
@@ -47,7 +54,7 @@ def _may_exhaust_the_host(graph: Graph) -> bool:
 
 
 def _pinned_inputs(roots: list[Tensor]) -> list[object]:
-    """While the results live, a run on one CPU leaves its inputs whole, at the cost of a copy."""
+    """Returns a DLPack capsule of each input. The CPU device donates no buffer that has one."""
     inputs = [each for each in graphs.inputs_of(roots).values() if not tensor_info.is_dynamic(each)]
     if sum(each.nbytes for each in inputs) > _host_memory() // 4:
         return []
@@ -67,7 +74,7 @@ def _first_element(array: Any) -> Any:
 
 
 def _await_result(result: Tensor) -> None:
-    """Only a transfer shows that the CPU device had no memory for the run that makes it."""
+    """Fetches `result`, or one element of it. Only that shows that the CPU device had no memory."""
     if result.numel() > _MOST_FETCHED:
         with graphs.sync_lock(result.device):
             (result,) = emit(_C.current_target(), _first_element, [result], [])
@@ -75,7 +82,7 @@ def _await_result(result: Tensor) -> None:
 
 
 class FirstRunGuard:
-    """Stands around the first run of a graph, where nearly all failures are."""
+    """Keeps a deferred copy of each root, from before a graph's first run until that has ended."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph, self._device = graph, graph.roots[0].device
@@ -86,8 +93,8 @@ class FirstRunGuard:
         may_pin = self.is_too_large and target == Target.CPU
         self._pins = _pinned_inputs(graph.roots) if may_pin else []
         with graphs.sync_lock(self._device):
-            held = ((root, graphs.deferred(root)) for root in graph.roots)
-            self._held = [(root, deferred) for root, deferred in held if deferred is not None]
+            copies = ((root, graphs.deferred(root)) for root in graph.roots)
+            self._copies = [(root, deferred) for root, deferred in copies if deferred is not None]
 
     def wait(self) -> None:
         """Raises the run's failure, unless finding it out would wait for other ranks."""
@@ -101,23 +108,27 @@ class FirstRunGuard:
             _await_result(min(static, key=Tensor.numel))
 
     def restore(self, undoes: bool) -> str:
-        """Makes the roots deferred. Returns a sentence on the updates that were undone."""
+        """Gives each root its graph back, deferred. With `undoes`, it also undoes the step.
+
+        Returns a sentence for the error, if updates were undone.
+        """
         with graphs.sync_lock(self._device):
-            for root, deferred in self._held:
+            for root, deferred in self._copies:
                 _C.set_ir_value(root, deferred)
                 graphs.make_pending(root)
-            roots = [root for root, _ in self._held]
+            roots = [root for root, _ in self._copies]
             lost = set(lost_tensors.lost_among(roots))
             step, pairs = steps.in_progress.get(self._device), []
             if undoes:
+                # With no step, an update that the graph reads counts as set-up, and is kept.
                 prepared = () if step else self._graph.at(self._graph.nodes.roots_that_are_read())
                 updates = set(roots) - lost - set(prepared)
                 pairs = steps.values_before_step([root for root in roots if root in updates])
-            for root, deferred in self._held:
+            for root, deferred in self._copies:
                 if root not in lost:
                     _C.set_ir_value(root, deferred)
             undone = steps.undo(step if undoes else None, pairs)
-            # The step's own results may lose their inputs to a retry. The other tensors may not.
+            # A retry must not donate the buffers that deferred tensors from before the step read.
             others = [root for root in roots if not step or _C.value_before_step(root) is not None]
             graphs.inputs_of(
                 tensor_info.pending([each for each in others if each not in lost]), read_only=True
@@ -125,9 +136,9 @@ class FirstRunGuard:
         return undone
 
     def release(self) -> None:
-        """A traceback keeps its frames, and the program must be free to drop what failed."""
-        _C.uncount_tensors(len(self._held))
-        self._held.clear()
+        """Drops the copies, since a traceback may keep this object alive."""
+        _C.uncount_tensors(len(self._copies))
+        self._copies.clear()
         self._pins.clear()
 
 

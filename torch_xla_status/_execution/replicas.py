@@ -26,7 +26,10 @@ def _are_cpu_replicas(*args: Any, **kwargs: Any) -> bool:
 
 @patch(xm, "_all_gather_using_all_reduce", when=_are_cpu_replicas)
 def all_gather(stock: Function, value: Tensor, dim: int = 0, groups: Any = None, **_: Any) -> Any:
-    """Stock pads each rank's value in a way of its own, so that no two have one graph."""
+    """Uses XLA's all-gather. Stock pads each rank's value otherwise, so no two have one graph.
+
+    https://github.com/pytorch/xla/blob/v2.9.0/torch_xla/core/xla_model.py#L456
+    """
     return xm.all_gather(value, dim, groups, pin_layout=False)
 
 

@@ -1,14 +1,14 @@
-"""The state before a step, to which a step that fails goes back.
+"""Keeps the state from before a training step, to which a step that fails goes back.
 
 Note [Undoing a step]
 A sync computes more than its step: a new model's initialisation, conversion and loaded state are
-pending too. So a step begins at the first op since the last sync that autograd records, or else at
-an optimizer's step. Each tensor that is pending at that moment gets a deferred copy, its earlier
-value, which its updates in place inherit (csrc/dispatch/tracking.cpp). For any other tensor, the
-earlier value is the buffer that its update would take, which is an input of the graph.
+pending too, and must survive. So a step *begins* at the first op since the last sync that autograd
+records, or else at `optimizer.step()`. Each tensor that is pending at that moment gets a deferred
+copy, its *value before the step*, which its in-place updates inherit (csrc/dispatch/tracking.cpp).
+A tensor that was computed already needs no copy: its old buffer is an input of the graph.
 
-If no step has begun, as in inference, an update whose result the graph goes on to read is taken for
-the model's preparation, and is kept.
+To undo the step, each updated tensor is given that copy or that buffer. If no step has begun, as in
+inference, an update is undone unless the graph goes on to read it, which marks it as set-up.
 """
 
 import itertools
@@ -27,13 +27,15 @@ from . import cuts, graphs
 
 
 class Step:
+    """What must be put back, besides tensors' values, to undo a step."""
+
     def __init__(self) -> None:
-        self.states = WeakIdKeyDictionary()  # Of each optimizer, before its first step.
-        self.bases = WeakIdKeyDictionary()  # Of each weight that is a view.
+        self.states = WeakIdKeyDictionary()  # Each optimizer's state, from before the step.
+        self.bases = WeakIdKeyDictionary()  # The base of each weight that is a view.
 
     def keep_state_of(self, optimizer: Optimizer) -> None:
         def kept(value: Any) -> Any:
-            """A count of steps is on the host, where its update runs at once."""
+            """Copies a count of steps, which is on the host and so is updated at once."""
             return (
                 value.clone()
                 if isinstance(value, Tensor) and value.is_cpu and value.numel() == 1
@@ -60,7 +62,7 @@ _tensors_at_last_sync: dict[torch.device, int] = {}
 
 
 def _may_begin() -> bool:
-    """Where torch_xla counts a function's graphs, our nodes would make this one another."""
+    """Whether copies may be made: our sync must be there to drop them, and no one counts nodes."""
     sees_syncs = xlac.XLAC._xla_step_marker is not xlac.stock["_xla_step_marker"]
     return sees_syncs and not (modes.is_eager() or cuts.is_counting_graphs() or _C.current_export())
 
@@ -74,6 +76,7 @@ def _keep_values(device: torch.device, tensors: list[Tensor]) -> None:
 
 
 def begin_step(device: torch.device) -> None:
+    """Keeps the values of the tensors that are pending. C++ calls it at the step's first op."""
     if device not in in_progress and _may_begin():
         in_progress[device] = Step()
         with graphs.sync_lock(device):
@@ -98,12 +101,12 @@ def _before_optimizer(optimizer: Optimizer, *_: Any) -> None:
             step.bases.update({each: _C.base_of(each) for each in weights if _is_a_view(each)})
 
 
-# It stays for good, since a step may be running its hooks during a switch.
+# The hook is never removed: another thread may be iterating over the hooks during `disable()`.
 register_optimizer_step_pre_hook(_before_optimizer)
 
 
 def end_step(device: torch.device, has_synced: bool = False) -> None:
-    """What has been done so far is never undone."""
+    """Drops the values from before the step, which can no longer be undone."""
     if in_progress.pop(device, None):
         _C.forget_values_before_step(device.index)
     if has_synced:
@@ -130,7 +133,7 @@ def values_before_step(roots: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
 
 
 def undo(step: Step | None, pairs: list[tuple[Tensor, Tensor]]) -> str:
-    """Returns a sentence that says what was undone, if anything was."""
+    """Gives each root of `pairs` its old value. Returns a sentence that says so, if any."""
     count = len(pairs)
     for root, earlier in pairs:
         graphs.assign(root, earlier)
@@ -149,12 +152,12 @@ def undo(step: Step | None, pairs: list[tuple[Tensor, Tensor]]) -> str:
 
 
 def finish_step() -> None:
-    """Does what `torch_xla.sync()` does after its graph."""
+    """Does what `torch_xla.sync()` does after its graph: runs closures, and resets the token."""
     xlac.XLAC._set_all_reduce_token(xm._run_step_closures().device, None)
 
 
 def abandon_step(device: torch.device) -> dict[str, Any]:
-    """Resets the token, which leads to the step's collectives, and takes its closures away."""
+    """Resets the all-reduce token, which leads to the step's collectives. Pops its closures."""
     xlac.XLAC._set_all_reduce_token(str(device), None)
     context = vars(xm._get_device_context())
     return {name: context.pop(name) for name in list(context) if name.endswith("step_closures")}

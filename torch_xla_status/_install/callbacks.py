@@ -1,4 +1,4 @@
-"""What the C++ core calls in Python; the host.h files in csrc/ are the other side."""
+"""What the C++ core calls in Python. The python.h files in csrc/ are the other side."""
 
 # ruff: noqa: F401
 from torch import OutOfMemoryError, Tensor
@@ -62,6 +62,7 @@ def error_from_status(
     cpp_stack: str,
     verbatim: bool,
 ) -> StatusError:
+    """Builds the exception for a Status; see Note [From Status to exception]."""
     name = record_of(op).name_under(calling_functional()) if is_dispatched else op
     if is_about_a_device(detail) and (misplaced := misplaced_argument()):
         (name, detail), verbatim = misplaced, False

@@ -3,6 +3,7 @@
 Stock's thread runs the loader ahead of the loop. That is wrong for one with state: Accelerate's
 sets `end_of_dataloader` as it yields its last batch, and Trainer reads that to trim padding and to
 end an accumulation. The thread also takes an exception, or a batch of None, for the epoch's end.
+https://github.com/pytorch/xla/blob/v2.9.0/torch_xla/distributed/parallel_loader.py#L156
 """
 
 import contextlib

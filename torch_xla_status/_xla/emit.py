@@ -16,19 +16,19 @@ from . import computations, tensor_info
 from .targets import COMPILERS, Compiler
 
 # Takes XLA operands, and then options that become constants. It returns one result or a tuple.
-# If its first parameter is `compiler`, it is handed that.
+# If its first parameter is `compiler`, it is with_compiler that.
 Builder = Callable[..., Any]
 
 
 class Node(NamedTuple):
     op: str
     computation: computations.Computation
-    is_expensive: bool = False  # A lowering that needs it leaves its call to the CPU, if it may.
-    source: object = None  # A key tells functions by their addresses, so they must stay alive.
+    is_expensive: bool = False  # It has so many indices that the CPU fallback is quicker.
+    source: object = None  # Keeps the builder alive: the cache key holds its address.
 
 
 class _IndexCount(threading.local):
-    single_indices = 0  # That the computation being built has an accelerator read or write at.
+    single_indices = 0  # The number of gather and scatter indices in the computation so far.
 
 
 index_count = _IndexCount()
@@ -36,7 +36,7 @@ index_count = _IndexCount()
 _MOST_SINGLE_INDICES = 1 << 16
 
 
-def handed(compiler: Compiler, build: Builder) -> Builder:
+def with_compiler(compiler: Compiler, build: Builder) -> Builder:
     first = next(iter(inspect.signature(build).parameters))
     return functools.partial(build, compiler) if first == "compiler" else build
 
@@ -47,7 +47,7 @@ def build_node(
     """Returns the node, and its size in bytes."""
 
     def root(*parameters: Any) -> Any:
-        results = handed(COMPILERS[target], build)(*parameters, **options)
+        results = with_compiler(COMPILERS[target], build)(*parameters, **options)
         return xb.Op.tuple(results) if isinstance(results, tuple) else results
 
     shapes = [xb.mkshape(shape.dtype, shape.sizes) for shape in xb.tensor_shape(operands)]

@@ -19,7 +19,7 @@ class _Uninterruptible(contextlib._GeneratorContextManager[Value]):
 def uninterruptible(
     function: Callable[Parameters, Iterator[Value]],
 ) -> Callable[Parameters, _Uninterruptible[Value]]:
-    """Is `contextlib.contextmanager`, but only the body of the `with` can be interrupted."""
+    """Like `contextlib.contextmanager`, but Ctrl-C can interrupt only the body of the `with`."""
 
     @functools.wraps(function)
     def make(*args: Any, **kwargs: Any) -> _Uninterruptible[Value]:

@@ -35,7 +35,7 @@ def set_eager(binding: Function, /, *args: Any) -> None:
 
 
 def lazy_mode() -> contextlib.AbstractContextManager[None]:
-    """The block must wait for no device: in eager mode, it holds the other threads up."""
+    """Switches eager mode off for a block, which must not wait for a device: it holds a lock."""
     return _suspending_eager_mode() if is_eager() else contextlib.nullcontext()
 
 

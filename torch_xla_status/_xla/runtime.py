@@ -54,12 +54,12 @@ def preserving_random_state(device: torch.device) -> Iterator[None]:
 
 
 def sync_tensors(tensors: Sequence[torch.Tensor]) -> None:
-    """Runs the tensors' pending work as one graph, and donates no buffer. See `launching`."""
+    """Has stock compute the tensors as one graph, with no donation. Use `entry.compute()`."""
     stock["_xla_sync_multi"](tensors, [], False, False)
 
 
 def start_live_tensors(device: torch.device) -> None:
-    """Starts the graph of a sync, and does not end the step."""
+    """Has stock start the graph of a sync, without ending the step."""
     stock["_xla_sync_live_tensors"](str(device), [], False)
 
 

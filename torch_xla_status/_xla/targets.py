@@ -1,4 +1,4 @@
-"""Who will compile a graph. csrc/base/target.h has the targets, and a call works out its own."""
+"""Targets: the compilers that a graph can be for. csrc/base/target.h defines them."""
 
 from typing import NamedTuple
 
@@ -29,10 +29,10 @@ def hardware() -> Target:
 class Compiler(NamedTuple):
     """What a builder may assume of whoever compiles its computation."""
 
-    drops_nan: bool  # Its maximum and minimum do.
+    drops_nan: bool  # Its maximum and minimum ignore NaN.
     is_exact: bool  # It has true f64, and its matmul does not round the operands to bf16.
-    # We have measured it, and it has no partitioner, which would answer a flat index or a look at
-    # one element with a collective.
+    # It is XLA's CPU compiler, which we have measured, without the SPMD partitioner. That one would
+    # answer a flat index, or a read of one element, with a collective.
     is_one_cpu: bool
     # It is 32-bit, and quick at comparing everything with everything, but not at loops or indices.
     is_accelerator: bool

@@ -37,7 +37,7 @@ def has_buffer(tensor: torch.Tensor) -> bool:
 
 
 def buffer_id(tensor: torch.Tensor) -> int:
-    """The tensor must have been computed."""
+    """Identifies the buffer of a tensor that has been computed."""
     return stock["_get_tensors_handle"]([tensor])[0]
 
 

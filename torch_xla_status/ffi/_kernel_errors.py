@@ -62,7 +62,7 @@ class _Updates:
 
 @contextlib.contextmanager
 def _reporting(run: hooks.Run) -> Iterator[None]:
-    """Stands around a run of a graph, and raises the first error that is this thread's."""
+    """Wraps a run of a graph, and raises the first kernel error that is this thread's."""
     global _backward_has_calls
     me, runs_everything = threading.current_thread(), run.ends_step
     may_run_kernels = bool(_called) or _backward_has_calls

@@ -28,7 +28,10 @@ _BLIND_SPOTS = {
 
 
 class Checker(Listener):
-    """It listens for as long as a scope is open, or has checks that wait for a sync."""
+    """Adds each op's value checks to the graph, and raises the first that fails after a run.
+
+    It listens for as long as a block is open, or has checks that wait for a sync.
+    """
 
     def __init__(self, observer: Observer) -> None:
         self._observer, self._tape = observer, observer.tape
@@ -116,7 +119,7 @@ class Checker(Listener):
 
         def read() -> None:
             for tensor in watched:
-                self._tape.cut(tensor)
+                self._tape.forget(tensor)
             self._read(error_states, nan_probes, rollbacks)
 
         return ProbeRequest([*(error_state for _, error_state in error_states), *nan_probes], read)
@@ -146,7 +149,7 @@ class Checker(Listener):
         nan_probes: list[NanProbe],
         rollbacks: list[Rollback],
     ) -> None:
-        """Raises the first failure of the code that is running."""
+        """Reads the checks, undoes the step if one has failed, and raises the earliest failure."""
         mine = list(self._scopes.mine())
         with self._observer.paused():
             for scope, error_state in error_states:

@@ -26,7 +26,7 @@ _moments = itertools.count()
 
 
 class Failure(NamedTuple):
-    moment: float  # Orders the failures of several error_states.
+    moment: float  # Orders the failures of several blocks or devices.
     error: StatusError
 
 
@@ -40,6 +40,8 @@ class _Entry(NamedTuple):
 
 
 class ErrorState:
+    """The checks of one block on one device, and the two scalars that hold their outcome."""
+
     def __init__(self) -> None:
         # The number of the check that failed, or else -1 minus the number so far; and its value.
         self.tensors: list[Tensor] = []

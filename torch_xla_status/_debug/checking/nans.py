@@ -20,7 +20,7 @@ from .error_state import Failure
 
 @functools.lru_cache(maxsize=4096)
 def _excused(*place: object) -> set[str]:
-    """What the result of an op at a place may hold, once a search has found that it is meant."""
+    """The kinds, "nan" or "inf", that a search has found an op at this place to make on purpose."""
     return set()
 
 
@@ -30,7 +30,7 @@ def _excuses(result: Result) -> set[str]:
 
 
 def sums_of_squares(compiler: Compiler, *tensors: Op) -> Op:
-    """NaN only if a value is."""
+    """Returns one sum for each tensor. A sum is NaN only if one of the tensor's values is."""
 
     def total(values: Op) -> Op:
         shape = shape_of(values)
@@ -47,7 +47,7 @@ def _can_be_tested(tensor: Tensor) -> bool:
 
 
 class NanProbe:
-    """The test of some results of one device, which runs with their graph."""
+    """A sum of squares of each of some results, which their own graph computes."""
 
     def __init__(self, tape: OpTape, tensors: Sequence[Tensor]) -> None:
         found = ((tape.result_of(tensor), tensor) for tensor in tensors)
@@ -61,7 +61,7 @@ class NanProbe:
 
     @classmethod
     def of_what_is_kept(cls, tape: OpTape, device: torch.device, donates: bool) -> "NanProbe":
-        """Leaves out what leads to another kept result: a NaN shows there, or was masked away."""
+        """Probes the live results, except those that feed another: their NaN would show there."""
         kept = {
             tensor: result
             for tensor in tape.live()

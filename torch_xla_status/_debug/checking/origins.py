@@ -50,7 +50,7 @@ def _kind(values: Tensor) -> str:
 
 
 def _repaired(values: Tensor, kept: Tensor | None) -> Tensor:
-    """Returns harmless values for the bad ones, but for those that are `kept`."""
+    """Replaces NaN and infinities with harmless values, except where `kept` is true."""
     if not _has_bad(values):
         return values
     # What overflowed has neighbours that nearly did, and that would in the next op.

@@ -1,4 +1,4 @@
-"""Takes a step back if one of its checks fails; see Note [Undoing a step]."""
+"""Undoes a step if one of its checks fails. See Note [Undoing a step]."""
 
 import torch
 from torch import Tensor

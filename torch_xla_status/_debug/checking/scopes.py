@@ -1,4 +1,4 @@
-"""The checked() blocks of one thread, and whose checks are whose."""
+"""The checked() blocks of one thread, and which of them the running code is inside."""
 
 import sys
 import traceback

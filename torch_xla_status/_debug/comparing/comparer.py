@@ -33,7 +33,7 @@ def _fetch(tensor: Tensor) -> Tensor:
 
 
 class _OpInputs:
-    """A call with the values of its xla tensors, as they were before it."""
+    """An op's arguments, with the values that its xla tensors had before it ran."""
 
     def __init__(self, record: Record, args: Sequence[Any]) -> None:
         self.record, self.name = record, record.op.overloadpacket.__name__
@@ -155,7 +155,7 @@ class Comparer(Listener):
         self, call: _OpInputs, actual: Results, expected: Results
     ) -> tuple[float, float, str] | None:
         """Returns the largest error beyond the tolerance, its relative size, and where it is."""
-        gap = tolerance.gap(call.name, [*call.values, *expected.values()])
+        epsilon = tolerance.epsilon(call.name, [*call.values, *expected.values()])
         noise: dict[str, float] = {}
         found = []
         for name in expected.keys() & actual.keys():
@@ -166,19 +166,19 @@ class Comparer(Listener):
             if torch.equal(got, want):
                 continue
             errors = tolerance.errors(got, want)
-            allowed = self._allowed(gap, call.values, want)
+            allowed = self._allowed(epsilon, call.values, want)
             if (errors > allowed).any() and self._atol is None and self._rtol is None:
-                noise = noise or tolerance.noise(call.on_cpu, call.values, gap)
+                noise = noise or tolerance.noise(call.on_cpu, call.values, epsilon)
                 allowed = allowed + noise[name]
             if (errors > allowed).any():
                 error, largest = errors.max().item(), tolerance.magnitudes(want).max().item()
                 found.append((error, error / largest if largest else math.inf, name))
         return max(found, default=None)
 
-    def _allowed(self, gap: float, inputs: list[Tensor], want: Tensor) -> Tensor:
+    def _allowed(self, epsilon: float, inputs: list[Tensor], want: Tensor) -> Tensor:
         if not (want.is_floating_point() or want.is_complex()):
             return torch.zeros((), device="cpu")
-        default = tolerance.default_rtol(gap, inputs, want)
+        default = tolerance.default_rtol(epsilon, inputs, want)
         rtol = default if self._rtol is None else self._rtol
         atol = self._atol
         if atol is None:  # The device flushes numbers that are not normal to 0.

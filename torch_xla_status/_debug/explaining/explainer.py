@@ -35,7 +35,10 @@ _WARM_UP = 2
 
 
 class Explainer(Listener):
-    """A site is a place where a graph runs: a sync, a read or a fallback."""
+    """Compares each graph that is compiled with the most similar earlier one.
+
+    A *site* is a place in the program where a graph runs: a sync, a read or a fallback.
+    """
 
     logs_calls = True
 

@@ -1,4 +1,4 @@
-"""Two habits of a loop that slow it with no recompile: no sync, and a large upload at each step."""
+"""Finds two things that slow a loop with no recompile: no sync, and a large upload at each step."""
 
 import collections
 import weakref

@@ -10,7 +10,7 @@ _MOST_GRAPHS = 1 << 16
 
 
 class StrictMode:
-    """The block's threads share it. It goes by the graphs, so a warm cache changes nothing."""
+    """Counts the warm-up runs, then admits only their graphs. The block's threads share it."""
 
     def __init__(self, allowed: int) -> None:
         if (

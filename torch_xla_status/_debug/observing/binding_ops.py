@@ -22,7 +22,7 @@ class _BindingReplay:
 
 
 def note(op: str, outputs: Sequence[Tensor], inputs: Sequence[Tensor], function: Again) -> None:
-    """Records a node that did not come through the dispatcher. `function` makes it again."""
+    """Puts an op on the tape that did not come through the dispatcher. `function` replays it."""
     if (observer := current()) and observer.keeps_a_tape and _C.observed_depth() == 0:
         results, operands = list(map(inner, outputs)), list(map(inner, inputs))
         observer.tape.op_filter.length += 1

@@ -1,4 +1,4 @@
-"""What a tool is to the record of a step."""
+"""The interface between a tool and the Observer. See Note [Observing ops]."""
 
 import contextlib
 import enum
@@ -21,7 +21,7 @@ class ObservedOp(NamedTuple):
     outputs: list[Tensor]  # Empty before the op has run.
 
 
-# A call's tensors are costly to hand over, so a listener asks for them by returning one of these.
+# Converting an op's arguments to Python is slow, so a listener asks for them by returning one.
 OpCallback = Callable[[ObservedOp], None]
 
 
@@ -49,10 +49,11 @@ class ProbeRequest(NamedTuple):
 class Listener:
     """A tool overrides what it needs, and is given to `Observer.add()`."""
 
-    logs_calls = False  # It needs the calls between two runs, without their tensors.
-    labels = False  # It has a label for the nodes of each op.
+    logs_calls = False  # It needs a log of the calls between two runs, without their tensors.
+    labels = False  # It implements `label()`.
 
     def label(self, op: str) -> str:
+        """Returns the text to attach to the nodes of the op that is about to run."""
         return ""
 
     def detail(self) -> Detail:
@@ -60,7 +61,7 @@ class Listener:
         return Detail.NONE
 
     def is_active(self) -> bool:
-        """Whether it needs the tape of the code that is running."""
+        """Whether it applies to the running code. A suspended generator's block does not."""
         return self.detail() != Detail.NONE
 
     def replays(self) -> bool:
@@ -68,16 +69,16 @@ class Listener:
         return False
 
     def before_op(self, record: Record) -> OpCallback | None:
-        """Hears of composites, and of ops that are random or write to an argument."""
+        """Is called before a composite op, and before one that is random or in place."""
 
     def after_op(self, record: Record) -> OpCallback | None:
-        """A brief tape may leave out, from then on, a call that no listener has asked for."""
+        """Is called after an op. If all return None, a brief tape may skip that op later."""
 
     def on_missed_op(self, record: Record, reason: str) -> None:
-        """Hears of an op whose values cannot be had."""
+        """Is called for an op whose values cannot be read."""
 
     def on_new_path(self) -> None:
-        """The trace has taken a way that it has not taken before."""
+        """Is called when the call log holds a sequence of calls that it has not held before."""
 
     def on_event(self, event: Event) -> None: ...
 
@@ -87,4 +88,4 @@ class Listener:
         return contextlib.nullcontext()
 
     def request_probes(self, run: Run) -> ProbeRequest | None:
-        """Returns what a sync or a read is to compute for it."""
+        """Returns the probes that a sync or a read is to compute for this listener."""

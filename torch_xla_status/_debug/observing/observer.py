@@ -1,4 +1,4 @@
-"""A thread's record of its step. It tells its listeners of each op, and of each run of a graph."""
+"""A thread's Observer, which tells the tools of each op and run. See Note [Observing ops]."""
 
 import contextlib
 import functools
@@ -35,7 +35,8 @@ class Observer:
         self.places = Places(steps)
         self.is_on_placeholders = False
         self.runs_nothing = False  # As under `profile(run=False)`.
-        self._listeners: list[Listener] = []  # It is replaced, since one may leave as it is told.
+        # Each change replaces it: a listener may remove itself in a loop over it.
+        self._listeners: list[Listener] = []
         self._seed: int | None = None
         self._op_has_read = False
 
@@ -43,7 +44,7 @@ class Observer:
         return next((each for each in self._listeners if isinstance(each, kind)), None)
 
     def add(self, listener: Listener) -> None:
-        """ObservedOp it again when the listener needs more detail."""
+        """Adds a listener. Call it again when the listener needs more detail."""
         if listener not in self._listeners:
             self._listeners = [*self._listeners, listener]
         self._choose_detail()
@@ -67,7 +68,7 @@ class Observer:
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """Our own ops are not observed."""
+        """Leaves the ops of the block unobserved, as a tool's own must be."""
         was_paused, self.tape.op_filter.is_paused = self.is_paused, True
         try:
             yield
@@ -86,7 +87,7 @@ class Observer:
         for listener in self._listeners:
             listener.on_event(event)
 
-    # The kernel calls these four, and then any function that they return.
+    # csrc/python/observer.cpp calls the next four methods, and then any function that they return.
 
     def label(self, name: str) -> str:
         return "".join(each.label(name) for each in self._listeners)
@@ -109,7 +110,7 @@ class Observer:
     ) -> WithArguments | None:
         record = record_of(name)
         if record.reads and (not inputs or (inputs[0] is outputs[0] and len(inputs) == 1)):
-            self.tape.cut(outputs[0])  # It came from the host.
+            self.tape.forget(outputs[0])  # It came from the host.
             return None
         if record.is_plumbing and self.tape.detail == Detail.BRIEF:
             return None  # It cannot fail, and a copy's node would keep its source on the host.
@@ -158,6 +159,7 @@ class Observer:
 
     @contextlib.contextmanager
     def running(self, run: Run) -> Iterator[None]:
+        """Wraps a run of a graph in each listener's `around_run`, and adds their probes to it."""
         if run.op == "compile" and not run.tensors:
             self.notify(Event.COMPILED)
         with contextlib.ExitStack() as stack:
@@ -210,11 +212,12 @@ class Observer:
                 self.tape.clear()
 
     def on_discard(self) -> None:
+        """torch.compile throws away what it has traced, so the checks of those ops must go too."""
         self.tape.clear()
         self.notify(Event.DISCARDED)
 
     def on_placeholder(self) -> None:
-        """Ops on placeholders must never run, so none is recorded until the next sync."""
+        """Ops on placeholders must never run, so none is put on the tape until the next sync."""
         if self.keeps_a_tape and not (self.is_on_placeholders or self.is_paused):
             self.notify(Event.PLACEHOLDERS)
             self.is_on_placeholders = True
@@ -253,7 +256,7 @@ features.on_change.append(_update_hooks)
 
 @contextlib.contextmanager
 def observing(steps: Steps | None = None) -> Iterator[Observer]:
-    """Has every xla op shown to this thread's observer, whether the extension is on or off."""
+    """Yields this thread's observer, which sees every xla op, even under `disabled()`."""
     _C.observe_other_ops()
     with features.using(features.Feature.TOOLS):
         observer = current() or Observer(steps or Steps())

@@ -1,4 +1,4 @@
-"""Where in the user's program an op stands: its line, its module, its pass and its step."""
+"""Where an op is in the user's program: its line, its module, its pass and its step."""
 
 import ast
 import collections

@@ -1,4 +1,4 @@
-"""Runs a recorded step's graph with the tools' probes, and names the op that made it fail."""
+"""Runs a graph with the tools' probes, and names the op that made it fail."""
 
 import bisect
 import contextlib
@@ -33,7 +33,7 @@ def may_run_now(tensors: Sequence[Tensor]) -> bool:
 
 @contextlib.contextmanager
 def with_probes(run: Run, tape: OpTape, roots: list[Tensor], probes: list[Probe]) -> Iterator[None]:
-    """Stands around the run of `roots`. The probes' tensors are on the host afterwards."""
+    """Wraps the run of `roots`, adds the probes to it, and brings their tensors to the host."""
     probes = [each for each in probes if each.tensors and each.tensors[0].device == run.device]
     roots += (tensor for probe in probes for tensor in probe.tensors)
     roots[:] = tensor_info.pending([tensor for tensor in roots if tensor.device == run.device])
@@ -79,6 +79,7 @@ def _naming_its_op(op: str, tape: OpTape, roots: list[Tensor]) -> Iterator[None]
 def naming_the_op(
     op: str, kept: Sequence[Node] = (), others: Iterable[Node] = ()
 ) -> Iterator[None]:
+    """Turns XLA's error into a StatusError that names the op at fault, among these nodes."""
     try:
         yield
     except XLA_ERRORS as failure:
@@ -94,6 +95,8 @@ def naming_the_op(
 
 
 def _first_that_fails(nodes: list[Node]) -> str:
+    """Bisects for the first op with which the nodes no longer compile, and describes it."""
+
     def on_zeros(node: Node) -> list[Tensor]:
         specs = node.replay.inputs
         return node.replay([torch.zeros(size, dtype=dtype, device="xla") for size, dtype in specs])

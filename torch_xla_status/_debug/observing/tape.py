@@ -1,4 +1,4 @@
-"""The ops traced since the last sync, as a graph that can be walked and run again.
+"""The op tape: the ops traced since the last sync, as a graph that can be walked and replayed.
 
 A result owns its op, and an op its inputs' ops, as in torch_xla's own graph. So what the program
 drops is dropped here too, and no tensor becomes an output of the step for our sake.
@@ -32,7 +32,7 @@ class Replay(Protocol):
 
 @dataclasses.dataclass(eq=False, slots=True)
 class Leaf:
-    """An input that no recorded op made, kept for a search that needs its values."""
+    """An input that no op on the tape made, kept so that its readers can be replayed."""
 
     tensor: Tensor
     was_pending: bool
@@ -46,7 +46,7 @@ class Node:
     replay: Replay
     inputs: list["Edge"]
     seed: int | None = None  # The device's random state before a random op.
-    reads: bool = False  # It ran on the host.
+    reads: bool = False  # It ran in the CPU fallback.
     size: float = 0  # The bytes of its largest result.
     is_tested_for_nan: bool = False  # A result that descends from it was tested for NaN.
 
@@ -105,8 +105,9 @@ class OpTape:
         self.op_filter, self.detail = (
             OpFilter(),
             Detail.NONE,
-        )  # The op_filter's copy is slow to read.
-        # A brief tape has gaps, so its nodes are not all ancestors of what is alive.
+        )  # `detail` is quicker to read here.
+        # A brief tape skips ops, so its nodes cannot be found from the live tensors. This keeps
+        # them.
         self.brief: collections.deque[Node] = collections.deque(maxlen=_MOST_BRIEF_NODES)
 
     def _enter(self, tensor: Tensor, result: Result | None, is_shard: bool = False) -> _Entry:
@@ -117,7 +118,10 @@ class OpTape:
         return entry
 
     def add(self, node: Node, outputs: list[Tensor], inputs: list[Tensor], keeps: Ask) -> bool:
-        """Returns whether the op works on one shard. With `keeps()`, it can be run again."""
+        """Adds an op, and returns whether it works on one shard.
+
+        If `keeps()` is true, its inputs from outside the tape are kept, so that it can be replayed.
+        """
         is_shard = False
         for tensor in inputs:
             entry = self._entries.get(id(tensor)) or self._enter(tensor, None)
@@ -147,7 +151,7 @@ class OpTape:
         self._enter(inner(tensor), None, is_shard=True)
         self.detail = self.op_filter.detail = Detail.FULL
 
-    def cut(self, tensor: Tensor) -> None:
+    def forget(self, tensor: Tensor) -> None:
         """Forgets how a tensor was made."""
         self._entries.pop(id(tensor), None)
 

@@ -1,4 +1,4 @@
-"""profile(run=False): compiles each graph, and gives its results stand-ins with no memory."""
+"""profile(run=False): compiles each graph, and replaces its results with placeholders."""
 
 import contextlib
 import gc
@@ -79,7 +79,7 @@ class DryRun:
             self._computed = {t for t, _ in self._values if not tensor_info.pending([t])} - set(
                 pending
             )
-            self._stand_in_for(pending)
+            self._replace_with_placeholders(pending)
         self._observer.runs_nothing = True
         return self
 
@@ -90,7 +90,9 @@ class DryRun:
         with self._observer.paused(), graphs.sync_lock(self._device):
             steps.end_step(self._device)
             self._module_state.restore_memory()
-            self._stand_in_for(graphs.pending_on(self._device))  # Those that an error has left.
+            self._replace_with_placeholders(
+                graphs.pending_on(self._device)
+            )  # Those that an error has left.
             for tensor, value in self._values:
                 if value is not None:
                     self._put_back(tensor, value)
@@ -116,7 +118,7 @@ class DryRun:
         if tensor_info.tensor_id(tensor) in self._pending:
             graphs.make_pending(tensor)
 
-    def _stand_in_for(self, tensors: list[Tensor]) -> None:
+    def _replace_with_placeholders(self, tensors: list[Tensor]) -> None:
         for tensor in tensors:
             if tensor_info.is_dynamic(tensor):
                 lost_tensors.mark_as_lost([tensor])
@@ -124,7 +126,7 @@ class DryRun:
                 graphs.assign(tensor, computations.placeholder(tensor_info.xla_shape(tensor, "")))
 
     def take_over(self, run: Run, salt: Callable[[Graph], None]) -> None:
-        """Leaves the run nothing to compute."""
+        """Compiles the run's graph, and leaves stock nothing to compute."""
         if run.op in ("read", "compile"):
             reader = (
                 f"{_C.observed_call()[0]} running on the CPU" if is_in_a_fallback() else "a read"
@@ -141,7 +143,7 @@ class DryRun:
             salt(graph)
             graph.release()
             self._compile(roots, donors)
-            self._stand_in_for(roots)
+            self._replace_with_placeholders(roots)
 
     def _compile(self, roots: list[Tensor], donors: list[Tensor]) -> None:
         try:

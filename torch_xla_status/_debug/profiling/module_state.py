@@ -1,4 +1,4 @@
-"""Which tensors a program's modules hold, and which memory those have, for a dry run to put back.
+"""Which tensors a program's modules hold, for a dry run to put back.
 
 A conversion, a move or `self.buffer = ...` writes to no tensor. It drops the one with the values.
 """

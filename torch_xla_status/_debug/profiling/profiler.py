@@ -95,7 +95,7 @@ class Profiler(Listener):
         }
 
     def salt(self, graph: Graph) -> None:
-        """A cached program has other labels or none, so this graph gets a hash of its own."""
+        """Gives the graph a hash of its own, since a cached program has other labels or none."""
         tag, last = graph.nodes.finalize_labels(self._labels_of_inputs()), graph.roots[-1]
         self._tags.add(tag)
         self._devices.add(last.device)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..._C import Target
 from ..._xla import tensor_info
-from ..._xla.emit import Builder, emit, handed, xla_type
+from ..._xla.emit import Builder, emit, with_compiler, xla_type
 from ..._xla.targets import Compiler
 from .hlo import Op, broadcast_to, shape_of, widened
 
@@ -15,7 +15,7 @@ from .hlo import Op, broadcast_to, shape_of, widened
 def _apply(compiler: Compiler, *operands: Op, formula: Builder, result: str, **options: Any) -> Op:
     shape = torch.broadcast_shapes(*map(shape_of, operands))
     common = (broadcast_to(operand.cast(widened(result)), shape) for operand in operands)
-    return handed(compiler, formula)(*common, **options).cast(result)
+    return with_compiler(compiler, formula)(*common, **options).cast(result)
 
 
 def elementwise(

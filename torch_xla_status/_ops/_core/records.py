@@ -40,7 +40,8 @@ class Record:
     # in dtypes that the meta kernel accepts.
     lowering: Declared | None = None
     takes_cpu_tensors: bool = False  # Its lowering does, beside xla tensors.
-    # For in-place arithmetic: the functional op that serves a plain call, with no rehearsal.
+    # For in-place arithmetic: the functional op, which skips functionalization's run on meta
+    # tensors.
     updates_with: OpOverload | None = None
     autocasts: bool = False  # Autocast lowers its precision on CPU, and stock's list lacks it.
     values: Callable[..., Checks] | None = None  # Yields the checks of checked().
