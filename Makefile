@@ -10,7 +10,7 @@ export PJRT_DEVICE ?= CPU
 
 CXX_FILES := $(shell find csrc tests examples torch_xla_status -name '*.cpp' -o -name '*.cc' -o -name '*.h')
 
-.PHONY: demo finetune test conformance programs lint bench wheels clean
+.PHONY: demo finetune test slow-test conformance programs lint bench wheels clean
 
 demo: $(VENV)/.built
 	$(VENV)/bin/python examples/demo.py
@@ -22,9 +22,12 @@ test: $(VENV)/.built
 	$(VENV)/bin/cmake -B build/cpp-tests -DTXS_WERROR=ON --log-level=WARNING
 	$(VENV)/bin/cmake --build build/cpp-tests
 	build/cpp-tests/status_test
-	$(VENV)/bin/python -m pytest -n 2 --dist worksteal -q
+	$(VENV)/bin/python -m pytest -n 2 --dist worksteal -q -m "not slow"
 	cd tests && python -m conformance --seed 0 --share 0.03
 	cd tests && python -m conformance.programs --seed 0 --count 150
+
+slow-test: $(VENV)/.built
+	$(VENV)/bin/python -m pytest -n 2 --dist worksteal -q -m slow
 
 conformance: $(VENV)/.built
 	cd tests && python -m conformance --seed $(SEED)

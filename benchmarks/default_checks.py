@@ -1,4 +1,4 @@
-"""What two default checks add to a training step: twin graphs, and indices from the host."""
+"""What two default checks add to a training step: hash collisions, and indices from the host."""
 
 import statistics
 import time
@@ -11,7 +11,7 @@ import torch_xla
 from models import resnet_step, segnet_step, transformer_step
 from timing import finish, print_header, print_row
 
-from torch_xla_status._execution import hash_collisions
+from torch_xla_status._xla import xlac
 
 
 def seconds_of(work: Callable[[], object]) -> float:
@@ -21,7 +21,7 @@ def seconds_of(work: Callable[[], object]) -> float:
     return time.thread_time() - start
 
 
-def telling_twins_apart() -> None:
+def walking_the_graph() -> None:
     """Our walk brings the nodes into the cache for stock's, so whole syncs are compared."""
     print_header(["Step", "tracing (ms)", "added to its sync (ms)", "share (%)"])
     for name, make in {
@@ -32,13 +32,11 @@ def telling_twins_apart() -> None:
         step, tracing, added = make(), [], []
         for _ in range(30):
             syncs = []
-            for salt_if_hash_collides in (hash_collisions.salt_if_hash_collides, lambda *_: None):
+            for marker in (xlac.XLAC._xla_step_marker, xlac.stock["_xla_step_marker"]):
                 start = time.perf_counter()  # Autograd traces on a thread of its own.
                 step()
                 tracing.append(time.perf_counter() - start)
-                with mock.patch.object(
-                    hash_collisions, "salt_if_hash_collides", salt_if_hash_collides
-                ):
+                with mock.patch.object(xlac.XLAC, "_xla_step_marker", marker):
                     syncs.append(seconds_of(torch_xla.sync))
                 finish([])
             added.append(syncs[0] - syncs[1])
@@ -66,5 +64,5 @@ def checking_indices() -> None:
 
 
 if __name__ == "__main__":
-    telling_twins_apart()
+    walking_the_graph()
     checking_indices()

@@ -1,4 +1,4 @@
-"""What the extension costs: tracing, the first compile, the import, and memory over a long run."""
+"""What the extension costs: tracing, runs, the first compile, the import, and memory over time."""
 
 import contextlib
 import dataclasses
@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+import torch_xla
 from models import lengthening_step, transformer_step
 from timing import finish, medians, print_header, print_row, switched, timed
 from torch_xla.experimental.stablehlo_custom_call import stablehlo_custom_call
@@ -43,6 +44,29 @@ def trace_calls() -> None:
         "max_pool2d with a gradient": lambda: F.max_pool2d(leaf, 2),
         "custom call": lambda: stablehlo_custom_call([rows], "TopK", shapes, dtypes),
         "add": lambda: x + x,
+    }.items():
+        compare(name, work, 500)
+
+
+def run_graphs() -> None:
+    x, counter = torch.ones(1).to("xla"), torch.ones(1).to("xla")
+    torch_xla.sync()
+
+    def sync_a_result(wait: bool) -> torch.Tensor:
+        result = x + x
+        torch_xla.sync(wait=wait)
+        return result
+
+    print_header(["Running, with its op (µs)", "ours", "stock", "ratio"])
+    for name, work in {
+        "`cpu()` of a computed tensor": x.cpu,
+        "`item()` of a computed tensor": x.item,
+        "`cpu()` of a sum": lambda: (x + x).cpu(),
+        "`item()` of a sum": lambda: (x + x).item(),
+        "sync of an update in place": lambda: (counter.add_(1), torch_xla.sync()),
+        "sync of a sum, waited for": lambda: sync_a_result(wait=True),
+        "sync of a sum, not waited for": lambda: sync_a_result(wait=False),
+        "sync with nothing pending": torch_xla.sync,
     }.items():
         compare(name, work, 500)
 
@@ -117,5 +141,5 @@ def long_runs() -> None:
 
 
 if __name__ == "__main__":
-    for section in (trace_calls, trace_step, first_compile, import_time, long_runs):
+    for section in (trace_calls, trace_step, run_graphs, first_compile, import_time, long_runs):
         section()

@@ -18,7 +18,7 @@ from torch_xla_status._xla import targets
 HEADER = """\
 # Ops
 
-What the extension does for each op on `xla`. "Stock" is torch_xla without the extension. Ops have
+What the extension does for each op on `xla`. Ops have
 PyTorch's own (ATen) names. Overloads share a row, and an in-place op gets what its plain form gets.
 Most functions that are missing here, such as `linear`, are built from listed ops, such as `addmm`.
 

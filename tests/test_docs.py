@@ -7,6 +7,7 @@ in the package goes in a copy of it, which the page's programs then import.
 """
 
 import inspect
+import itertools
 import os
 import re
 import shutil
@@ -38,8 +39,10 @@ def stripped_lines(text):
 
 
 def comparable(output):
-    """Leaves out how long things took, and the order of lines, which that sets in a report."""
-    return sorted(stripped_lines(re.sub(r" \d+\.\d{3} ", " ", output)))
+    """Leaves out how long things took. That orders the rows which show it, so those are sorted."""
+    lines = stripped_lines(re.sub(r" \d+\.\d{3} ", " SECONDS ", output))
+    groups = itertools.groupby(lines, lambda line: "SECONDS" in line)
+    return [line for is_timed, group in groups for line in (sorted(group) if is_timed else group)]
 
 
 def assert_prints(program, expected, folder):
@@ -50,7 +53,13 @@ def assert_prints(program, expected, folder):
     assert comparable(output) == comparable(expected), output
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+SLOW_PAGES = ("debugging.md", "custom-calls.md")
+
+
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(p, id=p.name, marks=[pytest.mark.slow] * (p.name in SLOW_PAGES)) for p in PAGES],
+)
 def test_the_snippets_of_a_page(page, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     program, is_tried = "", True
@@ -73,6 +82,7 @@ def test_the_snippets_of_a_page(page, tmp_path, monkeypatch):
     assert is_tried
 
 
+@pytest.mark.slow
 def test_the_notebook(tmp_path):
     notebook = nbformat.read(ROOT / "examples/tour.ipynb", as_version=4)
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
@@ -91,9 +101,37 @@ def test_the_notebook(tmp_path):
     assert any("<svg" in output.get("data", {}).get("text/html", "") for output in outputs)
 
 
-@pytest.mark.parametrize("module", [torch_xla_status, ffi])
-def test_every_public_name_has_an_example(module):
-    for name in set(module.__all__) - {"ffi"}:
-        example = inspect.getdoc(getattr(module, name)).partition("Example:\n")[2]
-        assert example, name
-        compile(textwrap.dedent(example), name, "exec")
+IMPORTS = """
+import subprocess, torch, torch_xla, torch_xla_status
+import torch.nn.functional as F
+from torch_xla_status import StatusCode, StatusError, ffi
+"""
+# What the examples take for granted. Those of `ffi` come first, and `x` is from one of them.
+NAMES = """
+weight, tokens, labels = torch.ones(64).to("xla"), x, torch.zeros(8).long().to("xla")
+layer, batch = torch.nn.Linear(64, 3).to("xla"), x
+def model(x):
+    (logits := layer(x)).loss = logits.sum()
+    return logits
+def train():
+    model(batch).loss.backward()
+    torch_xla.sync()
+train_step = train
+"""
+
+
+@pytest.mark.slow
+def test_every_public_name_has_an_example_that_runs(tmp_path):
+    def examples(module, names):
+        texts = [inspect.getdoc(getattr(module, name)).partition("Example:\n")[2] for name in names]
+        assert all(texts)
+        return list(map(textwrap.dedent, texts))
+
+    first = ["include_dir", "use_cpu_plugin", "register"]
+    program = [IMPORTS, *examples(ffi, first), NAMES]
+    program += examples(ffi, sorted({*ffi.__all__} - {*first}))
+    for example in examples(torch_xla_status, sorted({*torch_xla_status.__all__} - {"ffi"})):
+        program += [example, "torch_xla_status.enable()"]
+    shutil.copy(ROOT / "examples/rms_norm.cc", tmp_path)
+    result = python("-c", "\n".join(program), cwd=tmp_path)
+    assert result.returncode == 0, result.stderr

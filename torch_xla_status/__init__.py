@@ -2,7 +2,7 @@
 
 from ._install import checkout
 
-__version__ = "0.2.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "StatusCode",

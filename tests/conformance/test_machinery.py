@@ -1,8 +1,10 @@
 """The conformance suite's own machinery. `make test` runs a slice of its cases after pytest."""
 
+import pytest
 from support import run_script
 
 
+@pytest.mark.slow
 def test_a_crash_or_a_hang_fails_one_case():
     output = run_script(
         """
@@ -40,6 +42,7 @@ def test_stocks_faults_are_found():
     assert output == "['', 'other shape', 'missed', 'late', 'crash']\n"
 
 
+@pytest.mark.slow
 def test_every_context_can_run_an_op():
     output = run_script(
         """
@@ -53,6 +56,7 @@ def test_every_context_can_run_an_op():
     assert output == "[]\n"
 
 
+@pytest.mark.slow
 def test_a_result_that_depends_on_an_earlier_call_is_found():
     output = run_script(
         """

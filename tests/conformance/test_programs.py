@@ -1,8 +1,10 @@
 """The generator of programs. `make test` runs a share of its programs after pytest."""
 
+import pytest
 from support import run_script
 
 
+@pytest.mark.slow
 def test_every_patch_is_reached_by_a_program():
     """For a new patch, add a template that reaches it to programs/templates.py."""
     output = run_script("from conformance.programs import reach; print(reach.unreached())")

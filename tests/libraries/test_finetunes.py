@@ -23,6 +23,7 @@ def logits_of_saved(folder, source):
     return model(torch.arange(2, 10)[None]).logits
 
 
+@pytest.mark.slow
 def test_each_recipe_trains_resumes_and_saves_as_on_cpu(tmp_path, monkeypatch):
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
     config = transformers.LlamaConfig(

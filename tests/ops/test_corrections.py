@@ -153,6 +153,7 @@ def test_a_fused_optimizer_counts_past_256_in_bf16(mode):
     )
 
 
+@pytest.mark.slow
 def test_matches_cpu_without_functionalization():
     run_script(
         """

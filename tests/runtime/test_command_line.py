@@ -55,6 +55,7 @@ def test_a_program_runs_as_under_python(program, tmp_path):
 
 
 @pytest.mark.parametrize("options", [[], ["--checked"]])
+@pytest.mark.slow
 def test_launched_processes(options, tmp_path):
     script = tmp_path / "train.py"
     script.write_text(LAUNCH)
@@ -107,6 +108,7 @@ for token in (0, 1, 2, 1, -1):
     assert error.count("expected every index") == 1 and len(error.splitlines()) < 12
 
 
+@pytest.mark.slow
 def test_profile_reaches_replicas_that_are_threads(tmp_path):
     (script := tmp_path / "train.py").write_text(
         """import torch, torch_xla
@@ -161,6 +163,7 @@ def test_a_notebook_shows_the_trace_once_and_has_a_doctor(is_colabs):
     assert result.stdout.splitlines()[-1] == str(is_colabs)
 
 
+@pytest.mark.slow
 def test_doctor_tries_the_ops():
     code = """if True:
         from torch_xla_status import __main__, _cli

@@ -99,7 +99,7 @@ def compiles():
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_a_twin_that_comes_late(way):
+def test_a_collision_that_comes_late(way):
     operands = pair()
     x, y = on_xla(operands)
     for function in [first] * 5 + [second, first, second]:
@@ -176,7 +176,7 @@ def test_each_wiring_compiles_once():
     assert compiles() == before + 2
 
 
-def test_a_twin_donates_its_buffer():
+def test_a_collision_donates_its_buffer():
     x, y = on_xla(pair())
     total = synced(torch.zeros_like(x))
     synced(total.add_(first(x, y)))
@@ -240,7 +240,7 @@ def test_a_thread_that_reads_while_another_syncs():
     assert looking.result() is None and compiles() == before
 
 
-ONE_TWIN = """
+ONE_OF_A_PAIR = """
     import sys, torch, torch_xla, torch_xla_status
     x, y = torch.tensor([1.0]).to("xla"), torch.tensor([3.0]).to("xla")
     result = [x, y][{side}] / (x + y)
@@ -251,7 +251,7 @@ ONE_TWIN = """
 
 def test_a_persistent_cache_that_processes_share(tmp_path):
     outputs = [
-        run_script(ONE_TWIN.format(side=side), XLA_PERSISTENT_CACHE_PATH=str(tmp_path))
+        run_script(ONE_OF_A_PAIR.format(side=side), XLA_PERSISTENT_CACHE_PATH=str(tmp_path))
         for side in (0, 1)
     ]
     assert outputs == ["0.25 (1, 0)\n", "0.75 (1, 0)\n"]
@@ -277,6 +277,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_replica_threads(tmp_path):
     (tmp_path / "replicas.py").write_text(REPLICAS)
     result = python(tmp_path / "replicas.py", CPU_NUM_DEVICES="2")

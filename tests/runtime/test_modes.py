@@ -52,6 +52,7 @@ def test_autocast():
 
 
 @pytest.mark.parametrize("folder", ["runtime", "graphs"])
+@pytest.mark.slow
 def test_on_the_stand_in_accelerator(folder):
     tests = Path(__file__).parents[1] / folder / "on_accelerator.py"
     result = python("-m", "pytest", "-q", tests, TEST_DEVICE="accelerator")
@@ -228,6 +229,7 @@ def test_spmd_reduces_extremes_across_devices():
     )
 
 
+@pytest.mark.slow
 def test_without_functionalization():
     run_script(
         """
