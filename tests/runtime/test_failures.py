@@ -90,8 +90,12 @@ def built_on_the_device():
         return network()
 
 
-def loaded(source):
-    model = network().to("xla")
+def from_meta():
+    return network().to("meta").to_empty(device="xla")
+
+
+def loaded(source, make=lambda: network().to("xla")):
+    model = make()
     model.load_state_dict(network().to(source).state_dict())
     return model
 
@@ -104,6 +108,7 @@ def loaded(source):
         built_on_the_device,
         lambda: loaded("cpu"),
         lambda: loaded("xla"),
+        lambda: loaded("cpu", from_meta),
     ],
 )
 @pytest.mark.parametrize("options", [{}, {"fused": True}])

@@ -1,7 +1,20 @@
 """Ops that make tensors, copy them, or bring them to the host."""
 
-from ._core import Guard, Layer, aten, checks, methods, overloads, record
+from torch import Tensor
 
+from ._core import Guard, Layer, Op, aten, checks, methods, overloads, record
+
+
+def without_a_view(op: Op, size: list[int], physical_layout: list[int]) -> Tensor | None:
+    """Is no view of another tensor, so that a failed step can undo its updates."""
+    if physical_layout != list(range(len(size))):
+        return None
+    options = {name: op.arguments[name] for name in ("dtype", "layout", "device", "pin_memory")}
+    return aten.empty(size, **options)
+
+
+# `to_empty()` makes each weight and buffer with it.
+record(aten.empty_permuted.default, corrections=[without_a_view], is_plumbing=True)
 record(aten.full.default, guard=Guard.AFTER_STOCK)
 record(aten.empty.memory_format, aten.empty_strided.default, is_plumbing=True)
 record(

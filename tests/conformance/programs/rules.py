@@ -34,8 +34,8 @@ _RIVALS = [
     (r"\.unfold\(", r"dry_run\("),
     # An update, undone or not, makes autograd refuse such a view of a weight, on CPU too.
     (r"\.(unbind|chunk|split)\(", r"failed_(step|check)\(lambda: train"),
-    # These make their tensor a view, and a write through a view is undone only for a weight.
-    (r"(squeeze|transpose|\.t)_\(", r"failed_(step|check)\(lambda: (?!train)"),
+    # These may make their tensor a view, and a write through a view is undone only for a weight.
+    (r"(squeeze_|transpose_|\.t_)\(|\.data = ", r"failed_(step|check)\(lambda: (?!train)"),
 ]
 _NEEDS_SPMD = r"shards?\("
 _SETTINGS = re.compile(r"use_spmd\(|stay_eager\(")  # They last for the whole program.
