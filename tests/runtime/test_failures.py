@@ -13,8 +13,6 @@ from torch_xla.debug import metrics, profiler
 
 from torch_xla_status import _C, StatusCode, disabled
 from torch_xla_status._errors.classifier import ADVICE, execution_error
-from torch_xla_status._execution import hooks
-from torch_xla_status._install import callbacks
 from torch_xla_status._xla import runtime, tensor_info
 
 MIXED = (
@@ -308,16 +306,20 @@ def test_a_compile_failure_that_nothing_held(monkeypatch):
     assert_same(x + 1, data(3) + 1)
 
 
-@pytest.mark.parametrize("run", [lambda y: torch_xla.sync(), torch.Tensor.cpu, torch.Tensor.item])
-def test_a_graph_that_has_run_goes_straight_to_stock(run, monkeypatch):
-    x = computed(1)
-    monkeypatch.setattr(hooks, "installed", {})
-    _C.set_has_hooks(False)
-    try:
-        run(x.exp().sin())
-        monkeypatch.setattr(callbacks, "execute", pytest.fail)
-        run(y := x.exp().sin())
-        assert_same(y, data(1).exp().sin())
-    finally:
-        monkeypatch.undo()
-        _C.set_has_hooks(bool(hooks.installed))
+def test_a_graph_that_has_run_goes_straight_to_stock():
+    output = run_script(
+        """
+        import torch, torch_xla, torch_xla_status
+        from torch_xla_status._install import callbacks
+        x = torch.zeros(1).to("xla")
+        runs = [lambda y: torch_xla.sync(), torch.Tensor.cpu, torch.Tensor.item]
+        for run, op in zip(runs, [torch.exp, torch.cos, torch.cosh]):
+            run(op(x))
+        callbacks.execute = None
+        for run, op in zip(runs, [torch.exp, torch.cos, torch.cosh]):
+            run(y := op(x))
+            print(y.item())
+            del y
+        """
+    )
+    assert output == "1.0\n" * 3

@@ -89,14 +89,14 @@ def test_switched_off_it_is_the_original_call_wherever_it_is_still_held(patch):
 def test_it_looks_like_the_original_which_comes_back(patch):
     with features.using(Feature.TOOLS):
         ours = getattr(patch._loaded_owner(), patch.name)
+        if inspect.isfunction(ours):
+            assert pickle.loads(pickle.dumps(ours)) is ours
     with torch_xla_status.disabled():
         original = getattr(patch._loaded_owner(), patch.name)
     assert ours is not original
     assert (ours.__name__, ours.__doc__) == (original.__name__, original.__doc__)
     if inspect.isfunction(original):
         assert inspect.signature(ours) == inspect.signature(original)
-    if inspect.isfunction(ours):
-        assert pickle.loads(pickle.dumps(ours)) is ours
 
 
 def test_nothing_is_patched_but_what_is_declared():
