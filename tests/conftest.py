@@ -1,4 +1,3 @@
-import gc
 import os
 
 os.environ["PJRT_DEVICE"] = "CPU"
@@ -9,7 +8,7 @@ import torch_xla
 
 import torch_xla_status
 from torch_xla_status._recipes import seeds
-from torch_xla_status._xla.recovery import has_dormant_tensors
+from torch_xla_status._xla import losses
 
 pytest.register_assert_rewrite("support")
 
@@ -29,8 +28,8 @@ torch.set_num_threads(1)
 
 @pytest.fixture(autouse=True)
 def clean_slate():
-    if has_dormant_tensors():  # Syncs and reads stay ours for as long as one is alive.
-        gc.collect()
+    # After a failed run, syncs and reads stay ours under disabled() while its tensors live.
+    losses.causes.clear()
     seeds._seeded_by_the_program.clear()
     seeds._states_handed_out.clear()
     torch.manual_seed(0)
