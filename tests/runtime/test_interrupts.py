@@ -12,6 +12,8 @@ from support import assert_same, data
 
 import torch_xla_status
 from torch_xla_status._debug.observing.observer import current
+from torch_xla_status._execution import steps
+from torch_xla_status._install import callbacks
 from torch_xla_status._xla import features
 
 
@@ -107,3 +109,20 @@ def test_threads_may_switch_at_once():
         list(map(step, threads))
     assert torch_xla_status.is_enabled()
     assert_same(data(3).to("xla").amax(), data(3).amax())
+
+
+def test_an_interrupt_as_a_sync_returns_still_ends_the_step(monkeypatch):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    weight = torch.ones(2).to("xla").requires_grad_()
+    for _ in range(3):
+        torch_xla.sync()
+        loss = (weight * weight).sum()
+    assert steps.in_progress
+    monkeypatch.setattr(callbacks, "drop_snapshots", interrupt)  # On the fast path.
+    monkeypatch.setattr(callbacks, "execute", interrupt)  # On the other.
+    with pytest.raises(KeyboardInterrupt):
+        torch_xla.sync()
+    monkeypatch.undo()
+    assert not steps.in_progress and loss.item() == 2

@@ -1,5 +1,6 @@
 """Every patch of another library's Python. The cases are generated from the declarations."""
 
+import contextlib
 import importlib
 import inspect
 import itertools
@@ -12,7 +13,7 @@ import pytest
 import torch
 from support import run_script
 from torch import nn
-from torch.optim.optimizer import _global_optimizer_post_hooks
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import torch_xla_status
 import torch_xla_status._cli.run
@@ -149,9 +150,18 @@ def test_a_function_has_one_patch():
 @pytest.mark.parametrize("tool", ["checked", "compare", "explain", "profile"])
 def test_a_tools_patches_and_hooks_come_and_go_with_it(tool):
     def installed():
-        return threading.Thread.start, len(_global_optimizer_post_hooks), dict(hooks.installed)
+        return threading.Thread.start, dict(hooks.installed)
 
     before = installed()
     with getattr(torch_xla_status, tool)():
         assert all(map(operator.ne, installed(), before))
     assert installed() == before
+
+
+def test_a_tool_may_end_in_an_optimizers_hook():
+    optimizer, ends = torch.optim.SGD(nn.Linear(1, 1).parameters()), []
+    with contextlib.ExitStack() as tool:
+        with register_optimizer_step_post_hook(lambda *_: ends.append(tool.close())):
+            tool.enter_context(torch_xla_status.checked())
+            optimizer.step()
+    assert ends == [None]

@@ -126,9 +126,6 @@ def _call(tools: Tools, function: Callable[..., Any], *args: Any) -> Any:
     _command.tools = tools
     features.add_users(Feature.EXTENSION, 0)  # Installs the patch below, which was declared late.
     with contextlib.ExitStack() as stack:
-        if tools.compared_steps or tools.profiled_steps:
-            # These end in an optimizer's hook, where the tools' own hook must not be removed.
-            stack.enter_context(features.using(Feature.TOOLS))
         if tools.checked:
             stack.enter_context(checked(nans=tools.nans))
         if tools.explain:

@@ -44,6 +44,9 @@ def _sync(finishes_the_step: bool) -> Function:
             if finishes_the_step and not graphs.pending_on(_device(device)):
                 steps.finish_step()
             raise
+        except BaseException:  # A signal's handler may have cut in before the step was ended.
+            steps.end_step(_device(device))
+            raise
 
     return sync
 

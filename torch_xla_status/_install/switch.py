@@ -34,7 +34,6 @@ def _apply_features() -> None:
         reads = {op.name() for op, record in RECORDS.items() if record.reads and in_use}
         _C.uninstall_kernels(reads, Feature.TOOLS in in_use)
     patches.update(in_use)
-    _C.set_eager(is_enabled() and modes.is_eager())
 
 
 features.on_change.append(_apply_features)
@@ -44,6 +43,7 @@ features.on_change.append(_apply_features)
 def _switch(is_on: bool) -> None:
     with features.lock:
         features.add_users(Feature.EXTENSION, is_on - is_enabled())
+        _C.set_eager(is_on and modes.is_eager())
 
 
 def enable() -> None:

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_post_hook
-from torch.utils.hooks import RemovableHandle
 
 from ... import _C
 from ..._C import Detail
@@ -237,18 +236,15 @@ def _after_optimizer(optimizer: torch.optim.Optimizer, *_: Any) -> None:
         observer.after_optimizer(optimizer)
 
 
-_optimizer_hook: list[RemovableHandle] = []
+# This hook stays for good. PyTorch may be iterating over its hooks as a tool begins or ends.
+register_optimizer_step_post_hook(_after_optimizer)
 
 
 def _update_hooks() -> None:
-    """The hooks are there while a tool is: in its block, and while its checks wait for a sync."""
+    """The hook is there while a tool is: in its block, and while its checks wait for a sync."""
     with features.lock:
         is_on = features.users[features.Feature.TOOLS] > 0 or _C.is_observing()
         hooks.switch(hooks.Stage.OBSERVE, _around_run, is_on)
-        if is_on and not _optimizer_hook:
-            _optimizer_hook.append(register_optimizer_step_post_hook(_after_optimizer))
-        elif _optimizer_hook and not is_on:
-            _optimizer_hook.pop().remove()
 
 
 features.on_change.append(_update_hooks)
