@@ -78,8 +78,8 @@ at::Tensor Copied(const at::Tensor& values, const at::Tensor& result) {
   return WithinBudget(values.to(result.scalar_type()).expand(result.sizes()));
 }
 
-void NoteMove(const c10::OperatorHandle& op, torch::jit::Stack args,
-              c10::ArrayRef<c10::IValue> results) {
+void NoteRearrangement(const c10::OperatorHandle& op, torch::jit::Stack args,
+                       c10::ArrayRef<c10::IValue> results) {
   double elements = 0;
   ForEachTensor(results, [&](const at::Tensor& result) { elements += ElementsOf(result); });
   // A view of the host's copy costs nothing, whatever its size. CPU may refuse view() itself.

@@ -15,8 +15,8 @@ at::Tensor Uploaded(const at::Tensor& source);
 at::Tensor Copied(const at::Tensor& values, const at::Tensor& result);
 
 // Notes the values of the results of an op that moves values about, such as a slice.
-void NoteMove(const c10::OperatorHandle& op, torch::jit::Stack args,
-              c10::ArrayRef<c10::IValue> results);
+void NoteRearrangement(const c10::OperatorHandle& op, torch::jit::Stack args,
+                       c10::ArrayRef<c10::IValue> results);
 
 // The first known value that is `size` or more, and is not `ignored`.
 std::optional<int64_t> FirstPast(const at::Tensor& tensor, int64_t size,

@@ -17,7 +17,7 @@ namespace txs {
 // Tensors that torch_xla takes for one, as after detach(), share their facts.
 struct TensorFacts {
   bool is_clone = false;
-  bool is_moved = false;              // It is the result of a view, or of an op such as cat.
+  bool is_rearranged = false;         // It is the result of a view, or of an op such as cat.
   std::weak_ptr<TensorFacts> source;  // For a copy: the tensor whose buffer it may share.
   at::Tensor values;                  // A CPU copy of its values; see host_values.h.
   at::Tensor value_before_step;       // See Note [Undoing a step].

@@ -31,7 +31,7 @@ Status CheckDevices(const Call& call) {
 // Turns an exception from stock, the CPU or a correction into a Status that describes the operands.
 Status WithOpContext(const Call& call, Status thrown) {
   const python::Exception error = python::DescribeException(thrown.cause());
-  if (error.must_pass) return thrown;
+  if (error.rethrow_unchanged) return thrown;
   return Status(error.builtin, error.sentence + DescribeTensors(call), Frame::Here());
 }
 
@@ -74,9 +74,9 @@ StatusOr<Stack> RunPromoted(const Call& call, at::ScalarType dtype) {
 StatusOr<Stack> HandleStockError(const Call& call, const Verdict& verdict, Guard guard,
                                  Status thrown) {
   const python::Exception error = python::DescribeException(thrown.cause());
-  if (error.must_pass) return thrown;
+  if (error.rethrow_unchanged) return thrown;
   if (HasDynamicTensor(call)) return thrown;  // A call with dynamic shapes has no verdict.
-  const bool keeps_stocks_message = guard == Guard::kAfterStock && error.is_clear;
+  const bool keeps_stocks_message = guard == Guard::kAfterStock && error.is_user_readable;
   if (!keeps_stocks_message) TXS_RETURN_IF_ERROR(CheckDevices(call));
   if (verdict.kind == Verdict::kValid && !call.schema().hasAnyAliasInfo() &&
       CheckDevices(call).ok()) {
@@ -84,7 +84,7 @@ StatusOr<Stack> HandleStockError(const Call& call, const Verdict& verdict, Guard
     if (results.ok() || results.status().cause() || !keeps_stocks_message) return results;
   }
   if (keeps_stocks_message) return Status(error.builtin, error.text, Frame::Here()).Verbatim();
-  if (verdict.kind == Verdict::kOddDtypes) TXS_RETURN_IF_ERROR(MetaKernelError(call));
+  if (verdict.kind == Verdict::kOnlyDtypesRejected) TXS_RETURN_IF_ERROR(MetaKernelError(call));
   TXS_RETURN(WithOpContext(call, std::move(thrown)));
 }
 
@@ -93,8 +93,8 @@ StatusOr<Stack> HandleStockError(const Call& call, const Verdict& verdict, Guard
 Status ChooseError(Status refusal, std::optional<StatusOr<Stack>> stock) {
   if (refusal.cause() || !stock || stock->ok()) return refusal;
   const python::Exception error = python::DescribeException(stock->status().cause());
-  if (error.must_pass) return std::move(*stock).status();
-  if (!error.is_clear) return refusal;
+  if (error.rethrow_unchanged) return std::move(*stock).status();
+  if (!error.is_user_readable) return refusal;
   return Status(refusal.builtin(), error.text, Frame::Here()).Verbatim();
 }
 
@@ -106,7 +106,7 @@ StatusOr<std::optional<Stack>> RunCorrectionOrLowering(const Record& record, con
         WithCounter(call, python::Correct(call, verdict, record.layer == Layer::kEntry)));
     if (results) return results;
   }
-  const bool may_lower = record.has_lowering && verdict.kind != Verdict::kOddDtypes;
+  const bool may_lower = record.has_lowering && verdict.kind != Verdict::kOnlyDtypesRejected;
   if (verdict.route != Verdict::kStock && may_lower) {
     verdict.route = Verdict::kLowering;
     if (verdict.dtype && !call.traits().has_xla_kernel) {

@@ -1,14 +1,16 @@
 // Note [The pipeline of an op]
-// Every op that we handle takes these steps, and each can end it with a Status:
+// A call takes up to three steps, and each can end it with a Status. "Stock" is torch_xla as it
+// ships.
 //
 //   checks     The C++ checks that the op's record names refuse a bad call.
 //   verdict    PyTorch's meta kernel says whether the call is valid, and what its result must be.
-//              The answer is cached under the call's signature. The docs call this the guard.
+//              The answer is cached under the call's signature. The record's `guard` turns this
+//              step on or off. It is off by default for an op with a C++ method, such as roll.
 //   execution  The record's correction, lowering or method computes the result, or else stock does.
 //              Stock's result is then compared with the verdict.
 //
-// A Status gains a frame in each function that returns it. RunKernel, at the foot of this file, is
-// the only place where an op's Status becomes an exception; see Note [From Status to exception].
+// Each TXS_RETURN, TXS_RETURN_IF_ERROR or TXS_ASSIGN_OR_RETURN adds a frame to a Status. RunKernel,
+// at the foot of this file, raises it; see Note [From Status to exception].
 #include "dispatch/kernel.h"
 
 #include "base/lru_cache.h"
@@ -45,8 +47,8 @@ StatusOr<Stack> ValidateAndRun(const Record& record, const Call& call) {
 
   history::NoteOp(signature->device, record.has_lowering ? "" : signature->key.bytes());
 
-  std::optional<StatusOr<Stack>> stocks_result;
-  if (record.guard == Guard::kAfterStock) stocks_result.emplace(call.RunStock());
+  std::optional<StatusOr<Stack>> stock_result;
+  if (record.guard == Guard::kAfterStock) stock_result.emplace(call.RunStock());
 
   const bool has_routes = record.has_corrections || record.has_lowering;
   const std::optional<Verdict> routed =
@@ -56,7 +58,7 @@ StatusOr<Stack> ValidateAndRun(const Record& record, const Call& call) {
                                : is_guarded ? InferVerdict(call)
                                             : Verdict{Verdict::kValid};
   if (!inferred.ok())
-    TXS_RETURN(ChooseError(std::move(inferred).status(), std::move(stocks_result)));
+    TXS_RETURN(ChooseError(std::move(inferred).status(), std::move(stock_result)));
   Verdict verdict = *std::move(inferred);
   if (!known) verdicts.Insert(signature->key, verdict);
 
@@ -67,8 +69,8 @@ StatusOr<Stack> ValidateAndRun(const Record& record, const Call& call) {
 
   if (ours) return *std::move(ours);
   if (record.method) return record.method->method(call);
-  if (!stocks_result) stocks_result.emplace(call.RunStock());
-  TXS_RETURN(FixUpStockResult(call, verdict, record.guard, *std::move(stocks_result)));
+  if (!stock_result) stock_result.emplace(call.RunStock());
+  TXS_RETURN(FixUpStockResult(call, verdict, record.guard, *std::move(stock_result)));
 }
 
 // Validates only the `out` argument. Functionalization then calls the functional op, which takes

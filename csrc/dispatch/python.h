@@ -49,10 +49,10 @@ Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results);
 struct Exception {
   Builtin builtin;
   std::string text;
-  std::string sentence;
-  bool is_clear;
+  std::string sentence;  // The reason alone, without an op's name or internals.
+  bool is_user_readable;
   bool is_about_meta_tensors;
-  bool must_pass;
+  bool rethrow_unchanged;
 };
 Exception DescribeException(const std::exception_ptr& exception);
 bool IsWithdrawnKernel(const char* error);

@@ -124,7 +124,8 @@ Slot::Slot(const Record& record, c10::OperatorHandle op, DispatchKey key, Purpos
                     op.hasTag(at::Tag::nondeterministic_seeded)),
       provenance(ProvenanceOf(op)),
       order(DimOrderOf(op)),
-      has_stocks_autograd(key == DispatchKey::AutogradXLA && op.hasKernelForDispatchKey(key)) {}
+      has_stock_autograd_kernel(key == DispatchKey::AutogradXLA &&
+                                op.hasKernelForDispatchKey(key)) {}
 
 void Slot::CallStock(c10::DispatchKeySet keys, torch::jit::Stack& stack) {
   try {
@@ -142,7 +143,8 @@ void Slot::CallStock(c10::DispatchKeySet keys, torch::jit::Stack& stack) {
 
 void Slot::RunStock(c10::DispatchKeySet keys, torch::jit::Stack& stack) {
   CallStock(keys, stack);
-  if (has_stocks_autograd) TrackWithGradients(torch::jit::last(stack, schema.returns().size()));
+  if (has_stock_autograd_kernel)
+    TrackWithGradients(torch::jit::last(stack, schema.returns().size()));
 }
 
 void Slot::Count() {

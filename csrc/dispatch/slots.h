@@ -55,7 +55,8 @@ class Slot {
   const bool changes_state;  // It writes to an argument, or draws random numbers.
   const Provenance provenance;
   const DimOrder order;
-  const bool has_stocks_autograd;  // Stock makes the results at the Autograd key, and calls no op.
+  const bool
+      has_stock_autograd_kernel;  // Stock makes the results at the Autograd key, and calls no op.
   bool only_observes = false;
 
  private:

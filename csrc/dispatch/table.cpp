@@ -59,7 +59,7 @@ Status AddRecord(Record record) {
   // An XLA kernel would take the place of the decomposition, and with it of the derivative.
   TXS_REQUIRE(record.layer != Layer::kBackend || !IsComposite(op) ||
                   op.hasKernelForDispatchKey(DispatchKey::XLA),
-              "a composite op never reaches the backend; meet it at its entry.");
+              "a composite op never reaches the backend; use Layer.ENTRY.");
   const bool may_correct = record.layer == Layer::kBackend || record.layer == Layer::kEntry;
   TXS_REQUIRE(!(record.has_corrections || record.has_lowering) || (may_correct && !record.method),
               "corrections run only at the backend or the entry, on an op without a method.");

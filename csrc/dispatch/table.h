@@ -10,9 +10,10 @@ namespace txs {
 // The dispatch keys at which we intercept an op.
 enum class Layer {
   kBackend,     // At the XLA kernel, below autograd and functionalization.
-  kEntry,       // Before PyTorch turns it into other ops: composites.
+  kEntry,       // At AutogradXLA too, before PyTorch decomposes a composite op.
   kFunctional,  // Below autograd, before functionalization rewrites a view or drops `out=`.
-  kNone,        // Stock's kernel is left alone.
+  // No kernel for the record itself. Those for tracking, views and `out=` still apply.
+  kNone,
 };
 
 // Whether a call is validated by PyTorch's meta kernel; see Note [The pipeline of an op].
@@ -26,10 +27,11 @@ struct Record {
   std::string name;  // "aten::roll", or "aten::roll.out".
   Layer layer = Layer::kBackend;
   std::vector<Function> checks = {};
+  // A C++ kernel that validates the call and computes it, in place of stock's.
   std::optional<Function> method = std::nullopt;
   Guard guard = Guard::kOn;
-  bool has_corrections = false;
-  bool has_lowering = false;
+  bool has_corrections = false;   // Python functions for calls that stock gets wrong.
+  bool has_lowering = false;      // A Python function for calls that stock would run on the CPU.
   std::string updates_with = {};  // For an in-place op: its functional form; see updates.h.
   bool autocasts = false;
 };

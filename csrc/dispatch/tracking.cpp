@@ -59,7 +59,7 @@ Provenance ProvenanceOf(const c10::OperatorHandle& op) {
   const bool is_move = is_view || IsAmong(op,
                                           " _unsafe_view cat stack flip roll repeat "
                                           "constant_pad_nd reflection_pad1d replication_pad1d ");
-  return is_move ? Provenance::kMove : Provenance::kComputed;
+  return is_move ? Provenance::kRearrange : Provenance::kComputed;
 }
 
 DimOrder DimOrderOf(const c10::OperatorHandle& op) {
@@ -79,7 +79,7 @@ Tracking::Tracking(const c10::OperatorHandle& op, Provenance provenance, DimOrde
     : op_(op), provenance_(provenance), may_be_permuted_(MayPermute(op.schema(), order, args)) {
   if (provenance == Provenance::kAlias) {
     aliased_ = args[0].toTensor();
-  } else if (provenance == Provenance::kMove) {
+  } else if (provenance == Provenance::kRearrange) {
     ForEachTensor(args, [&](const at::Tensor& operand) {
       if (moved_.empty() && ValuesOf(operand).defined()) moved_ = args.vec();
     });
@@ -107,12 +107,12 @@ void Tracking::NoteResults(c10::ArrayRef<c10::IValue> results) const {
     NoteWrite(result);  // It may be one of the arguments.
     if (const auto facts = provenance_ != Provenance::kComputed ? MakeFacts(result) : nullptr) {
       facts->is_clone = provenance_ == Provenance::kClone;
-      facts->is_moved = provenance_ == Provenance::kMove;
+      facts->is_rearranged = provenance_ == Provenance::kRearrange;
       if (!facts->is_clone && facts != source_) facts->source = source_;
       facts->values = Copied(copied_, result);
     }
   });
-  if (!moved_.empty()) NoteMove(op_, moved_, results);
+  if (!moved_.empty()) NoteRearrangement(op_, moved_, results);
 }
 
 void TrackWithGradients(c10::ArrayRef<c10::IValue> results) {

@@ -8,12 +8,12 @@ namespace txs {
 // How the values of an op's result come from those of its arguments.
 enum class Provenance {
   kComputed,
-  kAlias,   // torch_xla takes the result for the first argument itself, as after detach().
-  kClone,   // A copy that a sync gives memory of its own.
-  kCopy,    // A copy of the first argument, perhaps converted or broadcast.
-  kCopyIn,  // A copy of the second argument into the first.
-  kMove,    // Only rearranged: a view, a padding, a cat or the like.
-  kUpdate,  // `_propagate_xla_data`: the second argument is an in-place update of the first.
+  kAlias,      // torch_xla takes the result for the first argument itself, as after detach().
+  kClone,      // A copy that a sync gives memory of its own.
+  kCopy,       // A copy of the first argument, perhaps converted or broadcast.
+  kCopyIn,     // A copy of the second argument into the first.
+  kRearrange,  // Only rearranged: a view, a padding, a cat or the like.
+  kUpdate,     // `_propagate_xla_data`: the second argument is an in-place update of the first.
 };
 
 Provenance ProvenanceOf(const c10::OperatorHandle& op);

@@ -55,7 +55,7 @@ StatusOr<MetaResult> RunOnMeta(const Call& call, const Retype& retype) {
   });
   if (results.ok()) return MetaResult{*std::move(results), std::nullopt};
   python::Exception error = python::DescribeException(results.status().cause());
-  if (error.must_pass) return std::move(results).status();
+  if (error.rethrow_unchanged) return std::move(results).status();
   return MetaResult{{}, std::move(error)};
 }
 
@@ -98,7 +98,7 @@ StatusOr<Verdict> InferVerdict(const Call& call) {
     return role == Role::kMask ? at::kBool : role == Role::kIndex ? at::kLong : at::kFloat;
   };
   TXS_ASSIGN_OR_RETURN(const MetaResult retyped, RunOnMeta(call, usual));
-  if (!retyped.rejects()) return Verdict{Verdict::kOddDtypes};
+  if (!retyped.rejects()) return Verdict{Verdict::kOnlyDtypesRejected};
   if (retyped.error->builtin == Builtin::kNotImplementedError) return Verdict();
   return AsStatus(call, *answer.error);
 }

@@ -1,4 +1,5 @@
-// What PyTorch's meta kernel says of a call. A verdict depends on the call's signature alone.
+// A verdict is what PyTorch's meta kernel says of a call, cached with the implementation to try
+// first. It depends on the call's signature alone.
 #pragma once
 
 #include "base/call.h"
@@ -9,7 +10,7 @@ struct Verdict {
   enum Kind {
     kUnknown,
     kValid,
-    kOddDtypes,  // PyTorch objects to the dtypes alone, which stock may well handle.
+    kOnlyDtypesRejected,  // PyTorch objects to the dtypes alone, which stock may well handle.
   };
   Kind kind = kUnknown;
   // The result's dtype and shape, if the op has one result and the meta kernel knows them.

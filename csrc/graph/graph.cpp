@@ -46,17 +46,17 @@ bool HasNearbyAncestor(const torch::lazy::Value& token, const std::vector<std::s
 
 Graph::Graph(torch::lazy::Value token) : token_(std::move(token)) {
   // Stock never computes such a root.
-  static const OpKind skipped = OpKind::Get("xla::not_supported");
-  static const OpKind salt = OpKind::Get("xla::wiring"), input = OpKind::Get("xla::device_data");
+  static const OpKind deferred = OpKind::Get("xla::not_supported");
+  static const OpKind salt = OpKind::Get("xla::hash_salt"), input = OpKind::Get("xla::device_data");
   static const OpKind kernel = OpKind::Get("xla::custom_call");
   static const OpKind tpu_kernel = OpKind::Get("xla::tpu_custom_call");
 
   const Node* top = token_.node.get();
-  while (top->op() != skipped) top = top->operand(0).node;
+  while (top->op() != deferred) top = top->operand(0).node;
   std::vector<Output> roots;
   for (size_t i = 0; i < top->operands().size(); ++i) {
-    if (top->operand(i).node->op() == skipped) continue;
-    computed_.push_back(i);
+    if (top->operand(i).node->op() == deferred) continue;
+    outputs_.push_back(i);
     roots.push_back(top->operand(i));
   }
   if (!roots.empty() && roots.back().node->op() == salt) salt_ = roots.back().node;
@@ -87,7 +87,7 @@ Graph::Graph(torch::lazy::Value token) : token_(std::move(token)) {
   starts_.push_back(edges_.size());
   for (size_t i = 0; i < top->operands().size(); ++i) {
     const Node* const root = top->operand(i).node;
-    if (root->op() == skipped && numbers.count(root) > 0) skipped_but_read_.push_back(i);
+    if (root->op() == deferred && numbers.count(root) > 0) deferred_operands_.push_back(i);
   }
   key_ = HashCombine(key_, inputs);  // Stock tells `x * x` from `x * y` by their inputs' count.
   Digest(is_source);
@@ -107,7 +107,7 @@ void Graph::Digest(const std::vector<bool>& is_source) {
     may_collide_ |= all[node].is_done && all[node].has_source;
   };
   uint64_t whole = 0;
-  for (size_t root = 0; root < computed_.size(); ++root) {
+  for (size_t root = 0; root < outputs_.size(); ++root) {
     for (enter(edges_[root]); !path.empty();) {
       const uint32_t node = path.back().first;
       if (path.back().second < starts_[node + 1]) {
@@ -148,16 +148,16 @@ std::vector<size_t> Graph::RootsDependingOn(
     is_over[node] = true;
   }
   std::vector<size_t> roots;
-  for (size_t i = 0; i < computed_.size(); ++i) {
+  for (size_t i = 0; i < outputs_.size(); ++i) {
     if (is_over[edges_[i]]) roots.push_back(i);
   }
   return roots;
 }
 
-std::vector<size_t> Graph::RootsThatAreRead() const {
-  const ska::flat_hash_set<uint32_t> operands(edges_.begin() + computed_.size(), edges_.end());
+std::vector<size_t> Graph::RootsUsedAsOperands() const {
+  const ska::flat_hash_set<uint32_t> operands(edges_.begin() + outputs_.size(), edges_.end());
   std::vector<size_t> roots;
-  for (size_t i = 0; i < computed_.size(); ++i) {
+  for (size_t i = 0; i < outputs_.size(); ++i) {
     if (operands.count(edges_[i]) > 0) roots.push_back(i);
   }
   return roots;

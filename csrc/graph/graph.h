@@ -31,9 +31,9 @@ class Graph {
   bool may_collide() const { return may_collide_; }
   // The positions of the roots that a run computes. It skips deferred ones; see Note [A run that
   // fails]. The other functions number only the computed roots.
-  const std::vector<size_t>& computed() const { return computed_; }
-  // The positions of the skipped roots that a computed one depends on.
-  const std::vector<size_t>& skipped_but_read() const { return skipped_but_read_; }
+  const std::vector<size_t>& outputs() const { return outputs_; }
+  // The positions of the deferred roots that an output depends on.
+  const std::vector<size_t>& deferred_operands() const { return deferred_operands_; }
   const Node& root(size_t position) const { return *nodes_.at(edges_.at(position)); }
   const std::vector<const Node*>& nodes() const { return nodes_; }
   // The text of the salt on the last root, if it has one. The key and the digest leave salts out.
@@ -42,15 +42,15 @@ class Graph {
   bool Has(const std::function<bool(const Node&)>& is_chosen) const;
   // The roots that are, or depend on, a chosen node.
   std::vector<size_t> RootsDependingOn(const std::function<bool(const Node&)>& is_chosen) const;
-  // The roots that another node reads.
-  std::vector<size_t> RootsThatAreRead() const;
+  // The roots that are operands of another node.
+  std::vector<size_t> RootsUsedAsOperands() const;
 
  private:
   void Digest(const std::vector<bool>& is_source);
 
   torch::lazy::Value token_;  // It keeps the nodes alive.
   const Node* salt_ = nullptr;
-  std::vector<size_t> computed_, skipped_but_read_;
+  std::vector<size_t> outputs_, deferred_operands_;
   std::vector<const Node*> nodes_;
   std::vector<uint32_t> edges_;   // The number of each root, and then of each node's operands.
   std::vector<uint32_t> starts_;  // Of each node's operands among those, and then their end.

@@ -9,7 +9,8 @@
 namespace txs {
 
 struct LoggedCall {
-  size_t path;  // A hash of this call and of all before it, without their floating-point numbers.
+  // A hash of the sequence of calls up to this one, without their floating-point numbers.
+  size_t path;
   Replay replay;
 };
 

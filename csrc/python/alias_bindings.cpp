@@ -61,7 +61,7 @@ void BindAliases(py::module_& module) {
   module.def("set_base", SetBase);
   module.def("same_view_of", SameViewOf);
   module.def("may_be_permuted", MayBePermuted);
-  module.def("forget_strides", [](const at::Tensor& tensor) { SetMayBePermuted(tensor); });
+  module.def("mark_strides_unknown", [](const at::Tensor& tensor) { SetMayBePermuted(tensor); });
 }
 
 }  // namespace txs

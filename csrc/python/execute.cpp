@@ -1,7 +1,8 @@
-// The one entry of every sync and read. See Note [Running a graph].
+// The entry of a sync, and of a transfer to the host. See Note [Running a graph].
 //
-// Most runs are routine: they have no graph, or one that has run before and needed nothing special.
-// Those go straight to stock. Any other goes to execute() in torch_xla_status/_execution/entry.py.
+// A run takes the fast path, straight to stock, if it has no graph or if its graph has run before.
+// That graph must have no salt, no deferred node, no clone that needs a buffer, and no collective
+// between CPU replicas. Any other run goes to execute() in torch_xla_status/_execution/entry.py.
 #include <c10/util/ScopeExit.h>
 
 #include "base/live_tensors.h"
@@ -14,20 +15,20 @@
 namespace txs {
 namespace {
 
-// The tensors that a run computes. A sync has none here: it computes all that are alive.
+// The tensors that a run computes, or nullopt for a sync, which computes every live tensor.
 using Requested = std::optional<std::vector<at::Tensor>>;
 
 std::atomic<bool> has_hooks = false;
 thread_local bool is_reading = false;  // Stock serves item() with a second read of the same tensor.
-// The graphs that have run, by their digests, and whether the next run of each is routine.
+// The graphs that have run, by their digests, and whether each may take the fast path.
 auto& graphs_that_ran = *new LruCache<bool>(4096, 1 << 20);
 
 CacheKey KeyOf(const Graph& graph) {
   return CacheKey().Add(c10::Uint128Low64(graph.digest())).Add(c10::Uint128High64(graph.digest()));
 }
 
-// Returns whether the run is routine. If so, it has put the graph's roots in `roots`.
-bool IsRoutine(at::Device device, const Requested& requested, py::list& roots) {
+// If it returns true, it has put the graph's roots in `roots`.
+bool CanTakeFastPath(at::Device device, const Requested& requested, py::list& roots) {
   static const py::handle are_pending = Callback("need_materialization").release();
   static const py::handle id_of = Callback("tensor_id").release();
   const std::vector<at::Tensor> tensors = requested ? *requested : LiveTensors(device.index(), 0);
@@ -38,20 +39,21 @@ bool IsRoutine(at::Device device, const Requested& requested, py::list& roots) {
     if (is_pending[i].ptr() == Py_True) pending[id_of(objects[i]).cast<int64_t>()] = objects[i];
   }
   if (pending.empty()) return true;
-  if (requested && pending.size() > 1) return false;  // A read takes them in the order given.
+  // A read keeps its caller's order of roots, so its digest could differ from the one found here.
+  if (requested && pending.size() > 1) return false;
   for (const auto& [id, tensor] : pending) roots.append(tensor);
   const Graph graph(TokenOver(roots));
-  return graph.computed().size() == pending.size() && graphs_that_ran.Find(KeyOf(graph)) == true;
+  return graph.outputs().size() == pending.size() && graphs_that_ran.Find(KeyOf(graph)) == true;
 }
 
-// `op` names the run in errors. The caller holds the GIL.
-py::object Execute(const std::string& op, at::Device device, const Requested& requested,
+// `kind` names the run in errors. The caller holds the GIL.
+py::object Execute(const std::string& kind, at::Device device, const Requested& requested,
                    const std::function<py::object()>& call_stock) {
   python::NoteUseOfDevice();  // A sync advances the device's seed.
-  const bool runs_a_graph = op != "compile" && !(requested && requested->empty());
-  if (runs_a_graph) (requested ? history::NoteGraph : history::NoteSync)(device.index());
+  const bool runs_pending_ir = kind != "compile" && !(requested && requested->empty());
+  if (runs_pending_ir) (requested ? history::NoteGraph : history::NoteSync)(device.index());
   // In eager mode the walk itself would run a graph. Under disable() we are not told of that mode.
-  if (runs_a_graph && !has_hooks && !python::may_be_eager && AreKernelsInstalled()) {
+  if (runs_pending_ir && !has_hooks && !python::may_be_eager && AreKernelsInstalled()) {
     if (is_reading) return call_stock();
     static const py::handle locks = Callback("device_locks").release();
     py::object lock = locks[py::int_(device.index())];
@@ -59,21 +61,22 @@ py::object Execute(const std::string& op, at::Device device, const Requested& re
     const auto unlock = [&] { lock&& std::exchange(lock, {}).attr("release")(); };
     const auto at_the_end = c10::make_scope_exit(unlock);
     py::list roots;
-    const StatusOr<bool> is_routine = Catching([&] { return IsRoutine(device, requested, roots); });
-    if (is_routine.ok() && *is_routine) {
+    const StatusOr<bool> is_fast =
+        Catching([&] { return CanTakeFastPath(device, requested, roots); });
+    if (is_fast.ok() && *is_fast) {
       if (requested && roots.empty()) unlock();  // It only waits, and must not hold up others.
       const StatusOr<py::object> result = Catching(call_stock);
       if (!result.ok()) {
-        CallPython("recover", op, requested, device, roots, AsPython(result.status().cause()));
+        CallPython("recover", kind, requested, device, roots, AsPython(result.status().cause()));
         std::rethrow_exception(result.status().cause());
       }
-      if (!requested) CallPython("end_step", device, /*has_synced=*/true);
+      if (!requested) CallPython("drop_snapshots", device, /*has_synced=*/true);
       return *result;
     }
   }
   const InPython no_dynamo;
   const NativeFunction function{[&](const py::args&) { return call_stock(); }};
-  return RunGenerator(Callback("execute")(op, requested, device, function));
+  return RunGenerator(Callback("execute")(kind, requested, device, function));
 }
 
 }  // namespace
@@ -97,15 +100,15 @@ Status python::Read(const std::vector<at::Tensor>& tensors, const std::function<
 }
 
 void BindExecution(py::module_& module) {
-  module.def("execute", [](const std::string& op, at::Device device, const Requested& requested,
+  module.def("execute", [](const std::string& kind, at::Device device, const Requested& requested,
                            const py::function& stock) {
-    return Execute(op, device, requested, [&] { return stock(); });
+    return Execute(kind, device, requested, [&] { return stock(); });
   });
   module.def("set_has_hooks", [](bool value) { has_hooks = value; });
-  module.def("has_run",
+  module.def("has_run_before",
              [](const Graph& graph) { return graphs_that_ran.Find(KeyOf(graph)).has_value(); });
-  module.def("note_success", [](const Graph& graph, bool is_routine) {
-    graphs_that_ran.Insert(KeyOf(graph), is_routine);
+  module.def("note_success", [](const Graph& graph, bool is_fast) {
+    graphs_that_ran.Insert(KeyOf(graph), is_fast);
   });
 }
 

@@ -33,7 +33,7 @@ py::bytes AsBytes(const torch::lazy::hash_t& hash) {
 // https://github.com/pytorch/xla/blob/v2.9.0/torch_xla/csrc/xla_graph_executor.cpp#L1284
 void SetBufferOwners(const Graph& graph, const std::vector<int64_t>& tensor_ids, bool read_only) {
   using Info = torch::lazy::LazyGraphExecutor::DeviceDataInfo;
-  for (size_t i = 0; i < graph.computed().size(); ++i) {
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
     const auto data = torch::lazy::getBackend()->GetComputationDataFromNode(&graph.root(i));
     const auto* info = data ? static_cast<const Info*>(data->info()) : nullptr;
     if (info) data->SetInfo(std::make_shared<Info>(tensor_ids.at(i), read_only || info->read_only));
@@ -64,7 +64,7 @@ void UncountTensors(int64_t count) {
 // No binding of torch_xla's returns a tensor's IR node. But a collective returns a token, which is
 // a torch::lazy::Value that we can walk. So we make one node whose operands are the tensors, pass
 // it to a collective, and keep only the token. Both results are dropped before any sync can compute
-// them, for which the caller holds `sync_lock`.
+// them, for which the caller holds `lock_for_tracing`.
 // https://github.com/pytorch/xla/blob/v2.9.0/torch_xla/csrc/init_python_bindings.cpp#L664
 torch::lazy::Value TokenOver(const py::list& tensors) {
   using torch::lazy::Value;
@@ -84,7 +84,7 @@ void BindGraphs(py::module_& module) {
       .def_property_readonly("key", [](const Graph& self) { return AsBytes(self.key()); })
       .def_property_readonly("digest", [](const Graph& self) { return AsBytes(self.digest()); })
       .def_property_readonly("may_collide", &Graph::may_collide)
-      .def_property_readonly("computed", &Graph::computed)
+      .def_property_readonly("outputs", &Graph::outputs)
       .def_property_readonly("salt", &Graph::Salt)
       .def("has", [](const Graph& self,
                      const std::vector<std::string>& ops) { return self.Has(IsNamed(ops)); })
@@ -94,8 +94,8 @@ void BindGraphs(py::module_& module) {
            })
       .def("roots_without_values",
            [](const Graph& self) { return self.RootsDependingOn(IsInputWithoutValue); })
-      .def_property_readonly("skipped_but_read", &Graph::skipped_but_read)
-      .def("roots_that_are_read", &Graph::RootsThatAreRead)
+      .def_property_readonly("deferred_operands", &Graph::deferred_operands)
+      .def("roots_used_as_operands", &Graph::RootsUsedAsOperands)
       .def("shapes", ShapesOf)
       .def("set_buffer_owners", SetBufferOwners)
       .def("finalize_labels", FinalizeLabels);

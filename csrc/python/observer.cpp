@@ -78,7 +78,7 @@ Status Observe(const Call& call, c10::ArrayRef<c10::IValue> results) {
     const std::shared_ptr<OpFilter> op_filter = Current()->op_filter;
     if (op_filter->call_log.is_on && op_filter->call_log.Add(call)) {
       const InPython gil;
-      Observer().attr("note_new_path")();
+      Observer().attr("note_new_call_sequence")();
     }
     if (op_filter->detail == Detail::kNone) return;
     const double bytes = BytesOfLargest(outputs);
@@ -134,7 +134,7 @@ void BindObserver(py::module_& module) {
       .def_readwrite("labels", &OpFilter::labels)
       .def_readwrite("is_paused", &OpFilter::is_paused)
       .def_readwrite("length", &OpFilter::length)
-      .def("confirm", &OpFilter::MarkAsRun)
+      .def("mark_as_run", &OpFilter::MarkAsRun)
       .def("clear", &OpFilter::Clear);
 
   module.def("is_observing", python::IsObserving);

@@ -8,8 +8,9 @@
 // _install/callbacks.py) and throws it as a Python exception, so that its class survives the way
 // through PyTorch's dispatcher.
 //
-// A Status can also carry a `cause`: an exception that code other than ours has thrown, and that
-// must reach the user as it is, such as KeyboardInterrupt. Raise then rethrows that.
+// A Status can also carry a `cause`: an exception that Catching() has caught. The pipeline rewords
+// many of those into a plain Status. If the cause is still there, as KeyboardInterrupt is, Raise
+// rethrows it, though it makes a StatusError of the device's lack of memory.
 #include <c10/util/Backtrace.h>
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/utils/cpp_stacktraces.h>
@@ -80,7 +81,7 @@ void PersistPythonError() {
 Exception DescribeException(const std::exception_ptr& exception) {
   const InPython gil;
   const py::error_already_set raised = Translated(exception);
-  const auto [text, sentence, is_clear, is_about_meta_tensors, must_pass] =
+  const auto [text, sentence, is_user_readable, is_about_meta_tensors, rethrow_unchanged] =
       Callback("classify")(raised.value())
           .cast<std::tuple<std::string, std::string, bool, bool, bool>>();
   Builtin builtin = Builtin::kRuntimeError;
@@ -88,7 +89,7 @@ Exception DescribeException(const std::exception_ptr& exception) {
                               Builtin::kNotImplementedError, Builtin::kLinAlgError}) {
     if (raised.matches(BuiltinClass(other))) builtin = other;
   }
-  return {builtin, text, sentence, is_clear, is_about_meta_tensors, must_pass};
+  return {builtin, text, sentence, is_user_readable, is_about_meta_tensors, rethrow_unchanged};
 }
 
 bool IsWithdrawnKernel(const char* error) {

@@ -53,11 +53,12 @@ void BindTensors(py::module_& module) {
   module.def("tracked_count", TrackedCount);
   module.def("copies_among", CopiesAmong);
   module.def("forget_clone", [](const at::Tensor& clone) { FindFacts(clone)->is_clone = false; });
-  module.def("forget_source", [](const at::Tensor& copy) {
+  // Clears a copy's source, and returns whether that was still alive.
+  module.def("pop_copy_source", [](const at::Tensor& copy) {
     return !std::exchange(FindFacts(copy)->source, {}).expired();
   });
-  module.def("is_moved", [](const at::Tensor& tensor) {
-    return FindFacts(tensor) && FindFacts(tensor)->is_moved;
+  module.def("is_rearranged", [](const at::Tensor& tensor) {
+    return FindFacts(tensor) && FindFacts(tensor)->is_rearranged;
   });
   module.def("set_ir_value", SetIrValue);
   module.def("last_sizes", [](const at::Tensor& tensor) {
@@ -66,7 +67,7 @@ void BindTensors(py::module_& module) {
                                               : inner.sizes_default().vec();
   });
   module.def("track", TrackResults, py::arg("results"), py::arg("operands") = py::none());
-  module.def("forget_values", [](py::handle written) { ForEachPythonTensor(written, NoteWrite); });
+  module.def("note_write", [](py::handle written) { ForEachPythonTensor(written, NoteWrite); });
   module.def("note_upload", [](const at::Tensor& source, const at::Tensor& result) {
     const py::gil_scoped_release no_gil;  // A loader's thread must not hold up the tracing.
     if (MayBePermuted(source)) SetMayBePermuted(result);

@@ -70,7 +70,7 @@ def test_every_exported_function_has_a_record():
         (
             aten.linear.default,
             {},
-            "a composite op never reaches the backend; meet it at its entry.",
+            "a composite op never reaches the backend; use Layer.ENTRY.",
         ),
         (
             aten.linear.default,

@@ -249,7 +249,7 @@ def test_a_lost_tensor_is_a_clear_error():
         import torch, torch_xla, torch_xla_status
         from support import error_of
         from torch_xla_status._execution import entry
-        entry.FirstRunGuard = lambda graph: None  # As for a graph that has run before.
+        entry.FirstRunBackup = lambda graph: None  # As for a graph that has run before.
         weight, other = torch.ones(4).to("xla"), torch.ones(4).to("xla")
         torch_xla.sync()
         weight += 1
@@ -297,7 +297,7 @@ def test_a_tensor_that_eager_mode_has_lost():
 
 
 def test_a_compile_failure_that_nothing_held(monkeypatch):
-    monkeypatch.setattr("torch_xla_status._execution.entry.FirstRunGuard", lambda graph: None)
+    monkeypatch.setattr("torch_xla_status._execution.entry.FirstRunBackup", lambda graph: None)
     x = computed(3)
     bystander, bad = x * 2, broken(x)
     assert str(error_of(torch_xla.sync)) == f"sync(): {MIXED}"

@@ -7,6 +7,7 @@ import sys
 import threading
 
 import pytest
+import torch
 import torch_xla
 from support import assert_same, data
 

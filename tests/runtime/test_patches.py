@@ -160,8 +160,8 @@ def test_a_tools_patches_and_hooks_come_and_go_with_it(tool):
 
 def test_a_tool_may_end_in_an_optimizers_hook():
     optimizer, ends = torch.optim.SGD(nn.Linear(1, 1).parameters()), []
-    with contextlib.ExitStack() as tool:
-        with register_optimizer_step_post_hook(lambda *_: ends.append(tool.close())):
-            tool.enter_context(torch_xla_status.checked())
-            optimizer.step()
+    hook = register_optimizer_step_post_hook(lambda *_: ends.append(tool.close()))
+    with hook, contextlib.ExitStack() as tool:
+        tool.enter_context(torch_xla_status.checked())
+        optimizer.step()
     assert ends == [None]

@@ -71,9 +71,11 @@ class Reading(NamedTuple):
 
     text: str
     sentence: str  # The reason alone, without an op's name or internals.
-    is_clear: bool
+    is_user_readable: bool
     is_about_meta_tensors: bool
-    must_pass: bool  # It is ours already, or no fault of the call, and reaches the user as it is.
+    rethrow_unchanged: (
+        bool  # It is ours already, or no fault of the call, and reaches the user as it is.
+    )
 
 
 def classify(error: BaseException) -> Reading:
@@ -86,9 +88,9 @@ def classify(error: BaseException) -> Reading:
         sentence
         if sentence.endswith(("!", "?"))
         else (sentence or "the arguments are invalid").rstrip(".") + ".",
-        is_clear=not re.search(_INTERNALS, text),
+        is_user_readable=not re.search(_INTERNALS, text),
         is_about_meta_tensors=bool(re.search(_ABOUT_META_TENSORS, text)),
-        must_pass=is_interruption(error)
+        rethrow_unchanged=is_interruption(error)
         or isinstance(error, StatusError | Warning)
         or bool(re.search(_ABOUT_THE_STEP, text) or re.search(_OUT_OF_MEMORY, text)),
     )

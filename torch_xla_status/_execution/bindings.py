@@ -1,4 +1,4 @@
-"""Patches of the `_XLAC` bindings that run a graph. Each sends its call to `_C.execute()`."""
+"""Patches of the `_XLAC` bindings that run, hash or discard a graph. See Note [Running a graph]."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
@@ -42,20 +42,20 @@ def _sync(finishes_the_step: bool) -> Function:
         except StatusError:
             # `torch_xla.sync()` would go on to run the step's closures and to reset the token.
             if finishes_the_step and not graphs.pending_on(_device(device)):
-                steps.finish_step()
+                steps.run_step_closures()
             raise
         except BaseException:  # A signal's handler may have cut in before the step was ended.
-            steps.end_step(_device(device))
+            steps.drop_snapshots(_device(device))
             raise
 
     return sync
 
 
-def _on_given_tensors(op: str) -> Function:
+def _on_given_tensors(kind: str) -> Function:
     def run_graph(stock: Function, /, *args: Any, **kwargs: Any) -> Execution[Any]:
         tensors = _xla_tensors(args[0] if args else kwargs["tensors"])
         device = tensors[0].device if tensors else _device()
-        return (yield partial(_C.execute, op, device, tensors, partial(stock, *args, **kwargs)))
+        return (yield partial(_C.execute, kind, device, tensors, partial(stock, *args, **kwargs)))
 
     return run_graph
 
@@ -103,7 +103,7 @@ def run_cached_graph(stock: Function, graph_hash: bytes, inputs: list[Any]) -> E
     permutes = _compiled_graph(graph_hash).permutes is not False
     if permutes or any(map(_C.may_be_permuted, _xla_tensors(inputs))):
         for result in results:
-            _C.forget_strides(result)
+            _C.mark_strides_unknown(result)
     return results
 
 
@@ -122,7 +122,7 @@ def compute_each(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
     """These bindings run a graph for each pending tensor among their arguments."""
     for tensor in _xla_tensors(pytree.tree_leaves((args, kwargs))):
         if graph := prepare_graph(tensor.device, [tensor]):
-            lost_tensors.refuse_if_needed("read", tensor.device, graph)
+            lost_tensors.raise_if_inputs_are_lost("read", tensor.device, graph)
     return stock(*args, **kwargs)
 
 

@@ -30,12 +30,12 @@ _COLLECTIVES = [
 device_locks: dict[int, threading.RLock] = collections.defaultdict(threading.RLock)
 
 
-def run_lock(device: torch.device) -> contextlib.AbstractContextManager[object]:
-    """The device's lock, for a run. In eager mode there is none: the order of locks forbids it."""
+def lock_for_execution(device: torch.device) -> contextlib.AbstractContextManager[object]:
+    """The device's lock. A run in eager mode takes none: `modes._eager_flag` must come first."""
     return contextlib.nullcontext() if modes.is_eager() else device_locks[device.index]
 
 
-def sync_lock(device: torch.device) -> contextlib.AbstractContextManager[object]:
+def lock_for_tracing(device: torch.device) -> contextlib.AbstractContextManager[object]:
     """Keeps other threads' runs out of the block, and in eager mode switches to lazy mode."""
     return _lazily_locked(device) if modes.is_eager() else device_locks[device.index]
 
@@ -50,11 +50,11 @@ def _roots_by_id(tensors: list[Tensor]) -> dict[int, Tensor]:
     flags = tensor_info.need_materialization(tensors)
     # A clone of a computed tensor is not pending, yet it is a root: a run gives it its own buffer.
     for position in _C.copies_among(tensors):
-        if _C.forget_source(copy := tensors[position]):
-            # Stock lets any other copy share its source's buffer, which an update of either would
-            # take. So we put a node between them.
+        if _C.pop_copy_source(copy := tensors[position]):
+            # Except for clone(), stock lets a copy share its source's buffer, and an in-place
+            # update of either would donate it. So we put a node between them.
             if not flags[position]:
-                with sync_lock(copy.device):
+                with lock_for_tracing(copy.device):
                     claims_the_buffer = tensor_info.has_buffer(copy)
                     wrap_in_identity(copy, "xla::copied", copy)
                     if claims_the_buffer:  # A sync would donate it to this node.
@@ -85,11 +85,11 @@ def roots_of(device: torch.device, tensors: Sequence[Tensor] | None) -> list[Ten
 
 
 class Graph:
-    """The roots that a run computes, and their nodes. Make it and change it under `sync_lock`."""
+    """The roots that a run computes, and their IR. Make and change it under `lock_for_tracing`."""
 
     def __init__(self, roots: list[Tensor]) -> None:
-        self.nodes = _C.Graph(roots)
-        self.roots = [roots[position] for position in self.nodes.computed]
+        self.ir = _C.Graph(roots)
+        self.roots = [roots[position] for position in self.ir.outputs]
         self.is_salted = False
 
     def at(self, positions: Sequence[int]) -> list[Tensor]:
@@ -98,12 +98,12 @@ class Graph:
     def release(self) -> None:
         """Lets go of the tensors and the nodes, though a traceback may keep this object."""
         self.roots.clear()
-        del self.nodes
+        del self.ir
 
     def communicates(self) -> bool:
         """Whether computing it needs other ranks to take part."""
         is_shared = torch_xla.runtime.is_spmd() and torch_xla.runtime.process_count() > 1
-        return is_shared or self.nodes.has(_COLLECTIVES)
+        return is_shared or self.ir.has(_COLLECTIVES)
 
 
 def graph_of(tensors: list[Tensor]) -> Graph:
@@ -112,13 +112,13 @@ def graph_of(tensors: list[Tensor]) -> Graph:
     For a computed tensor without one, stock would make a node, and with that change its buffer's
     owner.
     """
-    with sync_lock(tensors[0].device):
+    with lock_for_tracing(tensors[0].device):
         return Graph(tensors)
 
 
 def pending_on(device: torch.device) -> list[Tensor]:
     """Returns what a sync would compute."""
-    with sync_lock(device):
+    with lock_for_tracing(device):
         roots = roots_of_a_sync(device)
         return list(Graph(roots).roots) if roots else []
 
@@ -133,13 +133,13 @@ def has_channels_last(tensor: Tensor) -> bool:
     if not tensor_info.pending([tensor]):
         return False
     sources = ["aten::convolution", "xla::channels_last"]
-    with sync_lock(tensor.device):
+    with lock_for_tracing(tensor.device):
         return _C.has_nearby_ancestor([tensor], sources, "aten::permute")
 
 
 def watch(tensor: Tensor) -> _C.Pending:
     """Returns a watch on the op that computes a pending tensor."""
-    return _C.Pending(graph_of([tensor]).nodes)
+    return _C.Pending(graph_of([tensor]).ir)
 
 
 def wrap_in_identity(tensor: Tensor, op: str, source: Tensor, name: str = "identity") -> None:
@@ -170,13 +170,13 @@ def inputs_of(roots: list[Tensor], read_only: bool = False) -> dict[int, Tensor]
     """
     # The binding makes a new tensor for each buffer, and stock takes that for the buffer's owner.
     if inputs := dict(zip(*xlac.XLAC._get_tensors_xla_device_data_node(roots), strict=True)):
-        graph_of(list(inputs.values())).nodes.set_buffer_owners(list(inputs), read_only)
+        graph_of(list(inputs.values())).ir.set_buffer_owners(list(inputs), read_only)
     return inputs
 
 
 def assign(tensor: Tensor, source: Tensor) -> None:
     """Gives `tensor` the value of `source`, and the ownership of its buffer, if it has one."""
-    with sync_lock(tensor.device):
+    with lock_for_tracing(tensor.device):
         _C.set_ir_value(tensor, source)
-        _C.forget_values(tensor)
-        Graph([tensor]).nodes.set_buffer_owners([tensor_info.tensor_id(tensor)], False)
+        _C.note_write(tensor)
+        Graph([tensor]).ir.set_buffer_owners([tensor_info.tensor_id(tensor)], False)

@@ -26,17 +26,17 @@ _has_persistent_cache = False
 
 def _needs_a_salt(graph: Graph) -> bool:
     global _has_persistent_cache
-    nodes = graph.nodes
+    ir = graph.ir
     # Other processes fill a persistent cache in an order of their own, so no graph counts as first.
     _has_persistent_cache |= bool(os.environ.get("XLA_PERSISTENT_CACHE_PATH"))
-    is_full = len(_first_digests) >= _MOST_KEYS and nodes.key not in _first_digests
+    is_full = len(_first_digests) >= _MOST_KEYS and ir.key not in _first_digests
     if _has_persistent_cache or is_full:
-        return nodes.may_collide
-    return _first_digests.setdefault(nodes.key, nodes.digest) != nodes.digest
+        return ir.may_collide
+    return _first_digests.setdefault(ir.key, ir.digest) != ir.digest
 
 
 def salt_if_hash_collides(graph: Graph) -> None:
     """Gives the graph a hash of its own, if another graph has had its hash."""
     graph.is_salted = _needs_a_salt(graph)
-    if graph.is_salted and (name := graph.nodes.digest.hex()) not in graph.nodes.salt:
-        graphs.wrap_in_identity(graph.roots[-1], "xla::wiring", graph.roots[-1], f"wiring_{name}")
+    if graph.is_salted and (name := graph.ir.digest.hex()) not in graph.ir.salt:
+        graphs.wrap_in_identity(graph.roots[-1], "xla::hash_salt", graph.roots[-1], f"salt_{name}")

@@ -1,6 +1,6 @@
 """Hooks that higher layers put around each run of a graph. See Note [Running a graph].
 
-A hook is installed only while it has something to do, since no run is routine while there is one.
+A hook is installed only while it has something to do, since no run takes the fast path meanwhile.
 """
 
 import contextlib
@@ -19,7 +19,9 @@ from .graphs import Graph
 class Run:
     """One request to compute tensors."""
 
-    op: str  # Its name in errors, such as "sync" or "read".
+    # Its name in errors: "sync", "read", "wait_device_ops" or "compile". With the last,
+    # torch.compile compiles `tensors`, or if there are none, runs a graph that it has compiled.
+    kind: str
     tensors: Sequence[torch.Tensor] | None  # What it computes, or None for every live tensor.
     device: torch.device
     # What a hook adds here is called with the graph, just before that runs.
@@ -60,7 +62,7 @@ def checking_reads(check: Callable[[Run], None]) -> Iterator[None]:
     thread = threading.get_ident()
 
     def hook(run: Run) -> None:
-        if run.op == "read" and run.tensors and threading.get_ident() == thread:
+        if run.kind == "read" and run.tensors and threading.get_ident() == thread:
             check(run)
 
     try:

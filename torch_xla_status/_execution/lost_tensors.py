@@ -32,7 +32,7 @@ def mark_as_lost(tensors: list[Tensor]) -> None:
     """Makes each a deferred tensor whose input is a placeholder."""
     for tensor in tensors:
         shape = {"type": xla_type(tensor.dtype), "sizes": _C.last_sizes(tensor)}
-        with graphs.sync_lock(tensor.device):
+        with graphs.lock_for_tracing(tensor.device):
             _C.set_ir_value(tensor, identity(graphs.DEFERRED, computations.placeholder(shape)))
 
 
@@ -41,7 +41,7 @@ def lost_among(tensors: list[Tensor]) -> list[Tensor]:
     lost = list(filter(tensor_info.is_placeholder, tensors))
     if traced := list(filter(tensor_info.has_node, tensors)):
         graph = graphs.graph_of(traced)
-        lost += graph.at(graph.nodes.roots_without_values())
+        lost += graph.at(graph.ir.roots_without_values())
     return lost
 
 
@@ -58,14 +58,14 @@ def find_eager_failure(device: torch.device, tensors: list[Tensor]) -> None:
     if awaited := list(filter(tensor_info.is_placeholder, tensors)):
         runtime.sync_tensors(awaited)  # It only waits for them.
         if any(map(tensor_info.is_placeholder, awaited)):
-            mark_lost_tensors(device, "the one that an op raised after it.")
+            mark_lost_tensors(device, "raised earlier, by an op in eager mode.")
 
 
-def refuse_if_needed(op: str, device: torch.device, graph: Graph) -> None:
+def raise_if_inputs_are_lost(op: str, device: torch.device, graph: Graph) -> None:
     """Raises if the graph needs a lost tensor. The roots that depend on one become lost too."""
-    if device in causes and graph.nodes.has([graphs.DEFERRED]):
+    if device in causes and graph.ir.has([graphs.DEFERRED]):
         runtime.wait(device)  # Until then, a result that is on its way has no value either.
-        if lost := graph.nodes.roots_without_values():
+        if lost := graph.ir.roots_without_values():
             mark_as_lost(graph.at(lost))
             raise error(op, causes[device])
 

@@ -4,13 +4,13 @@ Note [A run that fails]
 A sync takes each root's graph away before it compiles, so after a failure stock's tensors have
 neither a graph nor a value, and reading one can abort the process:
 https://github.com/pytorch/xla/blob/v2.9.0/torch_xla/csrc/xla_graph_executor.cpp#L1071
-Nearly all failures come at a graph's first run, so `FirstRunGuard` then keeps a copy of each root's
+Nearly all failures come at a graph's first run, so `FirstRunBackup` keeps a copy of each root's
 node. A graph that has run is kept, whatever was raised after it. Otherwise each root gets its graph
 back, *deferred*: under a node named `xla::not_supported`, which a sync skips.
 https://github.com/pytorch/xla/blob/v2.9.0/torch_xla/csrc/xla_graph_executor.cpp#L78
 A deferred tensor is computed only if the program reads it, or a later graph needs it. So nothing is
-compiled again unless it is asked for. A failed sync also undoes its step; see Note [Undoing a
-step]. A root that had no copy is *lost*; see lost_tensors.py.
+compiled again unless it is asked for. A sync that fails at its first run also undoes its step; see
+Note [Undoing a step]. Later runs have no backup, so their roots are *lost*; see lost_tensors.py.
 """
 
 import collections
@@ -47,7 +47,7 @@ def _may_exhaust_the_host(graph: Graph) -> bool:
     """Whether the results of all the graph's nodes would not fit in memory at once."""
     bits = sum(
         count * int(width or 8) * math.prod(int(size or 1) for size in sizes.split(","))
-        for shape, count in collections.Counter(graph.nodes.shapes()).items()
+        for shape, count in collections.Counter(graph.ir.shapes()).items()
         for width, sizes in _RESULTS.findall(shape)
     )
     return bits // 8 > _host_memory()
@@ -76,12 +76,12 @@ def _first_element(array: Any) -> Any:
 def _await_result(result: Tensor) -> None:
     """Fetches `result`, or one element of it. Only that shows that the CPU device had no memory."""
     if result.numel() > _MOST_FETCHED:
-        with graphs.sync_lock(result.device):
+        with graphs.lock_for_tracing(result.device):
             (result,) = emit(_C.current_target(), _first_element, [result], [])
     runtime.fetch([result])
 
 
-class FirstRunGuard:
+class FirstRunBackup:
     """Keeps a deferred copy of each root, from before a graph's first run until that has ended."""
 
     def __init__(self, graph: Graph) -> None:
@@ -92,7 +92,7 @@ class FirstRunGuard:
         self.is_too_large = target in CPUS and _may_exhaust_the_host(graph)
         may_pin = self.is_too_large and target == Target.CPU
         self._pins = _pinned_inputs(graph.roots) if may_pin else []
-        with graphs.sync_lock(self._device):
+        with graphs.lock_for_tracing(self._device):
             copies = ((root, graphs.deferred(root)) for root in graph.roots)
             self._copies = [(root, deferred) for root, deferred in copies if deferred is not None]
 
@@ -112,7 +112,7 @@ class FirstRunGuard:
 
         Returns a sentence for the error, if updates were undone.
         """
-        with graphs.sync_lock(self._device):
+        with graphs.lock_for_tracing(self._device):
             for root, deferred in self._copies:
                 _C.set_ir_value(root, deferred)
                 graphs.make_pending(root)
@@ -121,7 +121,7 @@ class FirstRunGuard:
             step, pairs = steps.in_progress.get(self._device), []
             if undoes:
                 # With no step, an update that the graph reads counts as set-up, and is kept.
-                prepared = () if step else self._graph.at(self._graph.nodes.roots_that_are_read())
+                prepared = () if step else self._graph.at(self._graph.ir.roots_used_as_operands())
                 updates = set(roots) - lost - set(prepared)
                 pairs = steps.values_before_step([root for root in roots if root in updates])
             for root, deferred in self._copies:
@@ -142,26 +142,28 @@ class FirstRunGuard:
         self._pins.clear()
 
 
-def _has_run(roots: list[Tensor], failure: Exception) -> bool:
+def _outputs_have_values(roots: list[Tensor], failure: Exception) -> bool:
     # When the CPU device has no memory for a run, it still makes results, which hold the error.
     if is_out_of_memory(failure) or any(map(tensor_info.is_destroyed, roots)):
         return False
     return not (tensor_info.pending(roots) or any(map(tensor_info.is_placeholder, roots)))
 
 
-def recover(run: Run, failure: Exception, roots: list[Tensor], guard: FirstRunGuard | None) -> None:
+def recover(
+    run: Run, failure: Exception, roots: list[Tensor], backup: FirstRunBackup | None
+) -> None:
     """Leaves every tensor usable or marked as lost, after `run` has raised `failure`."""
     lost_tensors.drain(run.device)
-    if roots and (run.op == "compile" or _has_run(roots, failure)):
+    if roots and (run.kind == "compile" or _outputs_have_values(roots, failure)):
         return
-    cause = cause_of(run.op, failure)
-    if guard and (undone := guard.restore(undoes=run.ends_step)):
+    cause = cause_of(run.kind, failure)
+    if backup and (undone := backup.restore(undoes=run.ends_step)):
         vars(failure).setdefault("__notes__", []).append(undone)
     lost_tensors.mark_lost_tensors(run.device, cause)
     if run.ends_step:
-        steps.abandon_step(run.device)
-    if is_in_a_buffer(failure) and not (guard and guard.is_too_large):
-        raise lost_tensors.error(run.op, cause) from failure
+        steps.discard_step_closures(run.device)
+    if is_in_a_buffer(failure) and not (backup and backup.is_too_large):
+        raise lost_tensors.error(run.kind, cause) from failure
 
 
 def has_deferred_tensors() -> bool:

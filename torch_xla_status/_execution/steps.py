@@ -8,7 +8,7 @@ copy, its *value before the step*, which its in-place updates inherit (csrc/disp
 A tensor that was computed already needs no copy: its old buffer is an input of the graph.
 
 To undo the step, each updated tensor is given that copy or that buffer. If no step has begun, as in
-inference, an update is undone unless the graph goes on to read it, which marks it as set-up.
+inference, an update is undone unless another node uses its result. Then it is taken for set-up.
 """
 
 import itertools
@@ -68,7 +68,7 @@ def _may_begin() -> bool:
 
 
 def _keep_values(device: torch.device, tensors: list[Tensor]) -> None:
-    with graphs.sync_lock(device):
+    with graphs.lock_for_tracing(device):
         for tensor in tensors:
             if (earlier := graphs.deferred(tensor)) is not None:
                 _C.set_value_before_step(tensor, earlier)
@@ -79,13 +79,13 @@ def begin_step(device: torch.device) -> None:
     """Keeps the values of the tensors that are pending. C++ calls it at the step's first op."""
     if device not in in_progress and _may_begin():
         in_progress[device] = Step()
-        with graphs.sync_lock(device):
+        with graphs.lock_for_tracing(device):
             recent = _C.live_tensors(device.index, _tensors_at_last_sync.get(device, 0))
             _keep_values(device, list(filter(tensor_info.has_node, recent)))
 
 
 def _is_a_view(weight: Tensor) -> bool:
-    return _C.is_moved(weight) and torch._is_functional_tensor(weight)
+    return _C.is_rearranged(weight) and torch._is_functional_tensor(weight)
 
 
 def _before_optimizer(optimizer: Optimizer, *_: Any) -> None:
@@ -105,8 +105,8 @@ def _before_optimizer(optimizer: Optimizer, *_: Any) -> None:
 register_optimizer_step_pre_hook(_before_optimizer)
 
 
-def end_step(device: torch.device, has_synced: bool = False) -> None:
-    """Drops the values from before the step, which can no longer be undone."""
+def drop_snapshots(device: torch.device, has_synced: bool = False) -> None:
+    """Ends the step: drops the values from before it, so that it can no longer be undone."""
     if in_progress.pop(device, None):
         _C.forget_values_before_step(device.index)
     if has_synced:
@@ -120,9 +120,10 @@ def values_before_step(roots: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
     A view has none, since it must stay in step with its base.
     """
     inputs, pairs = graphs.inputs_of(roots), []
-    for root in itertools.filterfalse(_C.is_moved, roots):
+    for root in itertools.filterfalse(_C.is_rearranged, roots):
         earlier, alias = _C.value_before_step(root), tensor_info.alias_id(root)
-        # Ids grow with time. A copy from the host in mid-step is loaded state, and stays.
+        # A buffer with a higher id than the copy was uploaded during the step, as by
+        # load_state_dict(). The tensor goes back to that buffer.
         if earlier is None or (alias in inputs and alias > tensor_info.tensor_id(earlier)):
             earlier = inputs.get(alias)
         if earlier is not None and tensor_info.xla_shape(earlier, "") == tensor_info.xla_shape(
@@ -141,7 +142,7 @@ def undo(step: Step | None, pairs: list[tuple[Tensor, Tensor]]) -> str:
         if _C.value_before_step(root) is earlier and tensor_info.tensor_id(
             root
         ) > tensor_info.tensor_id(earlier):
-            with graphs.sync_lock(root.device):
+            with graphs.lock_for_tracing(root.device):
                 graphs.make_pending(root)
     if step:
         step.restore_optimizers()
@@ -151,12 +152,12 @@ def undo(step: Step | None, pairs: list[tuple[Tensor, Tensor]]) -> str:
     return f"Updates in place that needed it were undone: {tensors_have} from before." * (count > 0)
 
 
-def finish_step() -> None:
+def run_step_closures() -> None:
     """Does what `torch_xla.sync()` does after its graph: runs closures, and resets the token."""
     xlac.XLAC._set_all_reduce_token(xm._run_step_closures().device, None)
 
 
-def abandon_step(device: torch.device) -> dict[str, Any]:
+def discard_step_closures(device: torch.device) -> dict[str, Any]:
     """Resets the all-reduce token, which leads to the step's collectives. Pops its closures."""
     xlac.XLAC._set_all_reduce_token(str(device), None)
     context = vars(xm._get_device_context())

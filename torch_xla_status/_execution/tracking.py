@@ -36,7 +36,7 @@ def track_results(function: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 def track_writes(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
     _C.track(written := [*args, *kwargs.values()])
-    _C.forget_values(written)
+    _C.note_write(written)
     return track_results(stock, *args, **kwargs)
 
 

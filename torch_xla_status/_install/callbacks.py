@@ -20,7 +20,7 @@ from .._execution.cuts import is_compiling, is_in_scan, may_cut, watch_pending
 from .._execution.eager import eager_operands
 from .._execution.entry import execute, recover
 from .._execution.graphs import device_locks, has_channels_last
-from .._execution.steps import begin_step, end_step
+from .._execution.steps import begin_step, drop_snapshots
 from .._lowerings.builder import hlo
 from .._ops._core.records import record_of
 from .._ops._core.values import are_checked

@@ -28,7 +28,7 @@ def _apply_features() -> None:
         _C.install_kernels(callbacks, _SKIPPED)
     else:
         for device in list(steps.in_progress):
-            steps.end_step(device)
+            steps.drop_snapshots(device)
         if recovery.has_deferred_tensors():  # Stock's read of one would end the process.
             in_use.add(Feature.EXECUTION)
         reads = {op.name() for op, record in RECORDS.items() if record.reads and in_use}

@@ -69,7 +69,7 @@ def get_stablehlo(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Given no tensors it exports all that are alive, which a step's earlier values must not be."""
     _abandon_composites()
     for device in list(steps.in_progress):
-        steps.end_step(device)
+        steps.drop_snapshots(device)
     return stock(*args, **kwargs)
 
 

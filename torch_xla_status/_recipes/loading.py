@@ -100,5 +100,5 @@ def rebuild_saved_on_xla(
         return source.data.requires_grad_(requires_grad)
     location = str(torch._utils._get_restore_location(device))
     moved = vars(data.untyped_storage()).setdefault(_NOTE, _DeviceStorage(location)).move(data)
-    _C.forget_strides(moved)  # The file has none of those that it had when it was saved.
+    _C.mark_strides_unknown(moved)  # The file has none of those that it had when it was saved.
     return moved.requires_grad_(requires_grad)

@@ -130,7 +130,7 @@ def _unless_it_reads(trace: Callable[[], _Results]) -> _Results | None:
     reads = []
 
     def refuse(run: hooks.Run) -> None:
-        reads.append(run.op)
+        reads.append(run.kind)
         raise python_error("read", "expected no use of a value that is only being traced.")
 
     try:

@@ -16,7 +16,7 @@ from . import computations, tensor_info
 from .targets import COMPILERS, Compiler
 
 # Takes XLA operands, and then options that become constants. It returns one result or a tuple.
-# If its first parameter is `compiler`, it is with_compiler that.
+# If its first parameter is named `compiler`, it is passed the target's `Compiler`.
 Builder = Callable[..., Any]
 
 

@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterator
 
 class Feature(enum.IntEnum):
     EXTENSION = enum.auto()  # All that the import switches on.
-    EXECUTION = enum.auto()  # Syncs and reads alone, which raise the errors of FFI kernels.
+    # Only the patches of syncs and reads, which FFI kernels and deferred tensors need after
+    # disable().
+    EXECUTION = enum.auto()
     TOOLS = enum.auto()  # A block such as compare() is open.
 
 

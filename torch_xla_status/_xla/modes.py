@@ -1,4 +1,4 @@
-"""Switches for how this thread's ops are traced: eager or lazy mode, and functionalization."""
+"""Switches for eager mode, which is the process's, and functionalization, which is a thread's."""
 
 import contextlib
 import threading

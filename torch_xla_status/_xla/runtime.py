@@ -54,7 +54,7 @@ def preserving_random_state(device: torch.device) -> Iterator[None]:
 
 
 def sync_tensors(tensors: Sequence[torch.Tensor]) -> None:
-    """Has stock compute the tensors as one graph, with no donation. Use `entry.compute()`."""
+    """Has stock compute the tensors as one graph. `entry.compute()` also handles its failure."""
     stock["_xla_sync_multi"](tensors, [], False, False)
 
 
@@ -69,7 +69,7 @@ def compile_only(tensors: Sequence[torch.Tensor]) -> None:
 
 
 def try_compiling(trace: Callable[[], list[torch.Tensor]]) -> None:
-    """Compiles what `trace` returns, and runs nothing, in eager mode either."""
+    """Compiles what `trace` returns, and never runs it, even in eager mode."""
     with lazy_mode():
         compile_only(trace())
 

@@ -14,7 +14,7 @@ TPU = frozenset([Target.TPU])
 NEURON = frozenset([Target.NEURON])
 ACCELERATORS = TPU | NEURON | {Target.OTHER_ACCELERATOR}
 DEVICES = CPUS | ACCELERATORS
-# An export keeps stock's form wherever that is right apart from NaN. A dynamic one always does.
+# An export keeps stock's lowering if that differs from CPU only on NaN, or if shapes are dynamic.
 EXPORT = frozenset([Target.EXPORT])
 EVERY_TARGET = DEVICES | EXPORT
 

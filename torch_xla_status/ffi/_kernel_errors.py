@@ -43,11 +43,11 @@ class _Updates:
     """The results of a run that depend on a kernel. One that fails gives them NaN."""
 
     def __init__(self, run: hooks.Run) -> None:
-        self._may_donate = run.op == "sync"
+        self._may_donate = run.kind == "sync"
         self._pairs: list[tuple[torch.Tensor, torch.Tensor]] = []
 
     def keep(self, graph: Graph) -> None:
-        if tensors := graph.at(graph.nodes.roots_depending_on(["xla::custom_call"])):
+        if tensors := graph.at(graph.ir.roots_depending_on(["xla::custom_call"])):
             runtime.wait(tensors[0].device)
             self._pairs = steps.values_before_step(tensors)
             if self._may_donate:

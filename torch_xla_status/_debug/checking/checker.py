@@ -41,7 +41,7 @@ class Checker(Listener):
     def open(self, scope: Scope) -> None:
         if not self._scopes:  # A failure in the block undoes nothing from before it.
             for device in list(steps.in_progress):
-                steps.end_step(device)
+                steps.drop_snapshots(device)
         self._scopes.append(scope)
         self._observer.add(self)
 
@@ -113,7 +113,7 @@ class Checker(Listener):
             nan_probes = [NanProbe.of_what_is_kept(self._tape, run.device, donates)]
         elif run.ends_step and error_states:
             rollbacks[0].leave_to_the_graph([error_state for _, error_state in error_states])
-        elif run.op == "read" and not probing.is_in_a_fallback() and self._scopes.wants_nans():
+        elif run.kind == "read" and not probing.is_in_a_fallback() and self._scopes.wants_nans():
             watched = list(map(inner, run.tensors or ()))
             nan_probes = [NanProbe(self._tape, watched)]
 
@@ -140,7 +140,7 @@ class Checker(Listener):
             error_states = self._scopes.take_error_states(is_sync=False)
         for scope in self._scopes.mine():
             scope.nans = scope.nans and (scope.is_open or waits)
-        with probing.naming_the_op("read"):
+        with probing.blaming_the_failing_op("read"):
             self._read(error_states, nan_probes, rollbacks)
 
     def _read(

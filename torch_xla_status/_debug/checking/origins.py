@@ -185,4 +185,4 @@ def _error(node: Node, finding: str, more: str = "") -> StatusError:
     place = node.place
     forward = re.sub(r"Backward\d*$", "", place.backward_of).lower() or node.op
     where = place if place.backward_of else f"in the forward pass {place}"
-    return python_error(place.typed_name(forward), f"{finding}, {where}. {more}".rstrip())
+    return python_error(place.called_function_name(forward), f"{finding}, {where}. {more}".rstrip())

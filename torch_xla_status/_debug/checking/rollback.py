@@ -39,7 +39,7 @@ class Rollback:
         """Each update takes its earlier value if a check has failed. That needs no more memory."""
         pairs, self._pairs = self._pairs, []
         states = [each.tensors[0] for each in error_states if each.tensors]
-        with graphs.sync_lock(self._device):
+        with graphs.lock_for_tracing(self._device):
             for state in (each for each in states if each.device == self._device):
                 for tensor, earlier in pairs:
                     operands = [state, tensor, earlier]
@@ -53,4 +53,4 @@ class Rollback:
             steps.undo(self._step, pairs)
             for tensor in tensor_info.pending([tensor for tensor, _ in pairs]):
                 graphs.make_pending(tensor)
-        steps.end_step(self._device)  # Work that has passed its checks is never undone.
+        steps.drop_snapshots(self._device)  # Work that has passed its checks is never undone.

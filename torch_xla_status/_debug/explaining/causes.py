@@ -42,7 +42,7 @@ class _LocatedOp(NamedTuple):
     @property
     def op(self) -> str:
         name = self.replay.name.partition("::")[2].partition(".")[0]
-        return name if self.place.backward_of else self.place.typed_name(name)
+        return name if self.place.backward_of else self.place.called_function_name(name)
 
 
 class OpSequence:

@@ -57,7 +57,7 @@ class Explainer(Listener):
         self._last_fallback = -1
         self._is_running = False
 
-    def on_new_path(self) -> None:
+    def on_new_call_sequence(self) -> None:
         self._places[self._call_log.path] = self._observer.places.here()
         self._arguments[self._call_log.path] = self._argument_reader.now()
 
@@ -82,9 +82,11 @@ class Explainer(Listener):
         if self._is_running or self._observer.is_paused:
             yield
             return
-        is_fallback = run.op == "read" and is_in_a_fallback()
+        is_fallback = run.kind == "read" and is_in_a_fallback()
         self._be_strict(run, is_fallback)
-        is_early_read = run.op == "read" and bool(run.tensors and tensor_info.pending(run.tensors))
+        is_early_read = run.kind == "read" and bool(
+            run.tensors and tensor_info.pending(run.tensors)
+        )
         before, start = runtime.graph_counts(), time.perf_counter()
         self._is_running = True
         try:
@@ -113,7 +115,7 @@ class Explainer(Listener):
                 raise strict.error(
                     "no fallback", f"{_op_on_host()}() runs on the CPU", self._place()
                 )
-            if strict.is_strict and run.op == "compile" and run.tensors:
+            if strict.is_strict and run.kind == "compile" and run.tensors:
                 raise strict.error("no new graph", "one is being compiled", self._place())
             run.on_graph.insert(0, functools.partial(self._admit, strict))
 

@@ -32,7 +32,7 @@ class StrictMode:
 
     def admits(self, graph: Graph | None) -> bool:
         """Counts a run. One of torch.compile's has no graph, and was admitted as it was traced."""
-        identity = graph.nodes.key + graph.nodes.digest if graph else b""
+        identity = graph.ir.key + graph.ir.digest if graph else b""
         with self._lock:
             if self.is_strict:
                 return not identity or identity in self._known

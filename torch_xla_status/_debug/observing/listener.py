@@ -77,7 +77,7 @@ class Listener:
     def on_missed_op(self, record: Record, reason: str) -> None:
         """Is called for an op whose values cannot be read."""
 
-    def on_new_path(self) -> None:
+    def on_new_call_sequence(self) -> None:
         """Is called when the call log holds a sequence of calls that it has not held before."""
 
     def on_event(self, event: Event) -> None: ...

@@ -37,7 +37,7 @@ class Observer:
         # Each change replaces it: a listener may remove itself in a loop over it.
         self._listeners: list[Listener] = []
         self._seed: int | None = None
-        self._op_has_read = False
+        self._op_fell_back = False
 
     def find(self, kind: type[Kind]) -> Kind | None:
         return next((each for each in self._listeners if isinstance(each, kind)), None)
@@ -91,9 +91,9 @@ class Observer:
     def label(self, name: str) -> str:
         return "".join(each.label(name) for each in self._listeners)
 
-    def note_new_path(self) -> None:
+    def note_new_call_sequence(self) -> None:
         for listener in self._listeners:
-            listener.on_new_path()
+            listener.on_new_call_sequence()
 
     def announce(self, name: str) -> WithArguments | None:
         if self.is_paused or self.is_on_placeholders:
@@ -129,9 +129,9 @@ class Observer:
             return None
         if self.tape.op_filter.length > _MOST_OPS:
             self.tape.clear()
-        node = Node(0, op, self.places.here(), replay, [], self._seed, self._op_has_read, size)
-        self._seed, self._op_has_read = None, False
-        if self.tape.add(node, outputs, inputs, keeps=self._is_replayed):
+        node = Node(0, op, self.places.here(), replay, [], self._seed, self._op_fell_back, size)
+        self._seed, self._op_fell_back = None, False
+        if self.tape.add(node, outputs, inputs, keeps_inputs=self._is_replayed):
             self.notify(Event.SHARD)
             return None
         return node.place
@@ -154,12 +154,12 @@ class Observer:
             self._miss(record, "since they are inside `torch.compile` or a loop")
 
     def _follows(self, run: Run) -> bool:
-        return self.keeps_a_tape and not self.runs_nothing and run.op in ("sync", "read")
+        return self.keeps_a_tape and not self.runs_nothing and run.kind in ("sync", "read")
 
     @contextlib.contextmanager
     def running(self, run: Run) -> Iterator[None]:
         """Wraps a run of a graph in each listener's `around_run`, and adds their probes to it."""
-        if run.op == "compile" and not run.tensors:
+        if run.kind == "compile" and not run.tensors:
             self.notify(Event.COMPILED)
         with contextlib.ExitStack() as stack:
             for listener in self._listeners:
@@ -172,7 +172,7 @@ class Observer:
     @contextlib.contextmanager
     def _probing(self, run: Run) -> Iterator[None]:
         """Makes one graph serve the program's tensors and the listeners' probes."""
-        self._op_has_read = probing.is_in_a_fallback()
+        self._op_fell_back = probing.is_in_a_fallback()
         with self.paused():
             asked = list(filter(None, (each.request_probes(run) for each in self._listeners)))
         if not (asked or run.ends_step):
@@ -188,14 +188,14 @@ class Observer:
             finally:
                 if run.ends_step:  # A tool must not run what is left of a step that failed.
                     self.end_step()
-        with probing.naming_the_op(run.op):
+        with probing.blaming_the_failing_op(run.kind):
             for each in asked:
                 each.read()
 
     def end_step(self) -> None:
         if self.tape.op_filter.length > 0:
             self.places.steps.after_sync()
-        self.tape.op_filter.confirm()
+        self.tape.op_filter.mark_as_run()
         self.tape.clear()
         self.is_on_placeholders = False
         self._choose_detail()

@@ -43,23 +43,23 @@ class Place(NamedTuple):
             words += f", in module {self.module}"
         return words + (f", in step {self.step}" if self.module or self.step > 1 else "")
 
-    def typed_name(self, default: str) -> str:
+    def called_function_name(self, default: str) -> str:
         """Returns the function that the program called, such as `linear` for `addmm`."""
         if self.caller is None:
             return default
         code, offset = self.caller
         # A code object is slow to hash. The entry keeps it alive, and so its id its own.
-        if (key := (id(code), offset)) not in _typed_names:
-            if len(_typed_names) > _MOST_CALLERS:
-                _typed_names.clear()
-            _typed_names[key] = code, _typed_name(code, offset)
-        return _typed_names.get(key, (code, ""))[1] or default
+        if (key := (id(code), offset)) not in _function_names:
+            if len(_function_names) > _MOST_CALLERS:
+                _function_names.clear()
+            _function_names[key] = code, _function_name(code, offset)
+        return _function_names.get(key, (code, ""))[1] or default
 
 
-_typed_names: dict[tuple[int, int], tuple[CodeType, str]] = {}
+_function_names: dict[tuple[int, int], tuple[CodeType, str]] = {}
 
 
-def _typed_name(code: CodeType, offset: int) -> str:
+def _function_name(code: CodeType, offset: int) -> str:
     if code.co_filename in _FUNCTIONALS:
         return code.co_name.lstrip("_")
     name = _callee(code, offset)

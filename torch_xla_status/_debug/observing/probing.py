@@ -41,7 +41,7 @@ def with_probes(run: Run, tape: OpTape, roots: list[Tensor], probes: list[Probe]
         yield
         return
     try:
-        with _naming_its_op(run.op, tape, roots):
+        with _blaming_an_op_on_the_tape(run.kind, tape, roots):
             if not run.ends_step:
                 entry.compute_without_hooks(roots)
             yield
@@ -56,15 +56,15 @@ def with_probes(run: Run, tape: OpTape, roots: list[Tensor], probes: list[Probe]
 
 def compute(tape: OpTape, roots: list[Tensor]) -> None:
     """Runs a graph of our own. The sync that follows then has nothing left to do."""
-    with _naming_its_op("read", tape, roots):
+    with _blaming_an_op_on_the_tape("read", tape, roots):
         entry.compute_without_hooks(roots)
 
 
 @contextlib.contextmanager
-def _naming_its_op(op: str, tape: OpTape, roots: list[Tensor]) -> Iterator[None]:
+def _blaming_an_op_on_the_tape(op: str, tape: OpTape, roots: list[Tensor]) -> Iterator[None]:
     kept = [result[0] for result in map(tape.result_of, roots) if result]
     try:
-        with naming_the_op(op, kept, tape.brief):
+        with blaming_the_failing_op(op, kept, tape.brief):
             yield
     except StatusError:
         tape.brief.clear()
@@ -76,7 +76,7 @@ def _naming_its_op(op: str, tape: OpTape, roots: list[Tensor]) -> Iterator[None]
 
 
 @contextlib.contextmanager
-def naming_the_op(
+def blaming_the_failing_op(
     op: str, kept: Sequence[Node] = (), others: Iterable[Node] = ()
 ) -> Iterator[None]:
     """Turns XLA's error into a StatusError that names the op at fault, among these nodes."""
@@ -86,7 +86,9 @@ def naming_the_op(
         if isinstance(failure, StatusError) or is_interruption(failure):
             raise
         if not is_out_of_memory(failure):
-            culprit = _first_that_fails([n for n in ancestors([*kept, *others]) if not n.reads])
+            culprit = _first_that_fails(
+                [n for n in ancestors([*kept, *others]) if not n.ran_in_cpu_fallback]
+            )
             raise execution_error(op, failure, culprit) from failure
         if lines := largest_holders(ancestors([*kept, *others]), set(kept)):
             note = "\n  ".join(["Before fusion, these hold the most at its peak:", *lines])

@@ -46,7 +46,7 @@ class Node:
     replay: Replay
     inputs: list["Edge"]
     seed: int | None = None  # The device's random state before a random op.
-    reads: bool = False  # It ran in the CPU fallback.
+    ran_in_cpu_fallback: bool = False
     size: float = 0  # The bytes of its largest result.
     is_tested_for_nan: bool = False  # A result that descends from it was tested for NaN.
 
@@ -56,7 +56,6 @@ class Node:
 
 Result = tuple[Node, int]
 Edge = Result | Leaf | None
-Ask = Callable[[], bool]
 
 
 class _Entry(weakref.ref[Tensor]):
@@ -117,16 +116,22 @@ class OpTape:
         entry.result, entry.is_shard = result, is_shard
         return entry
 
-    def add(self, node: Node, outputs: list[Tensor], inputs: list[Tensor], keeps: Ask) -> bool:
+    def add(
+        self,
+        node: Node,
+        outputs: list[Tensor],
+        inputs: list[Tensor],
+        keeps_inputs: Callable[[], bool],
+    ) -> bool:
         """Adds an op, and returns whether it works on one shard.
 
-        If `keeps()` is true, its inputs from outside the tape are kept, so that it can be replayed.
+        If `keeps_inputs()`, its inputs from outside the tape are kept, so that it can be replayed.
         """
         is_shard = False
         for tensor in inputs:
             entry = self._entries.get(id(tensor)) or self._enter(tensor, None)
             is_shard = is_shard or entry.is_shard
-            is_leaf = entry.result is None and not is_shard and keeps()
+            is_leaf = entry.result is None and not is_shard and keeps_inputs()
             node.inputs.append(_leaf(tensor) if is_leaf else entry.result)
         if is_shard:
             node.inputs.clear()

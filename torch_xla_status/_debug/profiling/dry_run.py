@@ -56,7 +56,7 @@ class DryRun:
     def __enter__(self) -> "DryRun":
         self._observer.on_placeholder()
         with self._observer.paused():
-            steps.end_step(self._device)
+            steps.drop_snapshots(self._device)
             gc.unfreeze()  # What is frozen is not listed.
             objects = gc.get_objects()
             tensors = _programs_tensors(_instances(Tensor, objects), self._device)
@@ -65,10 +65,10 @@ class DryRun:
             self._module_state = ModuleState(_instances(torch.nn.Module, objects), tensors)
             self._gradients = [(each, each.grad) for each in filter(_is_trained, tensors)]
             self._seed = xlac.XLAC._xla_get_rng_seed(str(self._device))
-            self._closures = steps.abandon_step(self._device)
+            self._closures = steps.discard_step_closures(self._device)
             # Some ops write to the tensor itself, as copy_() and batch norm do.
             runtime.wait(self._device)
-            with graphs.sync_lock(self._device):
+            with graphs.lock_for_tracing(self._device):
                 live = itertools.filterfalse(
                     tensor_info.is_placeholder, _C.live_tensors(self._device.index)
                 )
@@ -87,8 +87,8 @@ class DryRun:
         self._observer.runs_nothing = False
         self._observer.end_step()
         torch.clear_autocast_cache()  # Its casts of the weights have no values.
-        with self._observer.paused(), graphs.sync_lock(self._device):
-            steps.end_step(self._device)
+        with self._observer.paused(), graphs.lock_for_tracing(self._device):
+            steps.drop_snapshots(self._device)
             self._module_state.restore_memory()
             self._replace_with_placeholders(
                 graphs.pending_on(self._device)
@@ -108,7 +108,7 @@ class DryRun:
             runtime.wait(self._device)
             lost_tensors.mark_lost_tensors(self._device, lost_tensors.NEVER_RAN)
         runtime.set_random_state(self._seed, self._device)
-        steps.abandon_step(self._device)
+        steps.discard_step_closures(self._device)
         steps.restore_closures(self._closures)
 
     def _put_back(self, tensor: Tensor, value: Tensor) -> None:
@@ -127,11 +127,11 @@ class DryRun:
 
     def take_over(self, run: Run, salt: Callable[[Graph], None]) -> None:
         """Compiles the run's graph, and leaves stock nothing to compute."""
-        if run.op in ("read", "compile"):
+        if run.kind in ("read", "compile"):
             reader = (
                 f"{_C.observed_call()[0]} running on the CPU" if is_in_a_fallback() else "a read"
             )
-            found = "torch.compile" if run.op == "compile" else reader.removeprefix("aten::")
+            found = "torch.compile" if run.kind == "compile" else reader.removeprefix("aten::")
             detail = f"expected nothing that needs values under `run=False`, got {found}."
             raise python_error("profile", detail, StatusCode.FAILED_PRECONDITION)
         roots = graphs.roots_of(run.device, run.tensors)

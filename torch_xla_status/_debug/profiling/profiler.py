@@ -66,7 +66,7 @@ class Profiler(Listener):
         # Autograd's thread has no line for adding up a gradient, or for a checkpoint's forward.
         self._last_line = place.line or self._last_line
         line, library = self._last_line or ("", 0), place.library or ("", 0)
-        name = place.typed_name(name)
+        name = place.called_function_name(name)
         return labels.encoded(name, *line, place.module, *library, phase)
 
     def _labels_of_inputs(self) -> dict[int, str]:
@@ -96,11 +96,11 @@ class Profiler(Listener):
 
     def salt(self, graph: Graph) -> None:
         """Gives the graph a hash of its own, since a cached program has other labels or none."""
-        tag, last = graph.nodes.finalize_labels(self._labels_of_inputs()), graph.roots[-1]
+        tag, last = graph.ir.finalize_labels(self._labels_of_inputs()), graph.roots[-1]
         self._tags.add(tag)
         self._devices.add(last.device)
         self._report.graphs += 1
-        with self._observer.paused(), graphs.sync_lock(last.device):
+        with self._observer.paused(), graphs.lock_for_tracing(last.device):
             graphs.wrap_in_identity(last, "xla::profiled", last, tag)
 
     @contextlib.contextmanager
