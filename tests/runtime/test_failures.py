@@ -59,7 +59,7 @@ def test_a_result_that_a_later_sync_reads_is_computed_once():
     error_of(torch_xla.sync)
     later = doubled + 1
     torch_xla.sync()
-    assert tensor_info.pending([doubled, later, bad]) == [bad]
+    assert tensor_info.pending_among([doubled, later, bad]) == [bad]
 
 
 def test_the_results_of_a_failed_sync_outlive_a_compile():
@@ -215,7 +215,7 @@ def test_a_live_int4_tensor_syncs():
     weight = torch.tensor(values, dtype=torch.int8).to("xla")
     narrow = torch_xla._XLAC._xla_cast_int4(weight, values)
     torch_xla.sync()
-    assert not tensor_info.pending([narrow])
+    assert not tensor_info.pending_among([narrow])
 
 
 def test_a_step_that_is_too_large_leaves_the_model():

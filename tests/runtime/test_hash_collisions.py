@@ -146,7 +146,7 @@ def test_random_graphs(seed):
 )
 def test_every_pending_tensor_is_known(expression):
     kept = evaluate(expression, "xla"), xm.all_reduce("sum", data(2).to("xla"))
-    known = tensor_info.pending(graphs.roots_of_a_sync(torch_xla.device()))
+    known = tensor_info.pending_among(graphs.roots_of_a_sync(torch_xla.device()))
     assert kept and len(known) == sum(XLAC._check_device_tensor_need_materialization("xla:0"))
 
 

@@ -16,8 +16,9 @@ from .._debug.observing.binding_ops import note
 from .._execution import entry
 from .._execution.tracking import patch_and_track
 from .._ops._core.skipping import SKIPPED
-from .._xla import computations, modes, runtime, targets, tensor_info, xlac
+from .._xla import computations, modes, runtime, targets, xlac
 from .._xla.patches import Function
+from .._xla.tensor_info import xla_shape
 from ..ffi import _kernel_errors, _plugin
 from . import runnable
 
@@ -57,7 +58,7 @@ def build_custom_call(
         runtime.try_compiling(lambda: computations.user_computation(op, inputs, computation))
 
     kind = "tpu_custom_call" if tpu else "custom_call"
-    input_shapes = [tensor_info.xla_shape(tensor, "") for tensor in like]
+    input_shapes = [xla_shape(tensor, "") for tensor in like]
     digest = hashlib.sha256(repr((input_shapes, target, shapes, dtypes, options)).encode())
     name, op = f"{kind}_{digest.hexdigest()[:16]}", f"xla::{kind}"
     computation, order, size = computations.capture(name, stock_call, input_shapes)

@@ -10,8 +10,9 @@ from .._debug.observing.binding_ops import note
 from .._errors import python_error
 from .._execution.eager import eager_operands
 from .._execution.tracking import patch_and_track, track_results
-from .._xla import computations, tensor_info
+from .._xla import computations
 from .._xla.patches import Function
+from .._xla.tensor_info import is_xla_tensor, xla_shape
 
 _OP = "user_computation"
 
@@ -36,11 +37,11 @@ def user_computation(
 ) -> list[torch.Tensor]:
     given = []
     for position, tensor in enumerate(inputs):
-        if not tensor_info.is_xla_tensor(tensor):
+        if not is_xla_tensor(tensor):
             found = f"one on {tensor.device}" if torch.is_tensor(tensor) else type(tensor).__name__
             detail = f"expected `inputs[{position}]` to be a tensor on the xla device, got {found}."
             raise python_error(_OP, detail)
-        shape = tensor_info.xla_shape(tensor, "")
+        shape = xla_shape(tensor, "")
         given.append(f"{shape['type']}[{','.join(map(str, shape['sizes']))}]")
     if not given:
         raise python_error(_OP, "expected at least 1 input tensor.")

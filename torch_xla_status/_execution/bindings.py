@@ -10,9 +10,10 @@ from torch.utils import _pytree as pytree
 
 from .. import _C
 from .._errors import StatusError
-from .._xla import runtime, tensor_info, xlac
+from .._xla import runtime, xlac
 from .._xla.features import Feature
 from .._xla.patches import Function, always, patch
+from .._xla.tensor_info import is_xla_tensor, pending_among
 from . import graphs, lost_tensors, recovery, steps, tracking
 from .entry import Execution, prepare_graph
 
@@ -31,7 +32,7 @@ def _device(name: str = "") -> torch.device:
 
 
 def _xla_tensors(values: Iterable[Any]) -> list[torch.Tensor]:
-    return list(filter(tensor_info.is_xla_tensor, values))
+    return list(filter(is_xla_tensor, values))
 
 
 def _sync(finishes_the_step: bool) -> Function:
@@ -114,7 +115,7 @@ def clear_pending_irs(stock: Function, device: str) -> None:
         observer.on_discard()
     if not recovery.has_deferred_tensors():
         return stock(device)
-    lost_tensors.mark_as_lost(tensor_info.pending(graphs.pending_on(_device(device))))
+    lost_tensors.mark_as_lost(pending_among(graphs.pending_on(_device(device))))
 
 
 @_patch("_get_local_shards", "_get_local_shard_replica_and_indices")

@@ -9,8 +9,9 @@ import torch_xla
 from torch import Tensor
 
 from .. import _C
-from .._xla import runtime, tensor_info, xlac
+from .._xla import runtime, xlac
 from .._xla.patches import Function, always, patch
+from .._xla.tensor_info import pending_among
 from . import graphs
 
 _SCAN, _BRIDGE = "torch_xla.experimental.scan", "torch_xla._dynamo."
@@ -75,5 +76,5 @@ def may_cut(operands: Sequence[Tensor]) -> bool:
 
 
 def watch_pending(results: Sequence[Tensor]) -> _C.Pending | None:
-    pending = tensor_info.pending(results)
+    pending = pending_among(results)
     return graphs.watch(pending[0]) if pending and not _must_be_one_graph() else None

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from .._xla import modes, tensor_info
+from .._xla import modes
+from .._xla.tensor_info import is_placeholder, node_or_buffer_id, pending_among
 from . import entry
 
 
@@ -20,13 +21,13 @@ def eager_operands(operands: Sequence[Tensor]) -> list[Tensor]:
     """
     if not modes.is_eager():
         return list(operands)
-    if pending := tensor_info.pending(operands):
+    if pending := pending_among(operands):
         entry.compute("sync", pending)
-    if any(map(tensor_info.is_placeholder, operands)):
+    if any(map(is_placeholder, operands)):
         entry.compute_without_hooks(operands)  # It refuses one that is lost.
     if len(operands) < 3:
         return list(operands)
-    nodes = [tensor_info.node_or_buffer_id(operand) for operand in operands]
+    nodes = [node_or_buffer_id(operand) for operand in operands]
     firsts = {node: position for position, node in reversed(list(enumerate(nodes)))}
     return [
         operand if firsts[node] == position else operand.clone()

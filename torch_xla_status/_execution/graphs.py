@@ -11,9 +11,10 @@ import torch_xla
 from torch import Tensor
 
 from .. import _C
-from .._xla import modes, tensor_info, xlac
+from .._xla import modes, xlac
 from .._xla.emit import identity
 from .._xla.interrupts import uninterruptible
+from .._xla.tensor_info import has_buffer, need_materialization, pending_among, tensor_id, xla_shape
 
 DEFERRED = "xla::not_supported"
 _COLLECTIVES = [
@@ -47,7 +48,7 @@ def _lazily_locked(device: torch.device) -> Iterator[None]:
 
 
 def _roots_by_id(tensors: list[Tensor]) -> dict[int, Tensor]:
-    flags = tensor_info.need_materialization(tensors)
+    flags = need_materialization(tensors)
     # A clone of a computed tensor is not pending, yet it is a root: a run gives it its own buffer.
     for position in _C.copies_among(tensors):
         if _C.pop_copy_source(copy := tensors[position]):
@@ -55,17 +56,17 @@ def _roots_by_id(tensors: list[Tensor]) -> dict[int, Tensor]:
             # update of either would donate it. So we put a node between them.
             if not flags[position]:
                 with lock_for_tracing(copy.device):
-                    claims_the_buffer = tensor_info.has_buffer(copy)
+                    claims_the_buffer = has_buffer(copy)
                     wrap_in_identity(copy, "xla::copied", copy)
                     if claims_the_buffer:  # A sync would donate it to this node.
                         inputs_of([copy], read_only=True)
             flags[position] = True
-        elif flags[position] or not tensor_info.has_buffer(copy):
+        elif flags[position] or not has_buffer(copy):
             flags[position] = True
         else:
             _C.forget_clone(copy)  # It has its buffer, and has_buffer() is slow.
     roots = list(itertools.compress(tensors, flags))
-    return dict(zip(map(tensor_info.tensor_id, roots), roots, strict=True))
+    return dict(zip(map(tensor_id, roots), roots, strict=True))
 
 
 def roots_among(tensors: list[Tensor]) -> list[Tensor]:
@@ -76,7 +77,7 @@ def roots_among(tensors: list[Tensor]) -> list[Tensor]:
 def roots_of_a_sync(device: torch.device) -> list[Tensor]:
     """Returns a sync's roots in stock's order, with the deferred ones that it skips."""
     roots = _roots_by_id(_C.live_tensors(device.index))
-    return [roots[tensor_id] for tensor_id in sorted(roots)]
+    return [roots[key] for key in sorted(roots)]
 
 
 def roots_of(device: torch.device, tensors: Sequence[Tensor] | None) -> list[Tensor]:
@@ -124,13 +125,13 @@ def pending_on(device: torch.device) -> list[Tensor]:
 
 
 def communicates(tensors: Sequence[Tensor]) -> bool:
-    pending = tensor_info.pending(tensors)
+    pending = pending_among(tensors)
     return bool(pending) and graph_of(pending).communicates()
 
 
 def has_channels_last(tensor: Tensor) -> bool:
     """Whether the CPU device will lay the tensor out channels last, as near a convolution."""
-    if not tensor_info.pending([tensor]):
+    if not pending_among([tensor]):
         return False
     sources = ["aten::convolution", "xla::channels_last"]
     with lock_for_tracing(tensor.device):
@@ -154,7 +155,7 @@ def deferred(tensor: Tensor) -> Tensor | None:
     conversion.
     """
     is_widened = tensor.dtype == torch.int16 and _C.current_target() == _C.Target.NEURON
-    is_int4 = tensor.dtype == torch.int8 and tensor_info.xla_shape(tensor, "")["type"] == "s4"
+    is_int4 = tensor.dtype == torch.int8 and xla_shape(tensor, "")["type"] == "s4"
     return None if is_widened or is_int4 else identity(DEFERRED, tensor)
 
 
@@ -179,4 +180,4 @@ def assign(tensor: Tensor, source: Tensor) -> None:
     with lock_for_tracing(tensor.device):
         _C.set_ir_value(tensor, source)
         _C.note_write(tensor)
-        Graph([tensor]).ir.set_buffer_owners([tensor_info.tensor_id(tensor)], False)
+        Graph([tensor]).ir.set_buffer_owners([tensor_id(tensor)], False)

@@ -12,8 +12,9 @@ from torch import Tensor
 from .. import _C
 from .._errors import StatusCode, StatusError, python_error
 from .._errors.classifier import XLA_ERRORS
-from .._xla import computations, runtime, tensor_info
+from .._xla import computations, runtime
 from .._xla.emit import identity, xla_type
+from .._xla.tensor_info import has_node, is_destroyed, is_placeholder
 from . import graphs
 from .graphs import Graph
 
@@ -38,8 +39,8 @@ def mark_as_lost(tensors: list[Tensor]) -> None:
 
 def lost_among(tensors: list[Tensor]) -> list[Tensor]:
     """Returns those that have no value, or are computed from one that has none."""
-    lost = list(filter(tensor_info.is_placeholder, tensors))
-    if traced := list(filter(tensor_info.has_node, tensors)):
+    lost = list(filter(is_placeholder, tensors))
+    if traced := list(filter(has_node, tensors)):
         graph = graphs.graph_of(traced)
         lost += graph.at(graph.ir.roots_without_values())
     return lost
@@ -48,16 +49,16 @@ def lost_among(tensors: list[Tensor]) -> list[Tensor]:
 def mark_lost_tensors(device: torch.device, cause: str) -> None:
     """Marks every tensor that has no value. Nothing may be running on the device."""
     tensors = _C.live_tensors(device.index)
-    mark_as_lost(list(filter(tensor_info.is_destroyed, tensors)))
+    mark_as_lost(list(filter(is_destroyed, tensors)))
     mark_as_lost(lost_among(tensors))
     causes[device] = cause
 
 
 def find_eager_failure(device: torch.device, tensors: list[Tensor]) -> None:
     """Marks lost tensors if an eager op has failed. Stock raised that where we could not see it."""
-    if awaited := list(filter(tensor_info.is_placeholder, tensors)):
+    if awaited := list(filter(is_placeholder, tensors)):
         runtime.sync_tensors(awaited)  # It only waits for them.
-        if any(map(tensor_info.is_placeholder, awaited)):
+        if any(map(is_placeholder, awaited)):
             mark_lost_tensors(device, "raised earlier, by an op in eager mode.")
 
 

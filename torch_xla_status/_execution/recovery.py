@@ -26,9 +26,10 @@ from torch import Tensor
 from .. import _C
 from .._C import Target
 from .._errors.classifier import XLA_ERRORS, cause_of, is_in_a_buffer, is_out_of_memory
-from .._xla import runtime, tensor_info, xlac
+from .._xla import runtime, xlac
 from .._xla.emit import emit
 from .._xla.targets import CPUS
+from .._xla.tensor_info import has_buffer, is_destroyed, is_dynamic, is_placeholder, pending_among
 from . import graphs, lost_tensors, steps
 from .graphs import Graph
 from .hooks import Run
@@ -55,15 +56,14 @@ def _may_exhaust_the_host(graph: Graph) -> bool:
 
 def _pinned_inputs(roots: list[Tensor]) -> list[object]:
     """Returns a DLPack capsule of each input. The CPU device donates no buffer that has one."""
-    inputs = [each for each in graphs.inputs_of(roots).values() if not tensor_info.is_dynamic(each)]
+    inputs = [each for each in graphs.inputs_of(roots).values() if not is_dynamic(each)]
     if sum(each.nbytes for each in inputs) > _host_memory() // 4:
         return []
     pins = []
     for each in inputs:
         with contextlib.suppress(*XLA_ERRORS):  # It may hold an earlier run's error.
-            runtime.fetch(
-                [each]
-            )  # `_to_dlpack` aborts unless the buffer is ready and has no error.
+            # `_to_dlpack` aborts unless the buffer is ready and has no error.
+            runtime.fetch([each])
             pins.append(xlac.stock["_to_dlpack"](each))
     return pins
 
@@ -101,10 +101,8 @@ class FirstRunBackup:
         if self._graph.communicates():
             return
         runtime.wait(self._device)
-        computed = (
-            list(filter(tensor_info.has_buffer, self._graph.roots)) if self.is_too_large else []
-        )
-        if static := [root for root in computed if not tensor_info.is_dynamic(root)]:
+        computed = list(filter(has_buffer, self._graph.roots)) if self.is_too_large else []
+        if static := [root for root in computed if not is_dynamic(root)]:
             _await_result(min(static, key=Tensor.numel))
 
     def restore(self, undoes: bool) -> str:
@@ -131,7 +129,7 @@ class FirstRunBackup:
             # A retry must not donate the buffers that deferred tensors from before the step read.
             others = [root for root in roots if not step or _C.value_before_step(root) is not None]
             graphs.inputs_of(
-                tensor_info.pending([each for each in others if each not in lost]), read_only=True
+                pending_among([each for each in others if each not in lost]), read_only=True
             )
         return undone
 
@@ -144,9 +142,9 @@ class FirstRunBackup:
 
 def _outputs_have_values(roots: list[Tensor], failure: Exception) -> bool:
     # When the CPU device has no memory for a run, it still makes results, which hold the error.
-    if is_out_of_memory(failure) or any(map(tensor_info.is_destroyed, roots)):
+    if is_out_of_memory(failure) or any(map(is_destroyed, roots)):
         return False
-    return not (tensor_info.pending(roots) or any(map(tensor_info.is_placeholder, roots)))
+    return not (pending_among(roots) or any(map(is_placeholder, roots)))
 
 
 def recover(

@@ -22,7 +22,15 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils.weak import WeakIdKeyDictionary
 
 from .. import _C
-from .._xla import modes, tensor_info, xlac
+from .._xla import modes, xlac
+from .._xla.tensor_info import (
+    alias_id,
+    has_node,
+    is_xla_tensor,
+    pending_among,
+    tensor_id,
+    xla_shape,
+)
 from . import cuts, graphs
 
 
@@ -46,13 +54,13 @@ class Step:
             self.states[optimizer] = {
                 weight: {name: kept(value) for name, value in state.items()}
                 for weight, state in optimizer.state.items()
-                if tensor_info.is_xla_tensor(weight) and isinstance(state, dict)
+                if is_xla_tensor(weight) and isinstance(state, dict)
             }
 
     def restore_optimizers(self) -> None:
         for optimizer, states in self.states.items():
             for weight, state in list(optimizer.state.items()):
-                if tensor_info.is_xla_tensor(weight) and isinstance(state, dict):
+                if is_xla_tensor(weight) and isinstance(state, dict):
                     del optimizer.state[weight]
             optimizer.state.update(states)
 
@@ -81,7 +89,7 @@ def begin_step(device: torch.device) -> None:
         in_progress[device] = Step()
         with graphs.lock_for_tracing(device):
             recent = _C.live_tensors(device.index, _tensors_at_last_sync.get(device, 0))
-            _keep_values(device, list(filter(tensor_info.has_node, recent)))
+            _keep_values(device, list(filter(has_node, recent)))
 
 
 def _is_a_view(weight: Tensor) -> bool:
@@ -92,12 +100,12 @@ def _before_optimizer(optimizer: Optimizer, *_: Any) -> None:
     if torch.compiler.is_compiling():
         return
     weights = [each for group in optimizer.param_groups for each in group["params"]]
-    if weights and tensor_info.is_xla_tensor(weights[0]) and _may_begin():
+    if weights and is_xla_tensor(weights[0]) and _may_begin():
         device = weights[0].device
         if optimizer not in (step := in_progress.setdefault(device, Step())).states:
             step.keep_state_of(optimizer)
             # Autograd may have recorded an op before the model was ready, as weight_norm does.
-            _keep_values(device, tensor_info.pending(weights))
+            _keep_values(device, pending_among(weights))
             step.bases.update({each: _C.base_of(each) for each in weights if _is_a_view(each)})
 
 
@@ -121,14 +129,12 @@ def values_before_step(roots: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
     """
     inputs, pairs = graphs.inputs_of(roots), []
     for root in itertools.filterfalse(_C.is_rearranged, roots):
-        earlier, alias = _C.value_before_step(root), tensor_info.alias_id(root)
+        earlier, alias = _C.value_before_step(root), alias_id(root)
         # A buffer with a higher id than the copy was uploaded during the step, as by
         # load_state_dict(). The tensor goes back to that buffer.
-        if earlier is None or (alias in inputs and alias > tensor_info.tensor_id(earlier)):
+        if earlier is None or (alias in inputs and alias > tensor_id(earlier)):
             earlier = inputs.get(alias)
-        if earlier is not None and tensor_info.xla_shape(earlier, "") == tensor_info.xla_shape(
-            root, ""
-        ):
+        if earlier is not None and xla_shape(earlier, "") == xla_shape(root, ""):
             pairs.append((root, earlier))
     return pairs
 
@@ -139,9 +145,7 @@ def undo(step: Step | None, pairs: list[tuple[Tensor, Tensor]]) -> str:
     for root, earlier in pairs:
         graphs.assign(root, earlier)
         # An update of a pending tensor is newer than its deferred copy, and is part of the model.
-        if _C.value_before_step(root) is earlier and tensor_info.tensor_id(
-            root
-        ) > tensor_info.tensor_id(earlier):
+        if _C.value_before_step(root) is earlier and tensor_id(root) > tensor_id(earlier):
             with graphs.lock_for_tracing(root.device):
                 graphs.make_pending(root)
     if step:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .._lowerings import ctc
-from .._xla import tensor_info
+from .._xla.tensor_info import is_xla_tensor, pending_among
 from ._core import Guard, Op, overloads, record
 from ._core.lowered import are_alike, in_steps
 from ._core.specified import only
@@ -64,8 +64,8 @@ def loss(
     known = lengths = _as_tensors(input_lengths, target_lengths)
     if not _fits(log_probs, targets, lengths, blank):
         return None
-    if any(map(tensor_info.is_xla_tensor, lengths)) and op.needs_cpus_checks():
-        if tensor_info.pending(lengths):  # Only the CPU can check them.
+    if any(map(is_xla_tensor, lengths)) and op.needs_cpus_checks():
+        if pending_among(lengths):  # Only the CPU can check them.
             return op.stock()
         known = [each.cpu() for each in lengths]
     if not _lengths_fit(log_probs, targets, *known):
@@ -94,7 +94,7 @@ def loss_backward(
     lengths, saved = _as_tensors(input_lengths, target_lengths), [neg_log_likelihood, log_alpha]
     if not (_fits(log_probs, targets, lengths, blank) and are_alike(grad, log_probs, *saved)):
         return None
-    forward_was_cut = not tensor_info.pending([log_alpha])
+    forward_was_cut = not pending_among([log_alpha])
     if forward_was_cut and op.may_cut():
         return op.stock()
     operands = [grad, *saved, *_operands(log_probs, targets, lengths)]
@@ -105,9 +105,9 @@ def loss_backward(
 def lengths_are_in_range(
     log_probs: Tensor, targets: Tensor, input_lengths: Lengths, target_lengths: Lengths
 ) -> Checks:
-    if tensor_info.is_xla_tensor(input_lengths):
+    if is_xla_tensor(input_lengths):
         yield in_range("`input_lengths`", input_lengths, len(log_probs) + 1, RuntimeError)
-    if tensor_info.is_xla_tensor(target_lengths):
+    if is_xla_tensor(target_lengths):
         yield in_range("`target_lengths`", target_lengths, targets.shape[-1] + 1, RuntimeError)
 
 

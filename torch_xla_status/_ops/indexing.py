@@ -5,8 +5,8 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from .._lowerings import extrema
-from .._xla import tensor_info
 from .._xla.targets import ACCELERATORS, CPUS, DEVICES, ONE_CPU, Compiler
+from .._xla.tensor_info import is_dynamic, is_one_of_several_results, is_xla_tensor
 from ._core import Guard, Layer, Op, Scalar, aten, checks, on, overloads, record
 from ._core.degenerate import along_a_scalar, lift
 from ._core.op import overwrite
@@ -44,7 +44,7 @@ def index_from_a_sort(op: Op) -> Tensor | None:
     index = op.arguments[name]
     if index.dim() > 1 or not index.is_xla:
         return None
-    return op.stock(**{name: index + 0 if tensor_info.is_one_of_several_results(index) else index})
+    return op.stock(**{name: index + 0 if is_one_of_several_results(index) else index})
 
 
 def in_uneven_shards(op: Op) -> Tensor:
@@ -86,7 +86,7 @@ def counted_masks(
             positions += (torch.select_copy(found, 1, dim) for dim in range(index.dim()))
         else:
             positions.append(index)
-    if not any(map(tensor_info.is_dynamic, filter(tensor_info.is_xla_tensor, positions))):
+    if not any(map(is_dynamic, filter(is_xla_tensor, positions))):
         aten.index_put(input, positions, values)  # Only for its checks, so it joins no graph.
     return op.stock(indices=positions)
 

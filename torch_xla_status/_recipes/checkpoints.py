@@ -14,9 +14,9 @@ from torch.utils import _pytree as pytree
 from torch.utils import checkpoint
 
 from .. import _C
-from .._xla import tensor_info
 from .._xla.patches import Function, patch
 from .._xla.targets import CPUS
+from .._xla.tensor_info import is_xla_tensor
 
 # For each device, the latest gradient that its running backward pass took to a checkpoint.
 _latest: dict[torch.device, Tensor] = {}
@@ -24,7 +24,7 @@ _latest: dict[torch.device, Tensor] = {}
 
 def _may_copy(value: Any) -> bool:
     """Whether a copy can stand for it: a subclass or an attribute would be lost."""
-    return type(value) is Tensor and tensor_info.is_xla_tensor(value) and not vars(value)
+    return type(value) is Tensor and is_xla_tensor(value) and not vars(value)
 
 
 def _has_one_to_copy(*args: Any, **kwargs: Any) -> bool:
@@ -36,7 +36,7 @@ def _forget(device: torch.device) -> None:
 
 
 def _note(gradient: Any) -> None:
-    if tensor_info.is_xla_tensor(gradient) and gradient.numel():
+    if is_xla_tensor(gradient) and gradient.numel():
         device = gradient.device
         _latest[device] = gradient.detach()
         torch.autograd.Variable._execution_engine.queue_callback(lambda: _forget(device))
@@ -75,7 +75,7 @@ def _with_delayed_tensors(inputs: Sequence[Any]) -> tuple[Any, ...]:
 
 
 def _has_an_xla_gradient(*args: Any, **kwargs: Any) -> bool:
-    return any(map(tensor_info.is_xla_tensor, args))
+    return any(map(is_xla_tensor, args))
 
 
 @patch(checkpoint.CheckpointFunction, "backward", when=_has_an_xla_gradient)

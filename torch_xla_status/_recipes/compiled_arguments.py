@@ -11,25 +11,22 @@ from torch_xla._dynamo import dynamo_bridge
 
 from .. import _C
 from .._execution import entry, lost_tensors
-from .._xla import runtime, tensor_info, xlac
+from .._xla import runtime, xlac
 from .._xla.patches import Function, always, patch
+from .._xla.tensor_info import buffer_id, is_placeholder, is_xla_tensor
 
 
 def _with_buffers_of_their_own(args: Sequence[Any]) -> list[Any]:
     """Stock gives equal 0-d values one buffer, which a number in the function may have too."""
     buffers = {
-        position: tensor_info.buffer_id(arg)
+        position: buffer_id(arg)
         for position, arg in enumerate(args)
-        if tensor_info.is_xla_tensor(arg) and arg.dim() > 0
+        if is_xla_tensor(arg) and arg.dim() > 0
     }
     users = collections.Counter(buffers.values())
 
     def stand_in(position: int, arg: Any) -> Any:
-        if (
-            tensor_info.is_xla_tensor(arg)
-            and arg.dim() == 0
-            and not tensor_info.is_placeholder(arg)
-        ):
+        if is_xla_tensor(arg) and arg.dim() == 0 and not is_placeholder(arg):
             return runtime.upload(arg.detach().cpu(), arg.device)
         is_shared = position in buffers and users[buffers[position]] > 1
         return arg.detach().clone() if is_shared else arg
@@ -56,7 +53,7 @@ def trace(stock: Function, model: Any, traces: dict[Any, tuple[Any, ...]]) -> tu
 
 def _has_xla_inputs(*args: Any, **kwargs: Any) -> bool:
     inputs = args[2] if len(args) == 3 else None
-    return isinstance(inputs, list) and any(map(tensor_info.is_xla_tensor, inputs))
+    return isinstance(inputs, list) and any(map(is_xla_tensor, inputs))
 
 
 @patch(OutputGraph, "call_user_compiler", when=_has_xla_inputs)
@@ -69,7 +66,7 @@ def compile_graph(stock: Function, output: Any, graph: Any, inputs: list[Any]) -
     if output.export:
         return stock(output, graph, inputs)
     if lost_tensors.causes:  # The bridge would discard the graphs of deferred inputs.
-        entry.compute("sync", list(filter(tensor_info.is_xla_tensor, inputs)))
+        entry.compute("sync", list(filter(is_xla_tensor, inputs)))
     examples = (each.meta.get("example_value") for each in graph.graph.find_nodes(op="placeholder"))
     written = [
         position
@@ -79,7 +76,7 @@ def compile_graph(stock: Function, output: Any, graph: Any, inputs: list[Any]) -
 
     def lazily(*args: Any) -> Any:
         results = graph(*args)
-        tensors = list(filter(tensor_info.is_xla_tensor, pytree.tree_leaves((results, args))))
+        tensors = list(filter(is_xla_tensor, pytree.tree_leaves((results, args))))
         entry.compute("sync", tensors)
         return results
 

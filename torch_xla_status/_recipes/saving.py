@@ -11,8 +11,8 @@ import torch_xla.core.xla_model as xm
 from torch import Tensor
 
 from .. import _C
-from .._xla import tensor_info
 from .._xla.patches import Function, always, patch
+from .._xla.tensor_info import is_xla_tensor, tensor_id
 from .loading import sources
 
 # By the tensor's id. The pickler keeps each copy alive, for as long as it may meet a tie to it.
@@ -21,7 +21,7 @@ _is_in_save = contextvars.ContextVar("is_in_save", default=False)
 
 
 def _is_plain_on_xla(tensor: Any = None, *rest: Any, **options: Any) -> bool:
-    return type(tensor) is Tensor and tensor_info.is_xla_tensor(tensor)
+    return type(tensor) is Tensor and is_xla_tensor(tensor)
 
 
 def _have_the_same_bytes(first: Tensor, second: Tensor) -> bool:
@@ -34,7 +34,7 @@ def _have_the_same_bytes(first: Tensor, second: Tensor) -> bool:
 @patch(Tensor, "_reduce_ex_internal", when=_is_plain_on_xla)
 def reduce(stock: Function, tensor: Tensor, protocol: int) -> Any:
     rebuild, (copy, *rest) = stock(tensor, protocol)
-    first = _copies.get(key := tensor_info.tensor_id(tensor))
+    first = _copies.get(key := tensor_id(tensor))
     if first is not None and _have_the_same_bytes(first, copy):
         copy = first.detach()
     else:
@@ -55,7 +55,7 @@ def deepcopy(stock: Function, tensor: Tensor, memo: dict[Any, Any]) -> Tensor:
     copy, storage = stock(tensor, memo), tensor.untyped_storage()._cdata
     first, its_copy = memo.setdefault(("first view", storage), (tensor, copy))
     if first is not tensor and torch_xla.runtime.is_spmd():  # A view would lose its sharding.
-        if tensor_info.tensor_id(first) == tensor_info.tensor_id(tensor):
+        if tensor_id(first) == tensor_id(tensor):
             copy.data = its_copy
     elif first is not tensor:
         if ("base", storage) not in memo:
@@ -83,7 +83,7 @@ def to_the_host(stock: Function, data: Any, convert: bool = True) -> Any:
     """
 
     def copies_of(tensors: list[Tensor]) -> list[Tensor]:
-        keys = list(map(tensor_info.tensor_id, tensors))
+        keys = list(map(tensor_id, tensors))
         distinct, parts = dict(zip(keys, tensors, strict=True)), {}
         counts = collections.Counter(keys)
         for key, copy in zip(distinct, stock(list(distinct.values())), strict=True):

@@ -12,8 +12,9 @@ from torch_xla.experimental import scan
 
 from .._errors import StatusCode, python_error
 from .._execution import entry, hooks, lost_tensors
-from .._xla import modes, runtime, tensor_info
+from .._xla import modes, runtime
 from .._xla.patches import Function, always, patch
+from .._xla.tensor_info import is_xla_tensor
 
 _IS_RANDOM = "expected a function that draws no random numbers, for a second derivative."
 _READS = "expected a function whose ops all run on the device, got one that reads a value."
@@ -61,9 +62,7 @@ def as_one_op(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
     with hooks.checking_reads(_refuse_to_read_placeholders), modes.lazy_mode():
         results = stock(*args, **kwargs)
     if modes.is_eager():
-        entry.compute_without_hooks(
-            list(filter(tensor_info.is_xla_tensor, pytree.tree_leaves(results)))
-        )
+        entry.compute_without_hooks(list(filter(is_xla_tensor, pytree.tree_leaves(results))))
     return results
 
 

@@ -12,8 +12,9 @@ from torch_xla.core import xla_builder as xb
 
 from .. import _C
 from .._C import Target
-from . import computations, tensor_info
+from . import computations
 from .targets import COMPILERS, Compiler
+from .tensor_info import xla_shape
 
 # Takes XLA operands, and then options that become constants. It returns one result or a tuple.
 # If its first parameter is named `compiler`, it is passed the target's `Compiler`.
@@ -87,4 +88,4 @@ def identity(op: str, tensor: Tensor, name: str = "identity", sizes: Sequence[in
 @functools.cache
 def xla_type(dtype: torch.dtype) -> str:
     """Returns the type in which the device holds a dtype."""
-    return tensor_info.xla_shape(torch.empty((), dtype=dtype, device="cpu"), "")["type"]
+    return xla_shape(torch.empty((), dtype=dtype, device="cpu"), "")["type"]

@@ -22,7 +22,7 @@ def is_dynamic(tensor: torch.Tensor) -> bool:
     return "dynamic_dimensions" in xla_shape(tensor, "")
 
 
-def pending(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+def pending_among(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     """Returns those of the tensors that have not been computed yet."""
     flags = need_materialization(tensors)
     return [tensor for tensor, flag in zip(tensors, flags, strict=True) if flag]

@@ -10,7 +10,8 @@ from ..._execution import steps
 from ..._execution.hooks import Run
 from ..._ops._core import values
 from ..._ops._core.records import Record
-from ..._xla import modes, runtime, tensor_info
+from ..._xla import modes, runtime
+from ..._xla.tensor_info import is_dynamic, is_xla_tensor
 from ..observing import probing
 from ..observing.listener import Event, Listener, ObservedOp, OpCallback, ProbeRequest
 from ..observing.observer import Observer, current
@@ -77,10 +78,8 @@ class Checker(Listener):
 
     def _check(self, call: ObservedOp) -> None:
         op = call.record.name_under(calling_functional())
-        tensors = list(
-            filter(tensor_info.is_xla_tensor, pytree.tree_leaves((call.outputs, call.args)))
-        )
-        if any(map(tensor_info.is_dynamic, tensors)):
+        tensors = list(filter(is_xla_tensor, pytree.tree_leaves((call.outputs, call.args))))
+        if any(map(is_dynamic, tensors)):
             return self._scopes.warn_of_blind_spot("the values of tensors with dynamic shapes")
         device = tensors[0].device
         for scope in self._scopes.open()[-1:]:

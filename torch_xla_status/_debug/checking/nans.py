@@ -10,9 +10,10 @@ from torch import Tensor
 
 from ..._C import current_target
 from ..._lowerings.builder.hlo import Op, reduce, shape_of, stack
-from ..._xla import runtime, tensor_info
+from ..._xla import runtime
 from ..._xla.emit import emit
 from ..._xla.targets import Compiler
+from ..._xla.tensor_info import alias_id, is_dynamic, is_xla_tensor, tensor_id
 from ..observing.tape import Leaf, OpTape, Result, ancestors, parents
 from . import origins
 from .error_state import Failure
@@ -43,7 +44,7 @@ def sums_of_squares(compiler: Compiler, *tensors: Op) -> Op:
 
 
 def _can_be_tested(tensor: Tensor) -> bool:
-    return tensor.is_floating_point() and not tensor_info.is_dynamic(tensor) and tensor.numel() > 0
+    return tensor.is_floating_point() and not is_dynamic(tensor) and tensor.numel() > 0
 
 
 class NanProbe:
@@ -70,14 +71,10 @@ class NanProbe:
         _mark_ancestors([result for tensor, result in kept.items() if _can_be_tested(tensor)])
         nodes = ancestors(node for node, _ in kept.values())
         leaves = [edge for node in nodes for edge in node.inputs if isinstance(edge, Leaf)]
-        inputs = {
-            tensor_info.tensor_id(each.tensor)
-            for each in leaves
-            if tensor_info.is_xla_tensor(each.tensor)
-        }
-        updates = {tensor for tensor in kept if tensor_info.alias_id(tensor) in inputs}
+        inputs = {tensor_id(each.tensor) for each in leaves if is_xla_tensor(each.tensor)}
+        updates = {tensor for tensor in kept if alias_id(tensor) in inputs}
         if donates:
-            _copy_overwritten(leaves, {tensor_info.alias_id(tensor) for tensor in updates})
+            _copy_overwritten(leaves, {alias_id(tensor) for tensor in updates})
         return cls(
             tape, [t for t, (node, _) in kept.items() if t in updates or not node.is_tested_for_nan]
         )
@@ -112,10 +109,7 @@ def _copy_overwritten(leaves: list[Leaf], overwritten: set[int]) -> None:
     """A sync gives an input's memory to its update, and a search needs the old values."""
     copies: dict[int, Tensor] = {}
     for each in leaves:
-        if (
-            tensor_info.is_xla_tensor(each.tensor)
-            and (key := tensor_info.tensor_id(each.tensor)) in overwritten
-        ):
+        if is_xla_tensor(each.tensor) and (key := tensor_id(each.tensor)) in overwritten:
             each.tensor = (
                 copies[key] if key in copies else copies.setdefault(key, each.tensor.clone())
             )

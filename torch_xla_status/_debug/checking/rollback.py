@@ -6,8 +6,8 @@ from torch import Tensor
 from ... import _C
 from ..._execution import graphs, steps
 from ..._lowerings.builder.hlo import Op, constant, shape_of
-from ..._xla import tensor_info
 from ..._xla.emit import emit
+from ..._xla.tensor_info import is_dynamic, pending_among
 from .error_state import ErrorState
 
 
@@ -26,9 +26,7 @@ class Rollback:
         if roots and graphs.graph_of(roots).communicates():
             self._step = None  # The other ranks keep their updates.
         elif roots:
-            self._pairs = steps.values_before_step(
-                [each for each in roots if not tensor_info.is_dynamic(each)]
-            )
+            self._pairs = steps.values_before_step([each for each in roots if not is_dynamic(each)])
 
     def keep_inputs(self) -> bool:
         """Keeps the sync from donating the earlier values. Returns whether there are any."""
@@ -51,6 +49,6 @@ class Rollback:
         pairs, self._pairs = self._pairs, []
         if has_failed:
             steps.undo(self._step, pairs)
-            for tensor in tensor_info.pending([tensor for tensor, _ in pairs]):
+            for tensor in pending_among([tensor for tensor, _ in pairs]):
                 graphs.make_pending(tensor)
         steps.drop_snapshots(self._device)  # Work that has passed its checks is never undone.

@@ -15,7 +15,8 @@ from ..._errors.classifier import is_interruption
 from ..._execution import entry
 from ..._ops._core.records import Record
 from ..._ops._core.specified import Results
-from ..._xla import runtime, tensor_info
+from ..._xla import runtime
+from ..._xla.tensor_info import is_dynamic, is_xla_tensor, pending_among
 from ..observing.listener import Listener, ObservedOp, OpCallback
 from ..observing.observer import observing
 from . import tolerance
@@ -23,9 +24,9 @@ from .report import Comparison
 
 
 def _fetch(tensor: Tensor) -> Tensor:
-    if not tensor_info.is_xla_tensor(tensor):
+    if not is_xla_tensor(tensor):
         return tensor
-    if tensor_info.pending([tensor]):
+    if pending_among([tensor]):
         entry.compute_without_hooks([tensor])  # The next op's graph starts from here.
     if tensor.dtype == torch.complex128:  # Stock's transfer drops its imaginary part.
         return torch.view_as_complex(_fetch(torch.view_as_real_copy(tensor)))
@@ -39,7 +40,7 @@ class _OpInputs:
         self.record, self.name = record, record.op.overloadpacket.__name__
         parameters = record.op._schema.arguments
         self._arguments = {each.name: arg for each, arg in zip(parameters, args, strict=True)}
-        self.values = list(map(_fetch, filter(tensor_info.is_xla_tensor, pytree.tree_leaves(args))))
+        self.values = list(map(_fetch, filter(is_xla_tensor, pytree.tree_leaves(args))))
         # Batch norm's schema does not say that it writes its running statistics.
         self._written = [
             each.name
@@ -53,7 +54,7 @@ class _OpInputs:
         def moved(leaf: Any) -> Any:
             if isinstance(leaf, torch.device):
                 return torch.device("cpu")
-            return next(remaining) if tensor_info.is_xla_tensor(leaf) else leaf
+            return next(remaining) if is_xla_tensor(leaf) else leaf
 
         return pytree.tree_map(moved, self._arguments)
 
@@ -88,9 +89,7 @@ class _OpInputs:
 def _why_not(record: Record, tensors: Any) -> str:
     if torch.Tag.nondeterministic_seeded in record.op.tags:
         return "since they are random"
-    if any(
-        map(tensor_info.is_dynamic, filter(tensor_info.is_xla_tensor, pytree.tree_leaves(tensors)))
-    ):
+    if any(map(is_dynamic, filter(is_xla_tensor, pytree.tree_leaves(tensors)))):
         return "since their shapes are dynamic"
     return "" if runtime.execution_is_allowed() else "since `full_graph=True` forbids a read"
 

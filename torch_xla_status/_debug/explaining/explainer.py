@@ -14,7 +14,8 @@ import torch
 from ... import _C
 from ..._execution import graphs
 from ..._execution.hooks import Run
-from ..._xla import runtime, tensor_info
+from ..._xla import runtime
+from ..._xla.tensor_info import pending_among
 from ..observing import threads
 from ..observing.listener import Event, Listener
 from ..observing.observer import Observer, current, observing
@@ -84,9 +85,7 @@ class Explainer(Listener):
             return
         is_fallback = run.kind == "read" and is_in_a_fallback()
         self._be_strict(run, is_fallback)
-        is_early_read = run.kind == "read" and bool(
-            run.tensors and tensor_info.pending(run.tensors)
-        )
+        is_early_read = run.kind == "read" and bool(run.tensors and pending_among(run.tensors))
         before, start = runtime.graph_counts(), time.perf_counter()
         self._is_running = True
         try:

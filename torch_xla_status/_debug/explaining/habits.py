@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 import torch
 
-from ..._xla import tensor_info
+from ..._xla.tensor_info import is_xla_tensor, pending_among
 from ..observing.places import Place
 from ..observing.tables import size_text
 
@@ -27,10 +27,8 @@ class Habits:
 
     def after_optimizer(self, optimizer: torch.optim.Optimizer, here: Callable[[], Place]) -> None:
         weights = (each for group in optimizer.param_groups for each in group["params"])
-        updated = next(
-            (w for w in weights if w.grad is not None and tensor_info.is_xla_tensor(w)), None
-        )
-        if updated is not None and tensor_info.pending([updated]):
+        updated = next((w for w in weights if w.grad is not None and is_xla_tensor(w)), None)
+        if updated is not None and pending_among([updated]):
             steps = self._unsynced[optimizer] = self._unsynced.get(optimizer, 0) + 1
             if count := _newly_counted(steps, _MOST_STEPS_IN_A_GRAPH):
                 detail = "the optimizer took step after step with no sync"

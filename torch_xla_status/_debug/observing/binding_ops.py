@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from torch import Tensor
 
 from ... import _C
-from ..._xla import tensor_info
+from ..._xla.tensor_info import xla_shape
 from .observer import current
 from .tape import inner
 
@@ -15,7 +15,7 @@ Again = Callable[[list[Tensor]], list[Tensor]]
 class _BindingReplay:
     def __init__(self, function: Again, like: Sequence[Tensor]):
         self._function = function
-        self.inputs = [(list(tensor_info.xla_shape(t, "")["sizes"]), t.dtype) for t in like]
+        self.inputs = [(list(xla_shape(t, "")["sizes"]), t.dtype) for t in like]
 
     def __call__(self, inputs: list[Tensor]) -> list[Tensor]:
         return self._function(inputs)

@@ -13,7 +13,8 @@ from ..._errors.classifier import XLA_ERRORS, execution_error, is_interruption, 
 from ..._execution import entry
 from ..._execution.graphs import communicates
 from ..._execution.hooks import Run
-from ..._xla import modes, runtime, tensor_info
+from ..._xla import modes, runtime
+from ..._xla.tensor_info import pending_among
 from .largest_results import largest_holders
 from .listener import Probe
 from .tape import Node, OpTape, ancestors
@@ -36,7 +37,7 @@ def with_probes(run: Run, tape: OpTape, roots: list[Tensor], probes: list[Probe]
     """Wraps the run of `roots`, adds the probes to it, and brings their tensors to the host."""
     probes = [each for each in probes if each.tensors and each.tensors[0].device == run.device]
     roots += (tensor for probe in probes for tensor in probe.tensors)
-    roots[:] = tensor_info.pending([tensor for tensor in roots if tensor.device == run.device])
+    roots[:] = pending_among([tensor for tensor in roots if tensor.device == run.device])
     if not roots or modes.is_eager() or not runtime.execution_is_allowed():
         yield
         return

@@ -16,7 +16,8 @@ import torch
 from torch import Tensor
 
 from ..._C import Detail, OpFilter
-from ..._xla import modes, runtime, tensor_info
+from ..._xla import modes, runtime
+from ..._xla.tensor_info import pending_among, tensor_id
 from .places import Place
 
 _MOST_BRIEF_NODES = 4096
@@ -72,7 +73,7 @@ class _Entry(weakref.ref[Tensor]):
 def _leaf(tensor: Tensor) -> Leaf:
     if modes.is_eager():  # An update in place is about to take its memory.
         return Leaf(runtime.fetch([tensor])[0], was_pending=False)
-    return Leaf(tensor, was_pending=bool(tensor_info.pending([tensor])))
+    return Leaf(tensor, was_pending=bool(pending_among([tensor])))
 
 
 def inner(tensor: Tensor) -> Tensor:
@@ -170,8 +171,8 @@ class OpTape:
         return [tensor for tensor in tensors if tensor is not None]
 
     def pending(self, device: torch.device) -> list[Tensor]:
-        found = [tensor for tensor in tensor_info.pending(self.live()) if tensor.device == device]
-        return sorted(found, key=tensor_info.tensor_id)
+        found = [tensor for tensor in pending_among(self.live()) if tensor.device == device]
+        return sorted(found, key=tensor_id)
 
     def clear(self) -> None:
         self._entries.clear()

@@ -16,7 +16,15 @@ from ..._errors.classifier import XLA_ERRORS, cause_of, is_out_of_memory
 from ..._execution import graphs, lost_tensors, steps
 from ..._execution.graphs import Graph
 from ..._execution.hooks import Run
-from ..._xla import computations, runtime, tensor_info, xlac
+from ..._xla import computations, runtime, xlac
+from ..._xla.tensor_info import (
+    alias_id,
+    is_dynamic,
+    is_placeholder,
+    pending_among,
+    tensor_id,
+    xla_shape,
+)
 from ..observing.observer import Observer
 from ..observing.probing import is_in_a_fallback
 from .module_state import ModuleState
@@ -69,16 +77,12 @@ class DryRun:
             # Some ops write to the tensor itself, as copy_() and batch norm do.
             runtime.wait(self._device)
             with graphs.lock_for_tracing(self._device):
-                live = itertools.filterfalse(
-                    tensor_info.is_placeholder, _C.live_tensors(self._device.index)
-                )
+                live = itertools.filterfalse(is_placeholder, _C.live_tensors(self._device.index))
                 self._values = [(each, graphs.deferred(each)) for each in live]
             # Weights that were never allocated are pending. They are inputs of the block's steps.
             pending = graphs.pending_on(self._device)
-            self._pending = set(map(tensor_info.tensor_id, pending))
-            self._computed = {t for t, _ in self._values if not tensor_info.pending([t])} - set(
-                pending
-            )
+            self._pending = set(map(tensor_id, pending))
+            self._computed = {t for t, _ in self._values if not pending_among([t])} - set(pending)
             self._replace_with_placeholders(pending)
         self._observer.runs_nothing = True
         return self
@@ -115,15 +119,15 @@ class DryRun:
         if tensor in self._computed:
             (value,) = graphs.inputs_of([value]).values()
         graphs.assign(tensor, value)
-        if tensor_info.tensor_id(tensor) in self._pending:
+        if tensor_id(tensor) in self._pending:
             graphs.make_pending(tensor)
 
     def _replace_with_placeholders(self, tensors: list[Tensor]) -> None:
         for tensor in tensors:
-            if tensor_info.is_dynamic(tensor):
+            if is_dynamic(tensor):
                 lost_tensors.mark_as_lost([tensor])
             else:
-                graphs.assign(tensor, computations.placeholder(tensor_info.xla_shape(tensor, "")))
+                graphs.assign(tensor, computations.placeholder(xla_shape(tensor, "")))
 
     def take_over(self, run: Run, salt: Callable[[Graph], None]) -> None:
         """Compiles the run's graph, and leaves stock nothing to compute."""
@@ -137,7 +141,7 @@ class DryRun:
         roots = graphs.roots_of(run.device, run.tensors)
         if roots and (graph := graphs.graph_of(roots)).roots:
             roots = list(graph.roots)
-            updated = set(map(tensor_info.alias_id, roots)) if run.ends_step else set()
+            updated = set(map(alias_id, roots)) if run.ends_step else set()
             inputs = graphs.inputs_of(roots).items()
             donors = [t for number, t in inputs if number in updated]
             salt(graph)

@@ -16,7 +16,8 @@ from ..._execution import graphs
 from ..._execution.graphs import Graph
 from ..._execution.hooks import Run
 from ..._ops._core.records import record_of
-from ..._xla import modes, runtime, tensor_info, xlac
+from ..._xla import modes, runtime, xlac
+from ..._xla.tensor_info import alias_id, is_xla_tensor, tensor_id
 from ..observing.listener import Event, Listener
 from ..observing.observer import Observer, current, observing
 from . import labels
@@ -90,8 +91,8 @@ class Profiler(Listener):
         return {
             number: labels.encoded(*Label(module=name, holds=holds))
             for tensor, holds, name in held
-            if tensor_info.is_xla_tensor(tensor)
-            for number in (tensor_info.alias_id(tensor), tensor_info.tensor_id(tensor))
+            if is_xla_tensor(tensor)
+            for number in (alias_id(tensor), tensor_id(tensor))
         }
 
     def salt(self, graph: Graph) -> None:

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from ..._C import Target
-from ..._xla import tensor_info
 from ..._xla.emit import Builder, emit, with_compiler, xla_type
 from ..._xla.targets import Compiler
+from ..._xla.tensor_info import is_xla_tensor
 from .hlo import Op, broadcast_to, shape_of, widened
 
 
@@ -25,11 +25,11 @@ def elementwise(
 
     The numbers are inputs of the graph, so that a new value compiles nothing.
     """
-    device = next(each.device for each in operands if tensor_info.is_xla_tensor(each))
+    device = next(each.device for each in operands if is_xla_tensor(each))
     wide = torch.promote_types(dtype, torch.float32) if dtype.is_floating_point else torch.int64
 
     def on_device(operand: Any) -> Tensor:
-        if tensor_info.is_xla_tensor(operand):
+        if is_xla_tensor(operand):
             return operand
         return torch.as_tensor(operand, dtype=wide, device="cpu").to(device)
 

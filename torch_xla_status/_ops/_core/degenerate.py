@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from ..._xla import tensor_info
+from ..._xla.tensor_info import is_xla_tensor
 from .op import Op, Result
 
 
@@ -23,7 +23,7 @@ def along_a_scalar(op: Op) -> Result:
 def _on_blanks(op: Op) -> Result:
     def blank(tensor: Tensor) -> Tensor:
         zero = torch.zeros((), dtype=tensor.dtype, device="cpu")
-        return zero.expand(tensor.shape) if tensor_info.is_xla_tensor(tensor) else tensor
+        return zero.expand(tensor.shape) if is_xla_tensor(tensor) else tensor
 
     return op.mapped(blank)
 
@@ -40,7 +40,7 @@ def on_cpu_if_empty(op: Op, input: Tensor) -> Result:
 
 def empty_result_for_empty_input(op: Op) -> Result:
     """The same for any op and any of its tensors, but only if the result is empty too."""
-    tensors = list(filter(tensor_info.is_xla_tensor, op.tensors))
+    tensors = list(filter(is_xla_tensor, op.tensors))
     if all(tensor.numel() for tensor in tensors) or op.overload._schema.is_mutable:
         return None
     try:

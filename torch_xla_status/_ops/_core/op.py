@@ -14,8 +14,8 @@ from torch._ops import OpOverload
 from ..._C import Target
 from ..._execution import cuts
 from ..._lowerings.builder.elementwise import elementwise
-from ..._xla import tensor_info
 from ..._xla.emit import Builder, emit
+from ..._xla.tensor_info import is_xla_tensor
 from .values import are_checked
 
 aten = torch.ops.aten
@@ -68,7 +68,7 @@ class Op:
 
     def may_cut(self) -> bool:
         """Whether a graph may run here, as it does for stock's fallback."""
-        return cuts.may_cut(list(filter(tensor_info.is_xla_tensor, self.tensors)))
+        return cuts.may_cut(list(filter(is_xla_tensor, self.tensors)))
 
     def needs_cpus_checks(self) -> bool:
         """Whether the fallback should look at the values, since it may and nothing else will."""

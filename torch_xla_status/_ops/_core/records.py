@@ -12,8 +12,9 @@ from torch.utils import _pytree as pytree
 from ... import _C
 from ..._C import Guard, Layer, Target
 from ..._execution import entry
-from ..._xla import modes, runtime, tensor_info
+from ..._xla import modes, runtime
 from ..._xla.targets import ACCELERATORS, COMPILERS, hardware
+from ..._xla.tensor_info import is_xla_tensor, pending_among
 from . import skipping
 from .declared import Declared, call, declared, parameters_of
 from .degenerate import empty_result_for_empty_input
@@ -91,7 +92,7 @@ class Record:
         return names_of(self.op)
 
     def _can_be_lowered(self, arg: torch.Tensor) -> bool:
-        if not tensor_info.is_xla_tensor(arg):
+        if not is_xla_tensor(arg):
             return arg.dim() == 0 or self.takes_cpu_tensors
         # An accelerator has few exact f64 ops, if any.
         is_double = arg.dtype in (torch.float64, torch.complex128)
@@ -118,8 +119,8 @@ def _as_one_op(functions: Sequence[Declared], op: Op) -> Result:
         return _first_that_applies(functions, op)
     with modes.lazy_mode():
         result = _first_that_applies(functions, op)
-    tensors = filter(tensor_info.is_xla_tensor, pytree.tree_leaves((result, op.arguments)))
-    if result is not None and (pending := tensor_info.pending(list(tensors))):
+    tensors = filter(is_xla_tensor, pytree.tree_leaves((result, op.arguments)))
+    if result is not None and (pending := pending_among(list(tensors))):
         entry.compute_without_hooks(pending)
     return result
 
