@@ -58,7 +58,9 @@ py::object Execute(const std::string& kind, at::Device device, const Requested& 
     static const py::handle locks = Callback("device_locks").release();
     py::object lock = locks[py::int_(device.index())];
     lock.attr("acquire")();
-    const auto unlock = [&] { lock&& std::exchange(lock, {}).attr("release")(); };
+    const auto unlock = [&] {
+      if (lock) std::exchange(lock, {}).attr("release")();
+    };
     const auto at_the_end = c10::make_scope_exit(unlock);
     py::list roots;
     const StatusOr<bool> is_fast =

@@ -55,7 +55,7 @@ def patch_and_track(binding: str) -> Callable[[Function], Function]:
         def call(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
             is_on = features.users[Feature.EXTENSION]
             results = ours(stock, *args, **kwargs) if is_on else stock(*args, **kwargs)
-            _C.track(results, args)
+            _C.track(results, args[:2])  # These bindings take their operands first.
             return results
 
         return ours
