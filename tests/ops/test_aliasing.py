@@ -170,3 +170,19 @@ def test_a_copy_that_stock_has_read_does_not_take_its_sources_buffer():
         copy.cpu()
     torch_xla.sync()
     assert_same([x, copy], [data(2, 3)] * 2)
+
+
+@pytest.mark.parametrize(
+    "copy", ["x.long()", "(x * 2).to(x.device, copy=True)", "x.double().float()"]
+)
+def test_a_copy_in_a_compiled_function(copy):
+    function = evaluate(f"lambda x: {copy}", "xla")
+    assert_same(torch.compile(function, backend="openxla")(data(3).to("xla")), function(data(3)))
+
+
+def test_a_copy_of_a_placeholder_stops_no_sync():
+    source = torch_xla.core.xla_builder.create_placeholder_tensor([2], torch.float32)
+    copy, x = source.to(source.device, copy=True), data(2).to("xla") + 1
+    torch_xla.sync()
+    assert_same(x, data(2) + 1)
+    del source, copy

@@ -46,11 +46,26 @@ def _lazily_locked(device: torch.device) -> Iterator[None]:
         yield
 
 
+def _never_gets_a_value(tensor: Tensor) -> bool:
+    """Whether it is a placeholder, as torch.compile and scan leave behind. To run one aborts."""
+
+    def has_none() -> bool:
+        if xlac.has_node(tensor):
+            return bool(graph_of([tensor]).nodes.roots_without_values())
+        return xlac.is_placeholder(tensor)
+
+    if has_none():
+        xlac.wait(tensor.device)  # Until then, a result that is on its way has no value either.
+    return has_none()
+
+
 def _roots_by_id(tensors: list[Tensor]) -> dict[int, Tensor]:
     flags = xlac.need_computing(tensors)
     # A clone of a computed tensor is not pending, yet a run gives it a buffer of its own.
     for position in _C.clones_among(tensors):
         if _C.forget_source(copy := tensors[position]):
+            if not flags[position] and _never_gets_a_value(copy):
+                continue
             # Stock gives any other copy its source's buffer, which an update of either would take.
             if not flags[position]:
                 with undisturbed(copy.device):

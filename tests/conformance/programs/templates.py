@@ -181,6 +181,7 @@ KINDS = {
         "x$n = f$n($tensor, $like)",
         "x$n, x$n2, r$n = compiled(lambda a: ((b := a * 2), b{|.clone()}, a + 1))($tensor)",
         "x$n = compiled($module)($matrix)",
+        "x$n = compiled(lambda a: {a.double()|(a * 2).to(a.device, copy=True)})($tensor)",
         f"sync(); failed_step(lambda: {_UPDATE}); x$n = compiled(lambda a: a * 3)($tensor)",
         "with checked(): x$n = compiled(lambda a: a.cos() + 1)($tensor)",
     ]),
