@@ -11,10 +11,18 @@ import torch_xla
 from torch import Tensor
 
 from .. import _C
-from .._xla import modes, xlac
+from .._xla import modes, runtime, xlac
 from .._xla.emit import identity
 from .._xla.interrupts import uninterruptible
-from .._xla.tensor_info import has_buffer, need_materialization, pending_among, tensor_id, xla_shape
+from .._xla.tensor_info import (
+    has_buffer,
+    has_node,
+    is_placeholder,
+    need_materialization,
+    pending_among,
+    tensor_id,
+    xla_shape,
+)
 
 DEFERRED = "xla::not_supported"
 _COLLECTIVES = [
@@ -47,11 +55,26 @@ def _lazily_locked(device: torch.device) -> Iterator[None]:
         yield
 
 
+def _never_gets_a_value(tensor: Tensor) -> bool:
+    """Whether it is a placeholder, as torch.compile and scan leave behind. To run one aborts."""
+
+    def has_none() -> bool:
+        if has_node(tensor):
+            return bool(graph_of([tensor]).ir.roots_without_values())
+        return is_placeholder(tensor)
+
+    if has_none():
+        runtime.wait(tensor.device)  # Until then, a result that is on its way has no value either.
+    return has_none()
+
+
 def _roots_by_id(tensors: list[Tensor]) -> dict[int, Tensor]:
     flags = need_materialization(tensors)
     # A clone of a computed tensor is not pending, yet it is a root: a run gives it its own buffer.
     for position in _C.copies_among(tensors):
         if _C.pop_copy_source(copy := tensors[position]):
+            if not flags[position] and _never_gets_a_value(copy):
+                continue
             # Except for clone(), stock lets a copy share its source's buffer, and an in-place
             # update of either would donate it. So we put a node between them.
             if not flags[position]:
