@@ -111,7 +111,8 @@ NAMES = """
 weight, tokens, labels = torch.ones(64).to("xla"), x, torch.zeros(8).long().to("xla")
 layer, batch = torch.nn.Linear(64, 3).to("xla"), x
 def model(x):
-    (logits := layer(x)).loss = logits.sum()
+    logits = layer(x)
+    logits.loss = logits.sum()
     return logits
 def train():
     model(batch).loss.backward()

@@ -186,8 +186,9 @@ def test_a_singular_matrix_is_found_without_a_matmul():
 
 def test_compare_allows_for_the_matmul_precision():
     values = [data(2, 2)]
-    assert (tolerance.gap("addmm", values), tolerance.gap("add", values)) == (2**-7, 2**-23)
-    assert tolerance.gap("add", [data(2, dtype=torch.float64)]) == 2**-23
+    assert tolerance.epsilon("addmm", values) == 2**-7
+    assert tolerance.epsilon("add", values) == 2**-23
+    assert tolerance.epsilon("add", [data(2, dtype=torch.float64)]) == 2**-23
 
 
 def test_an_average_of_doubles():

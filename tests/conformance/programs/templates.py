@@ -134,6 +134,7 @@ KINDS = {
         "r$n = in_a_thread(lambda: $tensor.sum().item())",
         "h$n, h$n2 = fetch([$tensor, $tensor2])",
         "{repr($tensor)|barrier_([$tensor.detach()])}",
+        "r$n = through_dlpack($matrix.detach() * 2).tolist()",
         "del $plain",
         "for _ in range({2|3}):",
     ]),

@@ -9,6 +9,7 @@ from torch_xla.distributed.fsdp import XlaFullyShardedDataParallel
 from torch_xla.experimental import fori_loop
 from torch_xla.experimental import scan as scans
 from torch_xla.experimental.mark_pattern_utils import StableHLOCompositeBuilder
+from torch_xla.utils import dlpack
 
 from .common import *
 
@@ -50,6 +51,11 @@ def fetch(tensors):
 
 def barrier_(tensors):
     xm.optimization_barrier_(tensors)
+
+
+def through_dlpack(tensor):
+    sync(wait=True)  # Only a computed tensor has a buffer to share.
+    return dlpack.from_dlpack(dlpack.to_dlpack(tensor))
 
 
 def xm_save(value, file):
