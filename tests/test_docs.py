@@ -106,9 +106,10 @@ import subprocess, torch, torch_xla, torch_xla_status
 import torch.nn.functional as F
 from torch_xla_status import StatusCode, StatusError, ffi
 """
-# What the examples take for granted. Those of `ffi` come first, and `x` is from one of them.
+# What the examples take for granted.
 NAMES = """
-weight, tokens, labels = torch.ones(64).to("xla"), x, torch.zeros(8).long().to("xla")
+x, weight = torch.randn(8, 64).to("xla"), torch.ones(64).to("xla")
+tokens, labels = x, torch.zeros(8).long().to("xla")
 layer, batch = torch.nn.Linear(64, 3).to("xla"), x
 def model(x):
     logits = layer(x)
@@ -129,10 +130,11 @@ def test_every_public_name_has_an_example_that_runs(tmp_path):
         return list(map(textwrap.dedent, texts))
 
     first = ["include_dir", "use_cpu_plugin", "register"]
-    program = [IMPORTS, *examples(ffi, first), NAMES]
-    program += examples(ffi, sorted({*ffi.__all__} - {*first}))
+    of_ffi = [*examples(ffi, first), NAMES, *examples(ffi, sorted({*ffi.__all__} - {*first}))]
+    others = [NAMES]
     for example in examples(torch_xla_status, sorted({*torch_xla_status.__all__} - {"ffi"})):
-        program += [example, "torch_xla_status.enable()"]
+        others += [example, "torch_xla_status.enable()"]
     shutil.copy(ROOT / "examples/rms_norm.cc", tmp_path)
-    result = python("-c", "\n".join(program), cwd=tmp_path)
-    assert result.returncode == 0, result.stderr
+    for program in of_ffi, others:
+        result = python("-c", "\n".join([IMPORTS, *program]), cwd=tmp_path)
+        assert result.returncode == 0, result.stderr

@@ -205,3 +205,11 @@ def test_a_kernel_that_fails_leaves_the_weights():
 
 def test_roll_and_pooling():
     test_modes.check()
+
+
+def test_a_profile_is_refused():
+    error = error_of(torch_xla_status.profile().__enter__)
+    assert error.code == StatusCode.FAILED_PRECONDITION
+    assert str(error) == (
+        "profile(): expected a device with a profiler, which that of ffi.use_cpu_plugin() lacks."
+    )

@@ -24,7 +24,7 @@ from . import labels
 from .dry_run import DryRun
 from .labels import Label
 from .report import Profile
-from .sessions import Session, keeping_scopes
+from .sessions import Session, keeping_scopes, require_a_profiler
 from .trace import Trace
 
 MOST_RUNS = 256  # The profiler's output grows with each.
@@ -162,6 +162,7 @@ def _refuse_unless(holds: bool, detail: str) -> None:
 @contextlib.contextmanager
 def profiling(runs: bool, limit: float | None) -> Iterator[Profile]:
     _refuse_unless(not modes.is_eager(), "expected lazy mode, since eager mode has no whole step.")
+    require_a_profiler()
     is_sharded = torch_xla.runtime.is_spmd()
     _refuse_unless(runs or not is_sharded, "expected `run=True` under SPMD.")
     is_nested = (outer := current()) and outer.find(Profiler)

@@ -4,12 +4,22 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
+import torch_xla
+
 from ... import _C
 from ..._errors import StatusCode, python_error
 from ..._errors.classifier import XLA_ERRORS
 from ..._xla import xlac
+from ..._xla.targets import FFI_DEVICE
 
 _lock = threading.RLock()
+
+
+def require_a_profiler() -> None:
+    """OpenXLA's CPU plugin has none, and torch_xla would call it through a null pointer."""
+    if torch_xla.runtime.device_type() == FFI_DEVICE:
+        detail = "expected a device with a profiler, which that of ffi.use_cpu_plugin() lacks."
+        raise python_error("profile", detail, StatusCode.FAILED_PRECONDITION)
 
 
 class Session:
@@ -18,6 +28,7 @@ class Session:
     current: "Session | None" = None
 
     def __init__(self) -> None:
+        require_a_profiler()  # The device may have been chosen inside the block.
         self._profiler, self._output = xlac.XLAC.profiler.TslProfilerSessionWrapper(), b""
 
     @classmethod
