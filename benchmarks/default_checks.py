@@ -21,6 +21,12 @@ def seconds_of(work: Callable[[], object]) -> float:
     return time.thread_time() - start
 
 
+def sync_and_allocate() -> None:
+    """glibc merges the blocks of the freed nodes at the next large allocation, whoever makes it."""
+    torch_xla.sync()
+    bytearray(100_000)
+
+
 def walking_the_graph() -> None:
     """Our walk brings the nodes into the cache for stock's, so whole syncs are compared."""
     print_header(["Step", "tracing (ms)", "added to its sync (ms)", "share (%)"])
@@ -37,7 +43,7 @@ def walking_the_graph() -> None:
                 step()
                 tracing.append(time.perf_counter() - start)
                 with mock.patch.object(xlac.XLAC, "_xla_step_marker", marker):
-                    syncs.append(seconds_of(torch_xla.sync))
+                    syncs.append(seconds_of(sync_and_allocate))
                 finish([])
             added.append(syncs[0] - syncs[1])
         traced, extra = statistics.median(tracing), statistics.median(added)
