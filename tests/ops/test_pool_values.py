@@ -133,12 +133,32 @@ def test_a_large_input_whose_borders_are_searched_apart(window):
     F.max_pool3d(x.view(2, 16, 256, -1), 3, 2, 1, return_indices=True)
     F.max_pool2d(x, 9, 2, return_indices=True)
     F.adaptive_max_pool2d(x, (7, 90), return_indices=True)
+    F.adaptive_max_pool2d(x.view(-1, 32, 26), (7, 3), return_indices=True)
+    F.max_pool3d(x.view(-1, 8, 16, 26), (3, 2, 3), (1, 2, 1), (1, 0, 1), 2, return_indices=True)
     """),
 )
 def test_ties_and_nan_in_a_large_input(pool):
     x = (torch.randint(40, (2, 1024, 1040)) - 1).float().log().floor()
     x[:, 9::2] = x[:, 9::2].nan_to_num(0, neginf=-math.inf)
     assert_same(*(eval(pool, {"F": F, "x": t}) for t in (x.to("xla"), x)))
+
+
+@pytest.mark.parametrize(
+    "pool",
+    lines("""
+    F.adaptive_avg_pool2d(x, (7, 3))
+    F.adaptive_avg_pool2d(x, (4, 13))
+    F.avg_pool2d(x, 3, 2)
+    F.avg_pool2d(x, 4, 3, 1, ceil_mode=True)
+    """),
+)
+def test_averages_of_many_short_rows(pool):
+    def function(x):
+        return eval(pool, {"F": F, "x": x})
+
+    x = data(3000, 10, 10).sin()
+    x[0, 3, 4], x[1, 0, 9] = math.nan, math.inf
+    assert_same(derivatives(function, x.to("xla"), 1), derivatives(function, x, 1))
 
 
 def after_a_convolution(function, x):

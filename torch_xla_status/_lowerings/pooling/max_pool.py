@@ -30,6 +30,7 @@ _ROUND_TAPS = 8
 _LONG_WINDOW = _ROUND_TAPS**2
 # From this many elements on, a padded copy costs more than searching the borders apart.
 _LARGE_INPUT = 1 << 21
+_FEW_WINDOWS = 8
 
 
 class _Best(NamedTuple):
@@ -100,7 +101,12 @@ def adaptive(compiler: Compiler, geometry: Geometry, input: Op) -> Op:
         best = _start(geometry, _comparable(input), axes)
         for axis in (axis for axis in axes if axis.windows != axis.size):
             step = geometry.plane_stride(axis.dim)
-            best = _search_uneven(compiler, best, axis, step).stored(compiler)
+            search = (
+                _search_each_window
+                if _has_few_windows(compiler, geometry, axis)
+                else _search_uneven
+            )
+            best = search(compiler, best, axis, step).stored(compiler)
     indices = best.offset
     for axis in axes:
         starts = along(indices, axis.dim, AdaptiveWindows(axis.size, axis.windows).start)
@@ -165,6 +171,9 @@ def _candidate(best: _Best, read: Callable[..., Op], where: Sequence[object], sh
 
 
 def _search(compiler: Compiler, geometry: Geometry, input: Op, axes: Sequence[Axis]) -> _Best:
+    is_deep = len(axes) == 3 and axes[0].overlaps and _is_one_pass(axes)
+    if compiler.is_one_cpu and is_deep and not geometry.trailing:
+        return _search_planes_first(compiler, geometry, input, axes)
     padded = [axis for axis in axes if axis.before > 0 or axis.after > 0]
     if compiler.is_accelerator or not padded or math.prod(shape_of(input)) < _LARGE_INPUT:
         return _search_padded(compiler, geometry, input, axes)
@@ -188,6 +197,16 @@ def _search(compiler: Compiler, geometry: Geometry, input: Op, axes: Sequence[Ax
             is_inlined = search is _search and (len(padded) > 1 or len(axes) < 3)
             parts.append(best if is_inlined else _Best(*(stored(compiler, op, 1) for op in best)))
     return _Best(*(xb.Op.concat_in_dim(list(ops), axis.dim) for ops in zip(*parts, strict=True)))
+
+
+def _search_planes_first(
+    compiler: Compiler, geometry: Geometry, input: Op, axes: Sequence[Axis]
+) -> _Best:
+    """Windows that overlap in depth share the search of each plane."""
+    depth, *plane = axes
+    value, offset = _search(compiler, geometry, input, plane).stored(compiler)
+    best = _Best(_pad(value, [depth]), hlo.pad(offset, 0, depth.edges))
+    return _search_axis(compiler, best, depth, geometry.plane_stride(depth.dim))
 
 
 def _search_padded(
@@ -265,6 +284,25 @@ def _search_axis(compiler: Compiler, best: _Best, axis: Axis, step: int) -> _Bes
         best = _choose([_candidate(best, _strided, where, at * step) for at, where in slices])
         spacing = wider_spacing
     return best
+
+
+def _has_few_windows(compiler: Compiler, geometry: Geometry, axis: Axis) -> bool:
+    """Each window is then a loop to compile, which pays only on a large input, channels first."""
+    is_large = math.prod(geometry.input_shape) >= _LARGE_INPUT // 8 and not geometry.trailing
+    is_short = AdaptiveWindows(axis.size, axis.windows).longest <= 2 * _ROUND_TAPS
+    return compiler.is_one_cpu and is_large and is_short and axis.windows <= _FEW_WINDOWS
+
+
+def _search_each_window(compiler: Compiler, best: _Best, axis: Axis, step: int) -> _Best:
+    """Reads each window's elements where they are, which a gather would copy first."""
+    windows, parts = AdaptiveWindows(axis.size, axis.windows), []
+    for window in range(axis.windows):
+        start, taps = windows.start(window), range(windows.length(window))
+        found = _choose(
+            [_candidate(best, _strided, (axis.dim, start + tap, 1, 1), tap * step) for tap in taps]
+        )
+        parts.append([stored(compiler, op, 1) for op in found])
+    return _Best(*(xb.Op.concat_in_dim(list(ops), axis.dim) for ops in zip(*parts, strict=True)))
 
 
 def _search_uneven(compiler: Compiler, best: _Best, axis: Axis, step: int) -> _Best:
