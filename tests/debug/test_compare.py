@@ -119,3 +119,12 @@ def test_inside_checked():
             evaluate("T(3)[V([3])]", "xla")
 
     assert error_of(both).op == "index"
+
+
+def test_a_copy_that_was_compared_leaves_its_source_the_buffer():
+    x = data(2, 2, 2, 4).to("xla")
+    with compare():
+        copy = x.to(memory_format=torch.channels_last, copy=True)
+    copy.data.copy_(x)
+    torch_xla.sync()
+    assert torch.equal(x.cpu(), data(2, 2, 2, 4))

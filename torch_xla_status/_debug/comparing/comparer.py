@@ -16,7 +16,8 @@ from ..._execution import entry
 from ..._ops._core.records import Record
 from ..._ops._core.specified import Results
 from ..._xla import runtime
-from ..._xla.tensor_info import is_dynamic, is_xla_tensor, pending_among
+from ..._xla.emit import identity
+from ..._xla.tensor_info import has_buffer, has_node, is_dynamic, is_xla_tensor, pending_among
 from ..observing.listener import Listener, ObservedOp, OpCallback
 from ..observing.observer import observing
 from . import tolerance
@@ -26,6 +27,8 @@ from .report import Comparison
 def _fetch(tensor: Tensor) -> Tensor:
     if not is_xla_tensor(tensor):
         return tensor
+    if has_node(tensor) and not (pending_among([tensor]) or has_buffer(tensor)):
+        tensor = identity("xla::copied", tensor)  # A fetch would give a copy its source's buffer.
     if pending_among([tensor]):
         entry.compute_without_hooks([tensor])  # The next op's graph starts from here.
     if tensor.dtype == torch.complex128:  # Stock's transfer drops its imaginary part.
