@@ -24,7 +24,7 @@ Most functions that are missing here, such as `linear`, are built from listed op
 
 - **Checks** *arguments*: a bad shape, dtype or argument is an [error at the call](errors.md).
 - **Checks** *values*: a bad value in a tensor is an error under [`checked()`](checked.md).
-- **Corrects**: how the result differs from stock's, so that it is CPU's.
+- **Corrects**: how the result differs from stock's, so that it is CPU's or compiles less.
 - **Lowers**: how it is computed on the device, where stock sends it to the CPU.
 - **Targets**: where that holds. They are one CPU device, SPMD on CPUs, a TPU, Neuron, other
   accelerators, and an export to StableHLO; "devices" are all but the last. An op has a row for each
@@ -86,12 +86,20 @@ METHODS = {
     "out_overload": "",
     "overlapping_view": "Takes a write back to the elements that it changed.",
     "reshape": "Copies where CPU does.",
-    "roll": "Copies an empty tensor, where stock divides by its size.",
+    "roll": "Copies an empty tensor, where stock divides by its size. "
+    "Takes a shift that [changes](loops.md#numbers-that-change) as an operand.",
     "threshold_backward": "Lets the gradient through at a NaN, on CPUs and in lp pooling.",
     "to_copy": f"{READING} Converts int64 where the device holds it in 32 bits. "
     "Wraps floats into uint8.",
     "to_cpu": READING,
     "unwritten_out": "Writes to `out`, which stock leaves as it was.",
+}
+OFFSET = "Takes an offset that [changes](loops.md#numbers-that-change) as an operand."
+POWER = "Takes a number that [changes](loops.md#numbers-that-change) as an operand."
+WHEN_CHANGING = {
+    "growing_cat": "Joins a small tensor that [grows](loops.md#shapes-that-change) on the CPU.",
+    "power_of": POWER,
+    "to_a_power": POWER,
 }
 META_KEYS = (
     "Meta",
@@ -148,6 +156,9 @@ class Row:
             self.notes.add(("corrects", summary(each.function), each.targets))
         if note := method and (POOLING if "pool" in method else METHODS[method]):
             self.corrects(note)
+        if record.when_changing:
+            note = WHEN_CHANGING.get(record.when_changing.name, OFFSET)
+            self.notes.add(("corrects", note, targets.DEVICES))
         self.on_a_tpu.add(changes_on_a_tpu(record))
         if record.autocasts:
             self.corrects("Runs in autocast's lower precision.")

@@ -7,7 +7,7 @@ import torch
 import torch_xla
 
 import torch_xla_status
-from torch_xla_status._execution import lost_tensors
+from torch_xla_status._execution import loops, lost_tensors
 from torch_xla_status._recipes import seeds
 
 pytest.register_assert_rewrite("support")
@@ -33,7 +33,8 @@ def clean_slate():
     seeds._seeded_by_the_program.clear()
     seeds._states_handed_out.clear()
     torch.manual_seed(0)
-    torch_xla_status._C.forget_cuts()
+    torch_xla_status._C.forget_history()
+    loops.forget()
     yield
     assert torch_xla_status.is_enabled()
 

@@ -85,11 +85,11 @@ class Call {
   // Counts the call in torch_xla's metrics, as a stock kernel counts its own.
   virtual void Count() const = 0;
   // For a call that stock sends to the CPU: runs `lower`, or the fallback if the graph is to be
-  // cut.
+  // cut. `shape` is that of the result.
   virtual StatusOr<torch::jit::Stack> LowerOrCut(
-      c10::function_ref<StatusOr<torch::jit::Stack>()> lower) const = 0;
-  // Says that the call moves a tensor to or from the host.
-  virtual void NoteTransfer() const = 0;
+      at::IntArrayRef shape, c10::function_ref<StatusOr<torch::jit::Stack>()> lower) const = 0;
+  // Whether the program has made the call, and not another op's kernel.
+  virtual bool IsTopLevel() const = 0;
 
   template <typename Result = at::Tensor>
   StatusOr<Result> Stock() const {

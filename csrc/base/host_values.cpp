@@ -20,16 +20,6 @@ namespace {
 // Elements of an upload, and of what an op makes of one. The host pays for the latter at each call.
 constexpr int64_t kMostIntegers = 1 << 22, kMostFloats = 1 << 16, kMostMoved = 1 << 18;
 
-// A copy may take up to half of the room that is left, so large ones never crowd out a batch.
-at::Tensor WithinBudget(const at::Tensor& copy) {
-  static std::atomic<int64_t> room = 128 << 20;
-  const int64_t bytes = copy.nbytes();
-  if (bytes == 0 || 2 * bytes > room) return {};
-  room -= bytes;
-  const auto release = [copy, bytes](void*) { room += bytes; };
-  return at::from_blob(copy.data_ptr(), copy.sizes(), copy.strides(), release, copy.options());
-}
-
 double ElementsOf(const at::Tensor& tensor) {
   return IsDynamic(tensor) ? HUGE_VAL : tensor.numel();
 }
@@ -51,6 +41,15 @@ bool MayHoldIndices(const at::Tensor& source) {
 }
 
 }  // namespace
+
+at::Tensor WithinBudget(const at::Tensor& copy) {
+  static std::atomic<int64_t> room = 128 << 20;
+  const int64_t bytes = copy.nbytes();
+  if (bytes == 0 || 2 * bytes > room) return {};
+  room -= bytes;
+  const auto release = [copy, bytes](void*) { room += bytes; };
+  return at::from_blob(copy.data_ptr(), copy.sizes(), copy.strides(), release, copy.options());
+}
 
 at::Tensor ValuesOf(const at::Tensor& tensor) {
   const TensorFacts* const facts = FindFacts(tensor);

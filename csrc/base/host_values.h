@@ -8,6 +8,10 @@
 
 namespace txs {
 
+// Counts a copy against the memory that all may take, or returns an undefined tensor. It may take
+// up to half of the room that is left, so large ones never crowd out a batch.
+at::Tensor WithinBudget(const at::Tensor& copy);
+
 // These return an undefined tensor where the values are not known, or are too many to keep.
 at::Tensor ValuesOf(const at::Tensor& tensor);
 at::Tensor Uploaded(const at::Tensor& source);

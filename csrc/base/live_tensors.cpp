@@ -75,7 +75,7 @@ std::vector<at::Tensor> LiveTensors(c10::DeviceIndex device, int64_t since) {
   std::vector<at::Tensor> tensors;
   const std::lock_guard lock(list_mutex);
   for (const Entry* each = newest; each != nullptr && each->number >= since; each = each->older) {
-    if (each->device != device) continue;
+    if (device >= 0 && each->device != device) continue;
     // Null if another thread is destroying it, and waits for our lock.
     if (c10::TensorImpl* const tensor = c10::raw::weak_intrusive_ptr::lock(each->tensor)) {
       tensors.emplace_back(

@@ -14,6 +14,13 @@
 
 namespace txs {
 
+// See exact_values.h.
+struct ExactValues {
+  at::Tensor values;
+  size_t shapes = 0;  // A hash of the shapes of all that they were computed from.
+  bool is_a_count = false;
+};
+
 // Tensors that torch_xla takes for one, as after detach(), share their facts.
 struct TensorFacts {
   bool is_clone = false;
@@ -21,6 +28,7 @@ struct TensorFacts {
   std::weak_ptr<TensorFacts> source;  // For a copy: the tensor whose buffer it may share.
   at::Tensor values;                  // A CPU copy of its values; see host_values.h.
   at::Tensor value_before_step;       // See Note [Undoing a step].
+  ExactValues exact = {};
 };
 
 // The tensor that kernels see, below functionalization.
@@ -31,7 +39,8 @@ void Track(const at::Tensor& tensor);
 bool IsTracked(const at::Tensor& tensor);
 // How many tensors have ever been added.
 int64_t TrackedCount();
-// Returns the live tensors, newest first, without the first `since` that were ever added.
+// Returns the live tensors, newest first, without the first `since` that were ever added. A
+// `device` of -1 stands for all.
 std::vector<at::Tensor> LiveTensors(c10::DeviceIndex device, int64_t since);
 
 // Returns null if no fact has been set.

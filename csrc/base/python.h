@@ -17,6 +17,26 @@ StatusOr<std::vector<at::Tensor>> Emit(Target target, std::string_view builder,
                                        c10::ArrayRef<at::ScalarType> dtypes,
                                        const PoolGeometry* geometry = nullptr);
 
+// The same for a builder of _lowerings/numbers.py. `numbers`, a CPU tensor, is uploaded as its last
+// operand, so that other numbers compile nothing. The builder takes `options` as constants. The
+// result has the dtype of the first operand.
+StatusOr<at::Tensor> EmitWithNumbers(const Call& call, std::string_view builder,
+                                     std::vector<at::Tensor> operands, const at::Tensor& numbers,
+                                     at::IntArrayRef options);
+
+// Whether earlier calls may choose this one's graph. See Note [What changes from turn to turn].
+bool MayUseHistory();
+
+// Whether these tensors may be brought to the host here, and need only a few ops to be computed.
+bool IsCheapToFetch(const std::vector<at::Tensor>& tensors);
+
+// Whether this thread's ops are a tool's own, and not the program's.
+bool IsToolsOwn();
+
+// Says that a turn of a loop may begin here, and hold on to `bytes` until it has been computed. See
+// Note [Automatic syncs].
+Status BeforeNewWork(at::Device device, int64_t bytes);
+
 // How many nodes this thread has emitted that read or write too many single elements for their
 // accelerator.
 int64_t ExpensiveNodeCount();

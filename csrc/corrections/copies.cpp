@@ -2,6 +2,7 @@
 #include <ATen/ExpandUtils.h>
 #include <ATen/ops/zeros_like.h>
 
+#include "base/exact_values.h"
 #include "base/functions.h"
 #include "base/python.h"
 #include "base/tensors.h"
@@ -12,8 +13,12 @@ namespace {
 
 using torch::jit::Stack;
 
-StatusOr<Stack> Upload(const Call& call, const at::Tensor& source) {
-  if (!source.is_xla() && source.dim() > 0) call.NoteTransfer();
+StatusOr<Stack> Upload(const Call& call, const at::Tensor& source,
+                       std::optional<at::Device> device) {
+  const bool may_be_a_batch = source.is_cpu() && source.dim() > 0 && !IsDynamic(source);
+  if (may_be_a_batch && device && call.IsTopLevel()) {
+    TXS_RETURN_IF_ERROR(python::BeforeNewWork(*device, source.numel() * source.itemsize()));
+  }
   TXS_RETURN(call.RunStock());
 }
 
@@ -46,7 +51,7 @@ StatusOr<Stack> RunOnIntegers(const Call& call, const at::Tensor& source) {
 
 StatusOr<Stack> to_copy(const Call& call, const at::Tensor& input, std::optional<int64_t> dtype,
                         const c10::IValue& /*layout*/, std::optional<at::Device> device) {
-  if (!input.is_xla()) TXS_RETURN(Upload(call, input));
+  if (!input.is_xla()) TXS_RETURN(Upload(call, input, device));
   if (!device || device->is_xla()) {
     const auto target = dtype ? static_cast<at::ScalarType>(*dtype) : input.scalar_type();
     const bool converts_longs = (input.scalar_type() == at::kLong) != (target == at::kLong);
@@ -58,12 +63,16 @@ StatusOr<Stack> to_copy(const Call& call, const at::Tensor& input, std::optional
     if (device && device->has_index() && *device != input.device()) TXS_RETURN(Read(call, {input}));
     TXS_RETURN(call.RunStock());
   }
-  if (LosesItsImaginaryPart(input)) {
-    Stack args = call.args().vec();
-    TXS_ASSIGN_OR_RETURN(args[0], Catching([&] { return FetchAsPairs(input); }));
-    TXS_RETURN(call.RunOther("aten::_to_copy", args));
-  }
-  TXS_RETURN(Read(call, {input}));
+  TXS_ASSIGN_OR_RETURN(const at::Tensor on_host, Catching([&] {
+                         if (LosesItsImaginaryPart(input)) return FetchAsPairs(input);
+                         const TensorFacts* const facts = FindFacts(input);
+                         return facts != nullptr && facts->is_rearranged ? AnswerOnHost(input)
+                                                                         : at::Tensor();
+                       }));
+  if (!on_host.defined()) TXS_RETURN(Read(call, {input}));
+  Stack args = call.args().vec();
+  args[0] = on_host;
+  TXS_RETURN(call.RunOther("aten::_to_copy", args));
 }
 
 StatusOr<Stack> copy_from(const Call& call, const at::Tensor& source, const at::Tensor& target) {
@@ -72,7 +81,7 @@ StatusOr<Stack> copy_from(const Call& call, const at::Tensor& source, const at::
   }
   // A copy between two xla devices goes by way of the host.
   const bool leaves_its_device = source.is_xla() && source.device() != target.device();
-  if (!leaves_its_device) TXS_RETURN(Upload(call, source));
+  if (!leaves_its_device) TXS_RETURN(call.RunStock());
   if (LosesItsImaginaryPart(source) && target.is_cpu() && source.sizes() == target.sizes()) {
     TXS_RETURN(Catching([&] { return Stack{target.copy_(FetchAsPairs(source))}; }));
   }

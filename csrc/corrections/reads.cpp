@@ -3,6 +3,7 @@
 #include <ATen/ops/view_as_complex_copy.h>
 #include <ATen/ops/view_as_real_copy.h>
 
+#include "base/exact_values.h"
 #include "base/functions.h"
 #include "base/python.h"
 
@@ -24,7 +25,6 @@ StatusOr<Stack> Read(const Call& call, std::vector<at::Tensor> tensors) {
   };
   tensors.erase(std::remove_if(tensors.begin(), tensors.end(), elsewhere), tensors.end());
   if (tensors.empty()) TXS_RETURN(call.RunStock());
-  call.NoteTransfer();
   Stack results;
   TXS_RETURN_IF_ERROR(python::Read(tensors, [&] { results = call.RunStockOrThrow(call.args()); }));
   return results;
@@ -33,6 +33,8 @@ StatusOr<Stack> Read(const Call& call, std::vector<at::Tensor> tensors) {
 namespace {
 
 StatusOr<Stack> item(const Call& call, const at::Tensor& input) {
+  TXS_ASSIGN_OR_RETURN(const at::Tensor known, Catching([&] { return AnswerOnHost(input); }));
+  if (known.defined()) TXS_RETURN(call.RunOther("aten::_local_scalar_dense", {known}));
   if (LosesItsImaginaryPart(input))
     TXS_RETURN(Catching([&] { return Stack{FetchAsPairs(input).item()}; }));
   TXS_RETURN(Read(call, {input}));

@@ -1,8 +1,8 @@
 // When a call that we could lower goes to the CPU after all, as on stock.
 //
-// Stock's CPU fallback cuts the graph, and compiles nothing. Programs rely on both: a loop that
-// never syncs, and one that brings a new shape at every turn. Each device has its own history,
-// which depends on nothing but the calls made for it, so replicas that do the same decide the same.
+// Stock's CPU fallback compiles nothing, and its result enters the next graph as an input. So a
+// program may give such an op a new shape at each turn, where a lowering would compile each time.
+// A call is *cut*, or left to the fallback, if its shapes keep changing and that spares a compile.
 #pragma once
 
 #include <optional>
@@ -19,17 +19,7 @@ struct Lowered {
   bool is_cut = false;  // Otherwise, no results means that `lower` declined.
 };
 
-StatusOr<Lowered> LowerUnlessCut(const Call& call, Lowering lower);
+// `shape` is that of the call's result, if it is known.
+StatusOr<Lowered> LowerUnlessCut(const Call& call, at::OptionalIntArrayRef shape, Lowering lower);
 
-// The events that make up a device's history.
-namespace history {
-
-void NoteOp(c10::DeviceIndex device, std::string_view signature);
-void NoteGraph(c10::DeviceIndex device);
-void NoteSync(c10::DeviceIndex device);
-// The program itself, and not an op, has moved a tensor to or from the host on this thread.
-void NoteTransfer();
-void Forget();
-
-}  // namespace history
 }  // namespace txs

@@ -113,7 +113,9 @@ StatusOr<std::optional<Stack>> RunCorrectionOrLowering(const Record& record, con
       TXS_RETURN_IF_ERROR(CheckFitsInMemory(call.target(), *verdict.dtype, verdict.shape));
     }
     const auto lower = [&] { return WithCounter(call, python::Lower(call, verdict)); };
-    TXS_ASSIGN_OR_RETURN(Lowered lowered, LowerUnlessCut(call, lower));
+    const auto shape =
+        verdict.dtype ? at::OptionalIntArrayRef(at::IntArrayRef(verdict.shape)) : std::nullopt;
+    TXS_ASSIGN_OR_RETURN(Lowered lowered, LowerUnlessCut(call, shape, lower));
     if (lowered.results || lowered.is_cut) return std::move(lowered.results);
   }
   verdict.route = Verdict::kStock;

@@ -1,6 +1,7 @@
 // The first stop of every call that reaches one of our slots. It sends the call to stock or to the
 // pipeline in kernel.cpp, and does the bookkeeping around either: strides, eager mode and tracking.
 #include "base/arguments.h"
+#include "base/history.h"
 #include "base/strides.h"
 #include "base/tensors.h"
 #include "dispatch/autocast.h"
@@ -72,9 +73,10 @@ void PrepareForEagerMode(const Slot& slot, Stack& stack) {
 void RunAndTrack(Slot& slot, c10::DispatchKeySet keys, Stack& stack) {
   const bool is_top_level = kernel_depth == 0;
   if (is_top_level) python::BeforeOp(ArgumentsOf(slot, stack));
+  history::NoteOp(&slot);
   if (python::may_be_eager) PrepareForEagerMode(slot, stack);
   const Tracking tracking(slot.op, slot.provenance, slot.order, ArgumentsOf(slot, stack),
-                          slot.changes_state, is_top_level);
+                          slot.changes_state, is_top_level, slot.is_repeated_on_host);
   RunOursOrStock(slot, keys, stack);
   tracking.NoteResults(torch::jit::last(stack, slot.schema.returns().size()));
 }

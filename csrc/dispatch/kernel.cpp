@@ -3,6 +3,7 @@
 // ships.
 //
 //   checks     The C++ checks that the op's record names refuse a bad call.
+//              A valid call that changes from turn to turn ends here, in `when_changing`.
 //   verdict    PyTorch's meta kernel says whether the call is valid, and what its result must be.
 //              The answer is cached under the call's signature. The record's `guard` turns this
 //              step on or off. It is off by default for an op with a C++ method, such as roll.
@@ -44,8 +45,6 @@ StatusOr<Stack> ValidateAndRun(const Record& record, const Call& call) {
   }
   const std::optional<Signature> signature = SignatureOf(call, /*exact_sizes=*/false);
   if (!signature) return call.RunStock();
-
-  history::NoteOp(signature->device, record.has_lowering ? "" : signature->key.bytes());
 
   std::optional<StatusOr<Stack>> stock_result;
   if (record.guard == Guard::kAfterStock) stock_result.emplace(call.RunStock());
@@ -91,6 +90,10 @@ StatusOr<Stack> CheckAndRun(const Slot& slot, const Call& call) {
   if (slot.purpose == Slot::Purpose::kView || slot.only_observes) return call.RunStock();
   if (Status status = RunChecks(record, call); !status.ok()) return status;
   if (slot.purpose == Slot::Purpose::kOut) return ValidateOutAndRun(call);
+  if (record.when_changing && slot.key == DispatchKey::XLA) {
+    TXS_ASSIGN_OR_RETURN(Stack results, record.when_changing->method(call));
+    if (!results.empty()) return results;
+  }
   const bool is_served = record.layer == Layer::kBackend || record.method || record.has_corrections;
   return is_served ? ValidateAndRun(record, call) : call.RunStock();
 }

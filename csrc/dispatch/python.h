@@ -15,13 +15,14 @@ StatusOr<std::optional<torch::jit::Stack>> Lower(const Call& call, const Verdict
 
 // Whether a graph may run here, to compute these operands.
 StatusOr<bool> MayCut(const std::vector<at::Tensor>& operands);
-// Returns a pointer that expires when the op behind these results is no longer pending.
-StatusOr<std::weak_ptr<void>> WatchPending(const std::vector<at::Tensor>& results);
+StatusOr<bool> AreComputed(const std::vector<at::Tensor>& operands);
 
 // At a thread's first use of the device, applies a seed that has been waiting for that.
 void NoteUseOfDevice();
 // Calls that, and tells Python when a step begins; see Note [Undoing a step].
 void BeforeOp(c10::ArrayRef<c10::IValue> args);
+// Whether autograd has recorded the op that is running, or is running it in a backward pass.
+bool IsInTraining();
 
 // Whether the program has switched eager mode on. A part of an op may be traced lazily even so.
 inline std::atomic<bool> may_be_eager = false;

@@ -32,16 +32,15 @@ class SlotCall final : public Call {
   c10::ArrayRef<c10::IValue> args() const override { return args_; }
   void Count() const override { slot_.Count(); }
 
-  void NoteTransfer() const override {
-    if (kernel_depth <= 1) history::NoteTransfer();
-  }
+  bool IsTopLevel() const override { return kernel_depth <= 1; }
 
-  StatusOr<Stack> LowerOrCut(c10::function_ref<StatusOr<Stack>()> lower) const override {
+  StatusOr<Stack> LowerOrCut(at::IntArrayRef shape,
+                             c10::function_ref<StatusOr<Stack>()> lower) const override {
     const auto never_declines = [&]() -> StatusOr<std::optional<Stack>> {
       TXS_ASSIGN_OR_RETURN(Stack results, lower());
       return std::optional(std::move(results));
     };
-    TXS_ASSIGN_OR_RETURN(Lowered lowered, LowerUnlessCut(*this, never_declines));
+    TXS_ASSIGN_OR_RETURN(Lowered lowered, LowerUnlessCut(*this, shape, never_declines));
     return lowered.is_cut ? RunOnCpu() : *std::move(lowered.results);
   }
 

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "base/exact_values.h"
 #include "base/guards.h"
 #include "dispatch/kernel.h"
 #include "dispatch/meta.h"
@@ -124,6 +125,7 @@ Slot::Slot(const Record& record, c10::OperatorHandle op, DispatchKey key, Purpos
                     op.hasTag(at::Tag::nondeterministic_seeded)),
       provenance(ProvenanceOf(op)),
       order(DimOrderOf(op)),
+      is_repeated_on_host(IsRepeatedOnHost(op)),
       has_stock_autograd_kernel(key == DispatchKey::AutogradXLA &&
                                 op.hasKernelForDispatchKey(key)) {}
 

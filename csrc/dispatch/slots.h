@@ -55,6 +55,7 @@ class Slot {
   const bool changes_state;  // It writes to an argument, or draws random numbers.
   const Provenance provenance;
   const DimOrder order;
+  const bool is_repeated_on_host;
   const bool
       has_stock_autograd_kernel;  // Stock makes the results at the Autograd key, and calls no op.
   bool only_observes = false;

@@ -51,10 +51,10 @@ Status AddRecord(Record record) {
     TXS_REQUIRE(check.check != nullptr, "`", check.name, "` is a method, not a check.");
     TXS_RETURN_IF_ERROR(CheckFits(check, op.schema()));
   }
-  if (record.method) {
-    TXS_REQUIRE(record.method->method != nullptr, "`", record.method->name,
-                "` is a check, not a method.");
-    TXS_RETURN_IF_ERROR(CheckFits(*record.method, op.schema()));
+  for (const std::optional<Function>& method : {record.method, record.when_changing}) {
+    if (!method) continue;
+    TXS_REQUIRE(method->method != nullptr, "`", method->name, "` is a check, not a method.");
+    TXS_RETURN_IF_ERROR(CheckFits(*method, op.schema()));
   }
   // An XLA kernel would take the place of the decomposition, and with it of the derivative.
   TXS_REQUIRE(record.layer != Layer::kBackend || !IsComposite(op) ||

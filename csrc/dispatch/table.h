@@ -34,6 +34,9 @@ struct Record {
   bool has_lowering = false;      // A Python function for calls that stock would run on the CPU.
   std::string updates_with = {};  // For an in-place op: its functional form; see updates.h.
   bool autocasts = false;
+  // Computes a call that changes from turn to turn, in a way that compiles nothing. It returns no
+  // results for any other call. See Note [What changes from turn to turn].
+  std::optional<Function> when_changing = std::nullopt;
 };
 
 // Fails if the op is unknown or has a record already, or if the record does not fit its schema.

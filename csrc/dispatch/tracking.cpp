@@ -3,6 +3,7 @@
 #include <torch/csrc/autograd/function.h>
 
 #include "base/arguments.h"
+#include "base/exact_values.h"
 #include "base/tensors.h"
 
 namespace txs {
@@ -75,7 +76,8 @@ DimOrder DimOrderOf(const c10::OperatorHandle& op) {
 }
 
 Tracking::Tracking(const c10::OperatorHandle& op, Provenance provenance, DimOrder order,
-                   c10::ArrayRef<c10::IValue> args, bool writes, bool is_top_level)
+                   c10::ArrayRef<c10::IValue> args, bool writes, bool is_top_level,
+                   bool is_repeated)
     : op_(op), provenance_(provenance), may_be_permuted_(MayPermute(op.schema(), order, args)) {
   if (provenance == Provenance::kAlias) {
     aliased_ = args[0].toTensor();
@@ -94,8 +96,10 @@ Tracking::Tracking(const c10::OperatorHandle& op, Provenance provenance, DimOrde
   } else if (provenance != Provenance::kComputed) {
     const at::Tensor& source = args[provenance == Provenance::kCopyIn].toTensor();
     source_ = MakeFacts(source);
-    copied_ = source.is_cpu() && is_top_level ? Uploaded(source) : ValuesOf(source);
+    is_upload_ = source.is_cpu() && is_top_level;
+    copied_ = is_upload_ ? Uploaded(source) : ValuesOf(source);
   }
+  if (is_repeated && AreExact(op, args)) repeated_ = args.vec();
   if (writes) ForgetWhatIsWritten(op.schema(), args);
 }
 
@@ -110,6 +114,12 @@ void Tracking::NoteResults(c10::ArrayRef<c10::IValue> results) const {
       facts->is_rearranged = provenance_ == Provenance::kRearrange;
       if (!facts->is_clone && facts != source_) facts->source = source_;
       facts->values = Copied(copied_, result);
+      if (is_upload_ && copied_.defined() && !copied_.is_floating_point())
+        facts->exact = ExactUpload(facts->values, result);
+    }
+    if (!repeated_.empty() && IsTracked(result)) {
+      ExactValues exact = ExactResult(op_, repeated_, result);
+      if (exact.values.defined()) MakeFacts(result)->exact = std::move(exact);
     }
   });
   if (!moved_.empty()) NoteRearrangement(op_, moved_, results);

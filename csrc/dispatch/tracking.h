@@ -28,7 +28,7 @@ class Tracking {
  public:
   // Only an upload that `is_top_level`, and so the program's own, has its values kept on the host.
   Tracking(const c10::OperatorHandle& op, Provenance provenance, DimOrder order,
-           c10::ArrayRef<c10::IValue> args, bool writes, bool is_top_level);
+           c10::ArrayRef<c10::IValue> args, bool writes, bool is_top_level, bool is_repeated);
   void NoteResults(c10::ArrayRef<c10::IValue> results) const;
 
  private:
@@ -37,7 +37,9 @@ class Tracking {
   bool may_be_permuted_;
   at::Tensor aliased_, copied_;
   std::shared_ptr<TensorFacts> source_;
-  torch::jit::Stack moved_;  // The arguments of a move of known values.
+  bool is_upload_ = false;
+  torch::jit::Stack repeated_;  // The arguments of an op on exact values.
+  torch::jit::Stack moved_;     // The arguments of a move of known values.
 };
 
 // Tracks the results of a kernel that stock has at the Autograd key, and later their gradients.

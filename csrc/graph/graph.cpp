@@ -147,9 +147,28 @@ std::vector<size_t> Graph::RootsDependingOn(
     if (!is_over[node]) waiting.insert(waiting.end(), users[node].begin(), users[node].end());
     is_over[node] = true;
   }
+  return RootsAmong(is_over);
+}
+
+std::vector<size_t> Graph::RootsNeededBy(const std::vector<size_t>& positions) const {
+  std::vector<uint32_t> waiting;
+  for (const size_t position : positions) waiting.push_back(edges_.at(position));
+  std::vector<bool> is_needed(nodes_.size());
+  while (!waiting.empty()) {
+    const uint32_t node = waiting.back();
+    waiting.pop_back();
+    if (is_needed[node]) continue;
+    is_needed[node] = true;
+    waiting.insert(waiting.end(), edges_.begin() + starts_[node],
+                   edges_.begin() + starts_[node + 1]);
+  }
+  return RootsAmong(is_needed);
+}
+
+std::vector<size_t> Graph::RootsAmong(const std::vector<bool>& is_chosen) const {
   std::vector<size_t> roots;
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    if (is_over[edges_[i]]) roots.push_back(i);
+    if (is_chosen[edges_[i]]) roots.push_back(i);
   }
   return roots;
 }

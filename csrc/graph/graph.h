@@ -42,11 +42,14 @@ class Graph {
   bool Has(const std::function<bool(const Node&)>& is_chosen) const;
   // The roots that are, or depend on, a chosen node.
   std::vector<size_t> RootsDependingOn(const std::function<bool(const Node&)>& is_chosen) const;
+  // The roots that these are, or depend on.
+  std::vector<size_t> RootsNeededBy(const std::vector<size_t>& positions) const;
   // The roots that are operands of another node.
   std::vector<size_t> RootsUsedAsOperands() const;
 
  private:
   void Digest(const std::vector<bool>& is_source);
+  std::vector<size_t> RootsAmong(const std::vector<bool>& is_chosen) const;
 
   torch::lazy::Value token_;  // It keeps the nodes alive.
   const Node* salt_ = nullptr;

@@ -29,6 +29,8 @@ class AboveFunctionalization {
               outer_.excluded_.remove(c10::DispatchKey::Functionalize) | c10::default_excluded_set |
                   (with_autograd ? c10::DispatchKeySet() : c10::autograd_dispatch_keyset)) {}
 
+  bool was_below() const { return was_below_; }
+
   py::tuple Arguments(const Call& call) const {
     const auto& parameters = call.schema().arguments();
     py::tuple converted(parameters.size());

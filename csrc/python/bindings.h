@@ -60,7 +60,7 @@ void BindFrames(py::module_& module);
 void BindTable(py::module_& module);
 void BindCustomCalls(py::module_& module);
 void BindObserver(py::module_& module);
-void BindCuts(py::module_& module);
+void BindHistory(py::module_& module);
 void BindTargets(py::module_& module);
 void BindTensors(py::module_& module);
 void BindExecution(py::module_& module);

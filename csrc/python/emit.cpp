@@ -93,6 +93,23 @@ StatusOr<Tensors> python::Emit(Target target, std::string_view builder, at::Tens
   });
 }
 
+StatusOr<at::Tensor> python::EmitWithNumbers(const Call& call, std::string_view builder,
+                                             Tensors operands, const at::Tensor& numbers,
+                                             at::IntArrayRef options) {
+  CacheKey key;
+  key.Add("numbers").Add(builder).Add(options);
+  call.Count();
+  return Catching([&] {
+    const InPython gil;
+    const at::Tensor& like = operands.front();
+    py::list inputs = py::cast(operands);
+    inputs.append(Callback("upload_numbers")(numbers, like.device()));
+    return EmitNode(call.target(), key, inputs, like.scalar_type(), [&] {
+      return Callback("build_with_numbers")(call.target(), builder, inputs, options.vec());
+    })[0];
+  });
+}
+
 // The cache holds a Python function here, since a custom call has more to do than add its node.
 StatusOr<Tensors> python::EmitCustomCall(const CustomCall& call) {
   CacheKey key;

@@ -5,9 +5,9 @@
 // between CPU replicas. Any other run goes to execute() in torch_xla_status/_execution/entry.py.
 #include <c10/util/ScopeExit.h>
 
+#include "base/history.h"
 #include "base/live_tensors.h"
 #include "base/lru_cache.h"
-#include "dispatch/cuts.h"
 #include "dispatch/python.h"
 #include "dispatch/slots.h"
 #include "python/bindings.h"
@@ -46,12 +46,13 @@ bool CanTakeFastPath(at::Device device, const Requested& requested, py::list& ro
   return graph.outputs().size() == pending.size() && graphs_that_ran.Find(KeyOf(graph)) == true;
 }
 
-// `kind` names the run in errors. The caller holds the GIL.
+// `kind` names the run in errors. The caller holds the GIL. With `may_sync`, a read may first end
+// the step; see Note [Automatic syncs].
 py::object Execute(const std::string& kind, at::Device device, const Requested& requested,
-                   const std::function<py::object()>& call_stock) {
+                   const std::function<py::object()>& call_stock, bool may_sync = false) {
   python::NoteUseOfDevice();  // A sync advances the device's seed.
   const bool runs_pending_ir = kind != "compile" && !(requested && requested->empty());
-  if (runs_pending_ir) (requested ? history::NoteGraph : history::NoteSync)(device.index());
+  if (runs_pending_ir) history::NoteRun();
   // In eager mode the walk itself would run a graph. Under disable() we are not told of that mode.
   if (runs_pending_ir && !has_hooks && !python::may_be_eager && AreKernelsInstalled()) {
     if (is_reading) return call_stock();
@@ -66,6 +67,9 @@ py::object Execute(const std::string& kind, at::Device device, const Requested& 
     const StatusOr<bool> is_fast =
         Catching([&] { return CanTakeFastPath(device, requested, roots); });
     if (is_fast.ok() && *is_fast) {
+      if (may_sync && !roots.empty() &&
+          CallPython<bool>("before_read", roots, /*has_run_before=*/true))
+        roots = py::list();
       if (requested && roots.empty()) unlock();  // It only waits, and must not hold up others.
       const StatusOr<py::object> result = Catching(call_stock);
       if (!result.ok()) {
@@ -76,6 +80,7 @@ py::object Execute(const std::string& kind, at::Device device, const Requested& 
       return *result;
     }
   }
+  if (may_sync) CallPython<bool>("before_read", requested, /*has_run_before=*/false);
   const InPython no_dynamo;
   const NativeFunction function{[&](const py::args&) { return call_stock(); }};
   return RunGenerator(Callback("execute")(kind, requested, device, function));
@@ -86,15 +91,18 @@ py::object Execute(const std::string& kind, at::Device device, const Requested& 
 Status python::Read(const std::vector<at::Tensor>& tensors, const std::function<void()>& copy) {
   const auto read = [&] {
     const py::gil_scoped_acquire gil;
-    Execute("read", tensors[0].device(), tensors, [&] {
-      const bool was_reading = std::exchange(is_reading, true);
-      const auto restore = c10::make_scope_exit([&] { is_reading = was_reading; });
-      {
-        const py::gil_scoped_release no_gil;
-        copy();
-      }
-      return py::none();
-    });
+    Execute(
+        "read", tensors[0].device(), tensors,
+        [&] {
+          const bool was_reading = std::exchange(is_reading, true);
+          const auto restore = c10::make_scope_exit([&] { is_reading = was_reading; });
+          {
+            const py::gil_scoped_release no_gil;
+            copy();
+          }
+          return py::none();
+        },
+        /*may_sync=*/!is_reading);
   };
   if (!is_reading) return Attempt(read);
   read();  // What it throws goes to the outer read as it is.
@@ -105,6 +113,10 @@ void BindExecution(py::module_& module) {
   module.def("execute", [](const std::string& kind, at::Device device, const Requested& requested,
                            const py::function& stock) {
     return Execute(kind, device, requested, [&] { return stock(); });
+  });
+  module.def("sync_has_run_before", [](at::Device device) {
+    py::list roots;
+    return CanTakeFastPath(device, std::nullopt, roots);
   });
   module.def("set_has_hooks", [](bool value) { has_hooks = value; });
   module.def("has_run_before",

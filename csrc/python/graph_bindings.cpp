@@ -23,6 +23,13 @@ bool IsInputWithoutValue(const Graph::Node& node) {
   return data != nullptr && !data->HasValue();
 }
 
+// Stock passes a number, and the seed, as an input too. Those belong to no tensor.
+bool IsData(const Graph::Node& node) {
+  using Info = torch::lazy::LazyGraphExecutor::DeviceDataInfo;
+  const auto data = torch::lazy::getBackend()->GetComputationDataFromNode(&node);
+  return data && data->info() && static_cast<const Info*>(data->info())->tensor_id >= 0;
+}
+
 py::bytes AsBytes(const torch::lazy::hash_t& hash) {
   const uint64_t halves[] = {c10::Uint128Low64(hash), c10::Uint128High64(hash)};
   return {reinterpret_cast<const char*>(halves), sizeof(halves)};
@@ -50,6 +57,27 @@ std::vector<std::string> ShapesOf(const Graph& graph) {
   }
   return shapes;
 }
+
+// Tells whether a node of the graph is still there, which it is until it has been computed or no
+// tensor depends on it any more.
+class Pending {
+ public:
+  explicit Pending(const Graph& graph) {
+    auto* node = const_cast<torch::lazy::Node*>(&graph.root(0));
+    const auto tag = std::make_shared<Tag>();
+    tag->replaced = node->SetUserMetadata(tag);
+    tag_ = tag;
+  }
+
+  std::weak_ptr<void> tag() const { return tag_; }
+
+ private:
+  struct Tag : torch::lazy::UserMetaData {
+    std::shared_ptr<torch::lazy::UserMetaData> replaced;
+  };
+
+  std::weak_ptr<void> tag_;
+};
 
 // Tensors that we make for a moment are not the program's, so they are taken out of its metrics.
 void UncountTensors(int64_t count) {
@@ -94,11 +122,17 @@ void BindGraphs(py::module_& module) {
            })
       .def("roots_without_values",
            [](const Graph& self) { return self.RootsDependingOn(IsInputWithoutValue); })
+      .def("roots_reading_data", [](const Graph& self) { return self.RootsDependingOn(IsData); })
+      .def("roots_needed_by", &Graph::RootsNeededBy)
+      .def("__len__", [](const Graph& self) { return self.nodes().size(); })
       .def_property_readonly("deferred_operands", &Graph::deferred_operands)
       .def("roots_used_as_operands", &Graph::RootsUsedAsOperands)
       .def("shapes", ShapesOf)
       .def("set_buffer_owners", SetBufferOwners)
       .def("finalize_labels", FinalizeLabels);
+  py::class_<Pending>(module, "Pending")
+      .def(py::init<const Graph&>())
+      .def_property_readonly("is_alive", [](const Pending& self) { return !self.tag().expired(); });
   module.def("has_nearby_ancestor",
              [](const py::list& roots, const std::vector<std::string>& prefixes,
                 const std::string& barrier) {

@@ -36,7 +36,7 @@ PYBIND11_MODULE(_C, module) {
   txs::BindObserver(module);
   txs::BindTargets(module);
   txs::BindEmitter(module);
-  txs::BindCuts(module);
+  txs::BindHistory(module);
   txs::BindAliases(module);
   txs::BindTensors(module);
   txs::BindExecution(module);

@@ -54,6 +54,8 @@ namespace python {
 
 bool IsObserving() { return observers.load(std::memory_order_relaxed) > 0; }
 
+bool IsToolsOwn() { return IsObserving() && Current() && Current()->op_filter->is_paused; }
+
 Status Announce(const Call& call) {
   if (!Observer() || Current()->op_filter->detail == Detail::kNone) return OkStatus();
   return Attempt([&] {

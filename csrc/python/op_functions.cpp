@@ -16,8 +16,9 @@ StatusOr<std::optional<Stack>> CallRecord(const char* method, const Call& call,
     const auto stock = [&](const py::args& changed) {
       return py::cast(above.RunStock(call, changed[0]));
     };
-    const py::object result = record.attr(method)(record.attr("op_of")(
-        above.Arguments(call), call.target(), verdict.dtype, NativeFunction{stock}));
+    const py::object result = record.attr(method)(
+        record.attr("op_of")(above.Arguments(call), call.target(), verdict.dtype, above.was_below(),
+                             NativeFunction{stock}));
     if (result.is_none()) return std::nullopt;
     if (!py::isinstance<py::tuple>(result)) return Stack{above.Result(result)};
     Stack results;

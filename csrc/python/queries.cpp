@@ -20,6 +20,24 @@ StatusOr<bool> python::HasChannelsLast(const at::Tensor& tensor) {
   return Catching([&] { return CallPython<bool>("has_channels_last", tensor); });
 }
 
+StatusOr<bool> python::MayCut(const std::vector<at::Tensor>& operands) {
+  return Catching([&] { return CallPython<bool>("may_cut", operands); });
+}
+
+StatusOr<bool> python::AreComputed(const std::vector<at::Tensor>& operands) {
+  return Catching([&] { return CallPython<bool>("are_computed", operands); });
+}
+
+bool python::IsCheapToFetch(const std::vector<at::Tensor>& tensors) {
+  return CallPython<bool>("is_cheap_to_fetch", tensors);
+}
+
+bool python::MayUseHistory() { return CallPython<bool>("may_use_history"); }
+
+Status python::BeforeNewWork(at::Device device, int64_t bytes) {
+  return Attempt([&] { CallPython("before_new_work", device, bytes); });
+}
+
 bool python::IsCompiling() { return CallPython<bool>("is_compiling"); }
 
 StatusOr<std::vector<at::Tensor>> python::EagerOperands(std::vector<at::Tensor> operands) {

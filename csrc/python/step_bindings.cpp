@@ -1,6 +1,7 @@
 // Finds the op at which a step begins, and stores tensors' values from before it. See Note [Undoing
 // a step].
 #include <ATen/SequenceNumber.h>
+#include <torch/csrc/autograd/function.h>
 
 #include "base/arguments.h"
 #include "base/live_tensors.h"
@@ -12,6 +13,13 @@ namespace {
 
 thread_local bool has_used_the_device = false, awaits_a_step = true;
 thread_local uint64_t autograd_nodes = 0;  // How many this thread had made at its last op.
+thread_local bool is_recorded = false;     // Whether autograd has recorded that op.
+// The last thread to make an op outside a backward pass. A later thread may get its address, so a
+// thread also says when it makes its first.
+std::atomic<const void*> last_thread = nullptr;
+thread_local bool has_made_an_op = false;
+
+bool IsInBackward() { return torch::autograd::get_current_node() != nullptr; }
 
 }  // namespace
 
@@ -21,15 +29,22 @@ void python::NoteUseOfDevice() {
 
 void python::BeforeOp(c10::ArrayRef<c10::IValue> args) {
   NoteUseOfDevice();
+  if ((last_thread != &has_made_an_op || !has_made_an_op) && !IsInBackward() && IsAlive()) {
+    last_thread = &has_made_an_op;
+    has_made_an_op = true;
+    CallPython("note_change_of_thread");
+  }
   // Autograd makes an op's node before the op comes here.
   const uint64_t now = at::sequence_number::peek();
-  const bool is_recorded = std::exchange(autograd_nodes, now) != now && at::GradMode::is_enabled();
+  is_recorded = std::exchange(autograd_nodes, now) != now && at::GradMode::is_enabled();
   if (!is_recorded || !awaits_a_step || !IsAlive()) return;
   const std::vector<at::Tensor> operands = XlaTensorsAmong(args);
   if (operands.empty() || !IsTracked(operands[0])) return;
   awaits_a_step = false;
   CallPython("begin_step", operands[0].device());
 }
+
+bool python::IsInTraining() { return is_recorded || IsInBackward(); }
 
 void BindSteps(py::module_& module) {
   module.def("watch_for_next_step", [] { awaits_a_step = true; });

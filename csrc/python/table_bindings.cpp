@@ -30,7 +30,8 @@ void BindTable(py::module_& module) {
          record.attr("method").cast<std::optional<Function>>(), record.attr("guard").cast<Guard>(),
          py::bool_(record.attr("corrections")), py::bool_(record.attr("lowering")),
          functional.is_none() ? "" : functional.attr("name")().cast<std::string>(),
-         py::bool_(record.attr("autocasts"))});
+         py::bool_(record.attr("autocasts")),
+         record.attr("when_changing").cast<std::optional<Function>>()});
     if (status.ok()) return;
     if (status.cause()) std::rethrow_exception(status.cause());
     throw py::value_error(StrCat("record of ", name, ": ", status.message()));

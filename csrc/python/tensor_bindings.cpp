@@ -1,6 +1,8 @@
 // Binds the list of live xla tensors, and the facts kept about each. See base/live_tensors.h.
+#include <ATen/FunctionalTensorWrapper.h>
 #include <torch/csrc/autograd/python_variable.h>
 
+#include "base/exact_values.h"
 #include "base/format.h"
 #include "base/host_values.h"
 #include "dispatch/python.h"
@@ -72,6 +74,16 @@ void BindTensors(py::module_& module) {
     const py::gil_scoped_release no_gil;  // A loader's thread must not hold up the tracing.
     if (MayBePermuted(source)) SetMayBePermuted(result);
     if (source.sym_sizes() == result.sym_sizes()) MakeFacts(result)->values = Uploaded(source);
+  });
+  module.def("exact_values", [](const at::Tensor& tensor) {
+    at::functionalization::impl::sync(tensor);  // Its base may have been written to.
+    return FindFacts(tensor) != nullptr ? FindFacts(tensor)->exact.values : at::Tensor();
+  });
+  module.def("prefer_the_host", [](bool is_on) { return std::exchange(prefers_the_host, is_on); });
+  module.def("forget_exact_values", [] {
+    for (const at::Tensor& tensor : LiveTensors(-1, 0)) {
+      if (TensorFacts* const facts = FindFacts(tensor)) facts->exact = {};
+    }
   });
   module.def("set_eager", [](bool is_on) { python::may_be_eager = is_on; });
 }

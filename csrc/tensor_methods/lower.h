@@ -57,7 +57,8 @@ StatusOr<Result> LowerFallback(const Call& call, std::string_view lowering,
     TXS_ASSIGN_OR_RETURN(Result result, Lower<Result>(call, lowering, geometry, operands));
     return boxing::Box(std::move(result));
   };
-  TXS_ASSIGN_OR_RETURN(torch::jit::Stack results, call.LowerOrCut(lower));
+  const auto& shape = call.traits().is_backward ? geometry.input_shape : geometry.output_shape;
+  TXS_ASSIGN_OR_RETURN(torch::jit::Stack results, call.LowerOrCut(shape, lower));
   return ResultOf<Result>(std::move(results));
 }
 

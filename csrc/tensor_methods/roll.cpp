@@ -1,4 +1,6 @@
 #include "base/functions.h"
+#include "base/numbers.h"
+#include "base/python.h"
 #include "base/tensors.h"
 
 namespace txs {
@@ -36,6 +38,21 @@ Status CheckRollDimsInRange(at::IntArrayRef dims, const at::Tensor& input) {
   return OkStatus();
 }
 
+// Stock builds the shifts into its graph. Once they have changed, we pass them as an operand. See
+// Note [What changes from turn to turn].
+StatusOr<at::Tensor> BuildRoll(const Call& call, const at::Tensor& input, at::IntArrayRef shifts,
+                               at::IntArrayRef dims) {
+  if (!TakesNumbers(call, input) || (dims.empty() && input.numel() >= 1 << 30)) return call.Stock();
+  at::DimVector starts;  // The element that comes first along each dimension.
+  for (size_t i = 0; i < shifts.size(); ++i) {
+    const int64_t size = dims.empty() ? input.numel() : input.size(dims[i]);
+    starts.push_back((size - shifts[i] % size) % size);
+  }
+  TXS_ASSIGN_OR_RETURN(const bool has_changed, HasChanged(input, dims, starts));
+  if (!has_changed) return call.Stock();
+  TXS_RETURN(python::EmitWithNumbers(call, "roll", {input}, Offsets(starts), dims));
+}
+
 StatusOr<at::Tensor> roll(const Call& call, const at::Tensor& input, at::IntArrayRef shifts,
                           at::IntArrayRef dims) {
   TXS_RETURN_IF_ERROR(CheckRollShiftsRequired(shifts));
@@ -44,7 +61,7 @@ StatusOr<at::Tensor> roll(const Call& call, const at::Tensor& input, at::IntArra
   // Stock divides by the empty dimension. CPU returns a copy without looking at `dims`.
   if (IsEmpty(input)) TXS_RETURN(Catching([&] { return input.clone(); }));
   TXS_RETURN_IF_ERROR(CheckRollDimsInRange(dims, input));
-  TXS_RETURN(call.Stock());
+  TXS_RETURN(BuildRoll(call, input, shifts, dims));
 }
 
 const Export kFunctions = {TXS_METHOD(roll)};

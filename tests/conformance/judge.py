@@ -108,7 +108,7 @@ def _may_run(trial, refusal, dtypes_were_changed):
 
 
 def _run_on_xla(trial, expected, dtypes_were_changed):
-    _C.forget_cuts()  # Or a run of new shapes would send the later cases to the CPU.
+    _C.forget_history()  # Or a run of new shapes would send the later cases to the CPU.
     refused_by_cpu = isinstance(expected, Exception)
     try:
         actual = trial.run("xla", *on_device(trial.inputs, "xla"))

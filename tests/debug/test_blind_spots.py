@@ -41,8 +41,17 @@ def test_another_librarys_fallback():
     assert kinds(report) == [("fallback", "roi_pool", 1)]
 
 
-@pytest.mark.parametrize(("every", "expected"), [(4, []), (60, [("no sync", "step", 12)])])
-def test_steps_with_no_sync(every, expected):
+@pytest.mark.parametrize(
+    ("switch", "every", "expected"),
+    [
+        ("0", 4, []),
+        ("0", 60, [("no sync", "step", 12)]),
+        ("1", 1, []),
+        ("1", 60, [("no sync", "sync", 11)]),
+    ],
+)
+def test_steps_with_no_sync(monkeypatch, switch, every, expected):
+    monkeypatch.setenv("TORCH_XLA_STATUS_AUTO_SYNC", switch)
     weight = nn.Parameter(data(2).to("xla"))
     optimizer = torch.optim.SGD([weight], 0.1)
     with explain() as report:

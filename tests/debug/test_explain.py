@@ -1,4 +1,5 @@
 import itertools
+import signal
 import sys
 
 import pytest
@@ -98,11 +99,11 @@ def test_a_slice_that_grows(width):
 def test_only_the_number_that_is_part_of_the_graph_is_blamed(width):
     x = torch.ones(width).to("xla")
     with explain() as report:
-        for power in (0.25, 0.5, 0.75):
-            y = x * (power + 7)
-            _ = y**power
+        for diagonal in (2, 3, 4):
+            y = x * (diagonal + 7)
+            _ = y[None].tril(diagonal)
             torch_xla.sync()
-    detail = "`exponent` of pow() went from 0.25 to 0.5"
+    detail = "`diagonal` of tril() went from 2 to 3"
     assert found(report) == [("recompile", line(-3), "", 2, detail)]
 
 
@@ -249,3 +250,35 @@ def test_the_command_reports_on_a_script_that_fails(tmp_path):
     result = python("-m", "torch_xla_status", "run", "--explain", script)
     assert result.returncode == 3
     assert "train.py:2  median() ran on the CPU\n" in result.stderr
+
+
+def test_the_command_reports_at_sigterm_and_dies_of_it(tmp_path):
+    script = tmp_path / "train.py"
+    script.write_text(
+        "import signal, torch\ntorch.ones(3).to('xla').median()\n"
+        "signal.raise_signal(signal.SIGTERM)"
+    )
+    result = python("-m", "torch_xla_status", "run", "--explain", script)
+    assert result.returncode == -signal.SIGTERM
+    assert "train.py:2  median() ran on the CPU\n" in result.stderr
+
+
+@pytest.mark.parametrize(("device", "is_said"), [("cpu", True), ("xla", False)])
+def test_the_command_says_if_the_device_was_not_used(tmp_path, device, is_said):
+    script = tmp_path / "train.py"
+    script.write_text(f"import torch\ntorch.ones(3).to('{device}')")
+    result = python("-m", "torch_xla_status", "run", script)
+    message = (
+        f"torch_xla_status: {script} put no tensor on the xla device. Name it, as in "
+        '`model.to("xla")`: `torch.accelerator` and `torch.cuda` do not find it.\n'
+    )
+    assert (result.returncode, message in result.stderr) == (0, is_said)
+
+
+def test_a_number_that_becomes_an_operand_is_not_a_finding(width):
+    x = torch.ones(width).to("xla")
+    with explain() as report:
+        for start in range(6):
+            _ = x[start : start + 3].sum()
+            torch_xla.sync()
+    assert report.findings == []

@@ -66,3 +66,18 @@ LEFT_TO_THE_CPU = [
         "aten::grid_sampler_2d",
     ),
 ]
+
+# NUMBER differs at each turn.
+CHANGING = lines("""
+both(lambda x: x.roll((NUMBER, -NUMBER), (1, 2)), T(8, 56, 56, 96))
+L(512, 512).roll(NUMBER)
+both(lambda x: x[NUMBER : NUMBER + 128], T(4096, 256))
+both(lambda x: x[:, NUMBER : NUMBER + 128 : 2], T(64, 512, dtype=bf16))
+both(lambda x: x[NUMBER], T(4096, 256))
+T(4096, 256).select_scatter(T(256), 0, NUMBER)
+L(4096, 256).slice_scatter(L(128, 256), 0, NUMBER, NUMBER + 128)
+T(512, 512) ** (NUMBER + 0.25)
+(NUMBER + 0.25) ** T(512, 512)
+torch.arange(NUMBER, NUMBER + 512, device=device)
+both(lambda row: T(4096, 256).index_put((T(4096) > NUMBER,), row), T(256))
+""")

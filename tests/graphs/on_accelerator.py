@@ -1,9 +1,11 @@
 """Run on the stand-in accelerator, by runtime/test_modes.py."""
 
 import functools
+import re
 
 import pytest
 import torch
+import torch_xla
 from support import evaluate
 from torch_xla.debug import metrics
 
@@ -38,7 +40,8 @@ def traced(expression):
 
 def test_every_op_whose_graph_we_change_has_a_case():
     reached = set(generated.simplest_reaching())
-    for expression in calls.POOLING + calls.OTHERS:
+    changing = [each.replace("NUMBER", "2") for each in calls.CHANGING]
+    for expression in calls.POOLING + calls.OTHERS + changing:
         reached |= generated.ops_reached_by(functools.partial(traced, expression))
     for optimizer in torch.optim.Adam, torch.optim.AdamW, torch.optim.Adagrad, torch.optim.SGD:
         step = functools.partial(models.update, optimizer)
@@ -53,7 +56,7 @@ def test_enlarged_samples(name):
     info, faults = generated.OPS[name], []
     for dtype in generated.DTYPES:
         for inputs in generated.samples_of(info, dtype):
-            torch_xla_status._C.forget_cuts()
+            torch_xla_status._C.forget_history()
             large = generated.enlarged(info, inputs)
             try:
                 found = faults_of(functools.partial(generated.run, info, large, "xla"))
@@ -97,3 +100,19 @@ def test_the_reading_finds_each_fault():
     wide, *others = (fault.partition(":")[0] for fault in faults_of(dear))
     assert wide == "a 64-bit reduce-window"
     assert others == ["single_indices", "loops", "stored_bytes", "elements"]
+
+
+@pytest.mark.parametrize("expression", calls.CHANGING)
+def test_a_number_as_an_operand(expression):
+    for n in range(3):
+        torch_xla.sync()
+        call = functools.partial(traced, expression.replace("NUMBER", str(n + 2)))
+        demands, tensors = read(call)
+        hlo = torch_xla._XLAC._get_xla_tensors_hlo(tensors)
+        if n == 1:
+            assert (demands.falls_back, demands.single_indices, demands.loops) == (False, 0, 0)
+            assert not demands.wide_ops
+            assert demands.elements <= 2 * max(tensor.numel() for tensor in tensors)
+            at_first = re.sub(r"\.\d+", "", hlo)
+        del tensors
+    assert re.sub(r"\.\d+", "", hlo) == at_first

@@ -221,7 +221,7 @@ def test_complex128_keeps_its_imaginary_part_on_the_way_to_the_host():
     "expression",
     [
         "T(3, 2).index_put_((V([True, False, True]),), T(2, 2) * 9)",
-        "T(3, 2).index_put((torch.tensor([True, False, True]),), T(2) * 9, accumulate=True)",
+        "T(3, 2).index_put((torch.tensor([True, False, True]),), T(2, 2), accumulate=True)",
         "T(3, 2).index_put_((V([[True, False], [False, False], [True, True]]),), T(3) * 9)",
         "T(2, 3).index_put_((V([1, 0]), V([True, False, True])), T(2) * 9)",
         "T(3, 2).index_put_((V([False] * 3),), T(0, 2))",

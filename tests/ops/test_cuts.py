@@ -24,25 +24,6 @@ def resized(image):
     return F.interpolate(image, (4, 4), mode="bicubic")
 
 
-def add_up(turns, device="xla"):
-    return sum((data(50) * turn).to(device).histc(4, -9, 9) for turn in range(turns))
-
-
-def test_a_loop_that_never_syncs_keeps_a_few_turns_pending():
-    total = add_up(40)
-    assert torch_xla._XLAC._get_xla_tensors_text([total]).count("f32[50]") <= 12
-    assert cuts("histc") == 36
-    assert_same(total, add_up(40, "cpu"))
-
-
-def test_a_sync_ends_the_cut():
-    add_up(40)
-    torch_xla.sync()
-    metrics.clear_counters()
-    add_up(2)
-    assert cuts("histc") == 0
-
-
 def test_a_server_that_reads_each_answer_is_not_cut():
     for _ in range(30):
         data(50).to("xla").histc(4, -9, 9).cpu()
@@ -59,14 +40,41 @@ def test_ever_new_shapes_stop_compiling():
     assert (cuts("upsample_bicubic2d"), metrics.counter_value("UncachedCompile")) == (10, None)
 
 
-def test_a_shape_that_settles_is_lowered_again():
-    def step(height):
+def test_a_second_pass_over_the_same_shapes_compiles_nothing():
+    for _ in range(2):
         metrics.clear_counters()
-        _kept = resized(data(1, 1, height, 6).to("xla"))
-        torch_xla.sync()
-        return cuts("upsample_bicubic2d")
+        for height in range(25, 35):
+            resized(data(1, 1, height, 6).to("xla") / 3).sum().item()
+    assert (cuts("upsample_bicubic2d"), metrics.counter_value("UncachedCompile")) == (6, None)
 
-    assert list(map(step, [5, 6, 7, 8, 9, 10, 10, 10, 10])) == [0, 0, 0, 0, 1, 1, 1, 0, 0]
+
+def test_a_cut_that_would_spare_no_compile_is_not_made():
+    for height in range(5, 15):
+        image = data(1, 1, height, 6).to("xla") * 3
+        F.interpolate(image, scale_factor=2, mode="bicubic").sum().item()
+    assert cuts("upsample_bicubic2d") == 0
+
+
+def test_the_levels_of_one_step_are_not_shapes_that_change():
+    for _ in range(3):
+        sum(resized(data(1, 1, height, 6).to("xla")) for height in range(5, 15)).sum().item()
+    assert cuts("upsample_bicubic2d") == 0
+
+
+@pytest.mark.parametrize(("depth", "expected"), [(1, 19), (20, 0)])
+def test_a_cat_that_grows_is_cut_unless_its_part_is_a_models_work(depth, expected):
+    def joined(device):
+        results = data(2, depth).to(device)
+        for turn in range(20):
+            torch_xla.sync()
+            part = (data(2, depth) + turn).to(device)
+            for _ in range(depth):
+                part = part.sin()
+            results = torch.cat([results, part])
+        return results
+
+    assert_same(joined("xla"), joined("cpu"))
+    assert cuts("cat") == expected
 
 
 def test_a_deep_training_step_is_one_graph():
@@ -97,7 +105,7 @@ def test_training_on_ever_new_shapes_is_not_cut():
 )
 def test_a_compiled_function_is_never_cut(wrap):
     def total(x):
-        turns = 20 if x.shape[2] == 5 else 2  # A pile, and then new shapes.
+        turns = 20 if x.shape[2] == 5 else 2  # Many calls, and then new shapes.
         return sum(resized(x[:, :, turn % 3 :] * turn) for turn in range(turns))
 
     torch._dynamo.reset()

@@ -45,6 +45,7 @@ def test_the_table_names_what_a_composite_op_runs_as():
 def test_every_exported_function_has_a_record():
     used = {(False, check.name) for each in table() for check in each.checks}
     used |= {(True, each.method.name) for each in table() if each.method}
+    used |= {(True, each.when_changing.name) for each in table() if each.when_changing}
     for is_method, exported in enumerate([checks, methods]):
         names = [name for name in dir(exported) if not name.startswith("__")]
         assert {(is_method, name) for name in names} - used == set()

@@ -14,7 +14,7 @@ from .._xla import runtime, xlac
 from .._xla.features import Feature
 from .._xla.patches import Function, always, patch
 from .._xla.tensor_info import is_xla_tensor, pending_among
-from . import graphs, lost_tensors, recovery, steps, tracking
+from . import graphs, loops, lost_tensors, recovery, steps, tracking
 from .entry import Execution, prepare_graph
 
 
@@ -38,8 +38,9 @@ def _xla_tensors(values: Iterable[Any]) -> list[torch.Tensor]:
 def _sync(finishes_the_step: bool) -> Function:
     def sync(stock: Function, /, device: str = "", *args: Any, **kwargs: Any) -> Execution[Any]:
         call_stock = partial(stock, device, *args, **kwargs)
+        loops.before_programs_sync(target := _device(device), finishes_the_step)
         try:
-            return (yield partial(_C.execute, "sync", _device(device), None, call_stock))
+            return (yield partial(_C.execute, "sync", target, None, call_stock))
         except StatusError:
             # `torch_xla.sync()` would go on to run the step's closures and to reset the token.
             if finishes_the_step and not graphs.pending_on(_device(device)):

@@ -12,7 +12,7 @@ from .. import _C
 from .._errors import StatusError
 from .._errors.classifier import XLA_ERRORS, execution_error, is_interruption
 from .._xla import modes, runtime
-from . import cuts, graphs, hash_collisions, hooks, lost_tensors, recovery, replicas, steps
+from . import captures, graphs, hash_collisions, hooks, lost_tensors, recovery, replicas, steps
 from .graphs import Graph
 from .hooks import Run
 from .recovery import FirstRunBackup
@@ -73,7 +73,7 @@ def _launch(run: Run, call_stock: Callable[[], Result]) -> Execution[Result]:
             if graph and run.kind != "compile":
                 lost_tensors.raise_if_inputs_are_lost(run.kind, device, graph)
                 # Under `max_different_graphs`, a backup's nodes would count as another graph.
-                if not _C.has_run_before(graph.ir) and not cuts.is_counting_graphs():
+                if not _C.has_run_before(graph.ir) and not captures.is_counting_graphs():
                     backup = FirstRunBackup(graph)
                 for callback in run.on_graph:
                     callback(graph)
@@ -123,10 +123,13 @@ def prepare_graph(device: torch.device, tensors: Tensors) -> Graph | None:
         return graph
 
 
-def compute(kind: str, tensors: Sequence[Tensor]) -> None:
-    """Computes tensors for the program, as a read would, and leaves them on the device."""
+def compute(kind: str, tensors: Sequence[Tensor], donates: bool = False) -> None:
+    """Computes tensors for the program, as a read would, and leaves them on the device.
+
+    With `donates`, an update in place reuses its old buffer, which no other tensor may need.
+    """
     if tensors:
-        call_stock = functools.partial(runtime.sync_tensors, tensors)
+        call_stock = functools.partial(runtime.sync_tensors, tensors, donates)
         _C.execute(kind, tensors[0].device, tensors, call_stock)
 
 

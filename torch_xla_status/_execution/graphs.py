@@ -25,7 +25,7 @@ from .._xla.tensor_info import (
 )
 
 DEFERRED = "xla::not_supported"
-_COLLECTIVES = [
+COLLECTIVES = [
     "xla::cross_replica_sum",
     "xla::all_gather",
     "xla::all_to_all",
@@ -127,7 +127,7 @@ class Graph:
     def communicates(self) -> bool:
         """Whether computing it needs other ranks to take part."""
         is_shared = torch_xla.runtime.is_spmd() and torch_xla.runtime.process_count() > 1
-        return is_shared or self.ir.has(_COLLECTIVES)
+        return is_shared or self.ir.has(COLLECTIVES)
 
 
 def graph_of(tensors: list[Tensor]) -> Graph:

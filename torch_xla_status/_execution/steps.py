@@ -31,7 +31,7 @@ from .._xla.tensor_info import (
     tensor_id,
     xla_shape,
 )
-from . import cuts, graphs
+from . import captures, graphs
 
 
 class Step:
@@ -72,7 +72,9 @@ _tensors_at_last_sync: dict[torch.device, int] = {}
 def _may_begin() -> bool:
     """Whether copies may be made: our sync must be there to drop them, and no one counts nodes."""
     sees_syncs = xlac.XLAC._xla_step_marker is not xlac.stock["_xla_step_marker"]
-    return sees_syncs and not (modes.is_eager() or cuts.is_counting_graphs() or _C.current_export())
+    return sees_syncs and not (
+        modes.is_eager() or captures.is_counting_graphs() or _C.current_export()
+    )
 
 
 def _keep_values(device: torch.device, tensors: list[Tensor]) -> None:

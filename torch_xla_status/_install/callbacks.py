@@ -16,17 +16,22 @@ from .._errors.classifier import (
 from .._errors.devices import misplaced_argument
 from .._errors.status import Frame, StatusCode, StatusError, make_error
 from .._errors.user_lines import calling_functional
-from .._execution.cuts import is_compiling, is_in_scan, may_cut, watch_pending
+from .._execution.automatic_sync import note_change_of_thread
+from .._execution.captures import is_compiling, is_in_scan
+from .._execution.cuts import are_computed, is_cheap_to_fetch, may_cut, may_use_history
 from .._execution.eager import eager_operands
 from .._execution.entry import execute, recover
 from .._execution.graphs import device_locks, has_channels_last
+from .._execution.loops import before_new_work, before_read
 from .._execution.steps import begin_step, drop_snapshots
+from .._lowerings import numbers
 from .._lowerings.builder import hlo
 from .._ops._core.records import record_of
 from .._ops._core.values import are_checked
 from .._recipes.seeds import note_use_of_device
 from .._xla import emit, xlac
 from .._xla.computations import user_computation
+from .._xla.runtime import upload_numbers
 from .._xla.targets import hardware
 from .._xla.tensor_info import need_materialization, tensor_id, xla_shape
 
@@ -43,6 +48,12 @@ def build_node(
     from .._lowerings.pooling.builders import builder  # Not every program pays for these.
 
     return emit.build_node(target, name, builder(name, geometry), operands, {})
+
+
+def build_with_numbers(
+    target: Target, name: str, operands: list[Tensor], options: list[int]
+) -> tuple[emit.Node, int]:
+    return emit.build_node(target, name, getattr(numbers, name), operands, {"options": options})
 
 
 def raise_if_out_of_memory(op: str, failure: BaseException) -> None:

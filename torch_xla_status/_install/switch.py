@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from .. import _C, _custom_calls, _execution, _ops, _recipes, _xla
 from .._execution import recovery, steps
 from .._ops._core.records import RECORDS, skipped_ops
-from .._xla import features, modes, patches
+from .._xla import features, modes, patches, runtime
 from .._xla.features import Feature
 from .._xla.interrupts import uninterruptible
 from . import callbacks
@@ -27,6 +27,8 @@ def _apply_features() -> None:
     if is_enabled():
         _C.install_kernels(callbacks, _SKIPPED)
     else:
+        _C.forget_exact_values()  # We will not see what is written or seeded from here on.
+        runtime.forget_base_seed()
         for device in list(steps.in_progress):
             steps.drop_snapshots(device)
         if recovery.has_deferred_tensors():  # Stock's read of one would end the process.

@@ -7,15 +7,16 @@ from .builder.hlo import Op, constant, dtype_of, reduce, restore_dims, shape_of,
 
 
 def batch_norm(
-    input: Op, *given: Op, names: tuple[str, ...], momentum: float, eps: float
+    input: Op, *given: Op, names: tuple[str, ...], momentum: float | None, eps: float
 ) -> tuple[Op, ...]:
     """Returns the output, the mean, the inverse deviation, and each new running statistic.
 
-    `names` says which of weight, bias, running_mean and running_var are `given`.
+    `names` says which of weight, bias, running_mean and running_var are `given`. If `momentum` is
+    None, it comes last among them.
     """
     values = input.cast(widened(dtype_of(input)))
     shape = shape_of(input)
-    optional = dict(zip(names, given, strict=True))
+    optional = dict(zip(names, given, strict=False))
     # CPU takes a weight of any rank, and stock a 0-d statistic.
     wide = {name: op.cast(dtype_of(values)).reshape([shape[1]]) for name, op in optional.items()}
     dims = [0, *range(2, len(shape))]
@@ -35,8 +36,13 @@ def batch_norm(
         output = output + restore_dims(wide["bias"], input, dims)
 
     unbiased = variance * constant(values, count) / constant(values, count - 1)
+    if momentum is None:
+        new_share = given[-1].cast(dtype_of(values)).reshape([])
+        old_share = constant(values, 1) - new_share
+    else:
+        new_share, old_share = constant(values, momentum), constant(values, 1 - momentum)
     running = [
-        (constant(values, momentum) * now + constant(values, 1 - momentum) * wide[name])
+        (new_share * now + old_share * wide[name])
         .cast(dtype_of(optional[name]))
         .reshape(shape_of(optional[name]))
         for name, now in (("running_mean", mean), ("running_var", unbiased))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .._lowerings import arithmetic
-from ._core import CPUS, Guard, Op, Scalar, aten, checks, on, overloads, record
+from ._core import CPUS, Guard, Op, Scalar, aten, checks, methods, on, overloads, record
 from ._core.precision import NARROW, common_arithmetic, common_dtype, half_in_f32, is_past_the_range
 from ._core.values import Check, Checks, is_zero
 
@@ -120,7 +120,13 @@ record(
     aten.div.Scalar,
     corrections=[by_a_wide_integer, by_a_number, common_arithmetic],
 )
-record(aten.pow.Tensor_Scalar, checks=[checks.integer_power], corrections=[on(CPUS, root)])
+record(
+    aten.pow.Tensor_Scalar,
+    checks=[checks.integer_power],
+    corrections=[on(CPUS, root)],
+    when_changing=methods.to_a_power,
+)
+record(aten.pow.Scalar, when_changing=methods.power_of)
 record(aten.pow.Tensor_Tensor, corrections=[common_dtype, power_of_minus_one])
 record(aten.lerp.Scalar, aten.lerp.Tensor, corrections=[lerp])
 record(aten.addcmul.default, aten.addcdiv.default, corrections=[unrounded_factor, half_in_f32])

@@ -72,6 +72,30 @@ def _is_mask(index: Tensor) -> bool:
     return index.dtype in (torch.bool, torch.uint8)
 
 
+def through_a_mask(
+    op: Op, input: Tensor, indices: list[Tensor | None], values: Tensor, accumulate: bool
+) -> Tensor | None:
+    """Assigns a number or a row through a mask in fixed shapes, where stock counts the mask."""
+    given = [(dim, index) for dim, index in enumerate(indices) if index is not None]
+    if len(given) != 1 or values.dtype != input.dtype or not is_xla_tensor(input):
+        return None
+    first, mask = given[0]
+    last = first + mask.dim()
+    if mask.dtype != torch.bool or mask.dim() == 0 or mask.shape != input.shape[first:last]:
+        return None
+    row = [*input.shape[:first], 1, *input.shape[last:]]
+    sizes = [1] * (len(row) - values.dim()) + [*values.shape]
+    fits = len(sizes) == len(row) and all(a in (1, b) for a, b in zip(sizes, row, strict=True))
+    if not fits or input.numel() == 0 or not (is_xla_tensor(values) or values.dim() == 0):
+        return None
+    rows = values.to(input.device).reshape([*sizes[:first], *[1] * mask.dim(), *sizes[first + 1 :]])
+    mask = mask.to(input.device).reshape([*mask.shape, *[1] * (input.dim() - last)])
+    result = torch.where(mask, input + rows if accumulate else rows, input)
+    if not op.overload._schema.is_mutable:
+        return result
+    return overwrite(input, result) if op.is_below_functionalization else input.copy_(result)
+
+
 def counted_masks(
     op: Op, input: Tensor, indices: list[Tensor | None], values: Tensor
 ) -> Tensor | None:
@@ -264,14 +288,17 @@ record(
     values=flat_elements_exist,
 )
 record(aten.index.Tensor, checks=[checks.indices], values=indices_exist)
-PUTS = overloads("index_put_ _index_put_impl_")
-record(
-    *PUTS,
-    checks=[checks.index_put],
-    corrections=[on(DEVICES, counted_masks), UNEVEN],
-    values=indices_exist,
-    name="index_put_",
-)
+PUTS = {
+    "checks": [checks.index_put],
+    "guard": Guard.ON,
+    "corrections": [on(DEVICES, through_a_mask), on(DEVICES, counted_masks), UNEVEN],
+    "values": indices_exist,
+    "name": "index_put_",
+}
+# These two are met above autograd, since their own backward counts a mask too.
+record(aten.index_put_.default, layer=Layer.ENTRY, **PUTS)
+record(aten.index_put.default, layer=Layer.ENTRY, corrections=[on(DEVICES, through_a_mask)])
+record(aten._index_put_impl_.default, **PUTS)
 record(aten.masked_fill.Scalar, aten.masked_fill.Tensor, checks=[checks.fill_value])
 record(
     aten.masked_scatter.default,

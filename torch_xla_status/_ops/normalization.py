@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor
 
+from .. import _C
 from .._lowerings.batch_norm import batch_norm, batch_norm_backward
+from .._xla import runtime
 from ._core import DEVICES, EXPORT, Guard, Layer, Op, Result, aten, checks, methods, on, record
 from ._core.op import overwrite
 from ._core.precision import NARROW
@@ -23,12 +25,18 @@ def in_training(op: Op, input: Tensor, training: bool, momentum: float, eps: flo
     given = _given(op)
     running = [tensor for name, tensor in given.items() if name.startswith("running")]
     saved = next(iter(given.values()), input).dtype
+    operands = [input, *(t.to(input.device) for t in given.values())]
+    # With `momentum=None`, the module passes the weight of this batch in the average so far.
+    if is_changing := bool(running) and _C.has_changed(str(input.shape), str(momentum)):
+        wide = torch.promote_types(input.dtype, torch.float32)
+        number = torch.tensor([momentum], dtype=wide, device="cpu")
+        operands.append(runtime.upload_numbers(number, input.device))
     results = op.emit_all(
         batch_norm,
-        [input, *(t.to(input.device) for t in given.values())],
+        operands,
         [input.dtype, saved, saved, *(t.dtype for t in running)],
         names=tuple(given),
-        momentum=momentum if running else 0,
+        momentum=None if is_changing else momentum if running else 0,
         eps=eps,
     )
     for statistic, value in zip(running, results[3:], strict=True):

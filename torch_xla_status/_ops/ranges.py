@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .._lowerings.builder import hlo
 from .._xla.targets import Compiler
-from ._core import Dtype, Op, Scalar, aten, checks, record
+from ._core import Dtype, Op, Scalar, aten, checks, methods, record
 
 
 def arange(op: Op, start: float, end: float, step: float, out: Tensor) -> Tensor | None:
@@ -56,5 +56,10 @@ def linspace(
     return from_start.where(positions < steps // 2, from_end).to(dtype)
 
 
-record(aten.arange.start_out, checks=[checks.arange], corrections=[arange, narrow_arange])
+record(
+    aten.arange.start_out,
+    checks=[checks.arange],
+    corrections=[arange, narrow_arange],
+    when_changing=methods.arange_from,
+)
 record(aten.linspace.default, corrections=[linspace])

@@ -134,16 +134,23 @@ record(
     checks=[checks.as_strided_scatter],
     corrections=[convert_source, scatter_with_strides],
 )
-record(aten.slice.Tensor, aten.slice_copy.Tensor, corrections=[slice_])
+record(aten.slice.Tensor, corrections=[slice_])
+record(aten.slice_copy.Tensor, corrections=[slice_], when_changing=methods.slice_at)
+record(aten.select_copy.int, when_changing=methods.select_at)
 record(
     aten.slice_scatter.default,
     checks=[checks.slice_scatter],
     corrections=[convert_source, write_nothing, slice_],
+    when_changing=methods.slice_scatter_at,
 )
 record(aten.diagonal.default, corrections=[diagonal])
 record(aten.diagonal_copy.default, corrections=[on_cpu_if_empty, diagonal])
 record(aten.diagonal_scatter.default, corrections=[convert_source, write_nothing, diagonal_scatter])
-record(aten.select_scatter.default, corrections=[convert_source])
+record(
+    aten.select_scatter.default,
+    corrections=[convert_source],
+    when_changing=methods.select_scatter_at,
+)
 record(
     *overloads("reflection_pad1d reflection_pad2d reflection_pad3d"),
     *overloads("replication_pad1d replication_pad2d replication_pad3d"),
@@ -158,7 +165,8 @@ record(aten.pixel_shuffle.default, aten.pixel_unshuffle.default, corrections=[on
 record(aten.squeeze_copy.dim, aten.squeeze_copy.dims, corrections=[along_a_scalar])
 record(aten.repeat.default, corrections=[on_cpu_if_empty, repeat_no_times])
 record(aten.flip.default, guard=Guard.AFTER_STOCK, corrections=[along_a_scalar])
-record(*overloads("cat stack expand_copy"), guard=Guard.AFTER_STOCK)
+record(aten.cat.default, guard=Guard.AFTER_STOCK, when_changing=methods.growing_cat)
+record(*overloads("stack expand_copy"), guard=Guard.AFTER_STOCK)
 record(aten._chunk_cat.default, corrections=[chunk_cat])
 record(aten.constant_pad_nd.default, corrections=[pad_nothing])
 record(aten.view_as_real_copy.default, corrections=[as_pairs])

@@ -21,7 +21,7 @@ from torch.nn.utils.rnn import PackedSequence
 from torch.utils.data import DataLoader
 from torch_xla.distributed.parallel_loader import MpDeviceLoader, ParallelLoader, PerDeviceLoader
 
-from .._execution import graphs
+from .._execution import automatic_sync, graphs
 from .._xla import runtime
 from .._xla.patches import Function, always, patch
 from . import seeds
@@ -104,8 +104,10 @@ class _Batches(PerDeviceLoader):  # type: ignore[misc]
         """A sync with nothing to do keeps a random state that a checkpoint has saved or loaded."""
         device = torch.device(runtime.default_device())
         is_kept = seeds.is_in_a_checkpoint(device) and not graphs.roots_of_a_sync(device)
+        automatic_sync.syncing_loaders.discard(self)
         with runtime.preserving_random_state(device) if is_kept else contextlib.nullcontext():
             batch = super().next()
+        automatic_sync.syncing_loaders.add(self)
         return None if isinstance(batch, _Item) else batch
 
 

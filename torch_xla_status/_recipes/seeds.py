@@ -142,6 +142,7 @@ def set_state(stock: Function, seed: int, device: Any = None) -> None:
     """It is the program's seed, unless it puts a state back or repeats torch's seed."""
     note_use_of_device()
     stock(seed, device)
+    runtime.forget_base_seed(_named(device))
     _Process.last_state = seed
     if seed != _Process.latest and seed not in _states_handed_out:
         _seeded_by_the_program.add(_named(device))

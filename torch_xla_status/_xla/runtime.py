@@ -15,6 +15,10 @@ runtime_started = XLAC._xla_runtime_is_initialized
 default_device = XLAC._xla_get_default_device
 execution_is_allowed = XLAC._get_allow_execution
 replica_count = XLAC._xla_get_replication_devices_count
+is_spmd = torch_xla.runtime.is_spmd
+
+# For each device whose stream we have restarted: the seed that its next sync would have advanced.
+_base_seeds: dict[str, int] = {}
 
 
 def platform() -> str:
@@ -30,6 +34,10 @@ def rank_label() -> str:
     return f"process {torch_xla.runtime.process_index()}" if is_shared else ""
 
 
+def has_other_ranks() -> bool:
+    return replica_count() > 1 or torch_xla.runtime.process_count() > 1
+
+
 def replicas_are_threads() -> bool:
     """Whether other replicas may be running as threads of this process."""
     return XLAC._xla_get_replication_devices_count() > torch_xla.runtime.process_count()
@@ -41,6 +49,31 @@ def random_state(device: object = "") -> int:
 
 def set_random_state(seed: int, device: object) -> None:
     stock["_xla_set_rng_seed"](seed, str(device))
+    forget_base_seed(device)
+
+
+def restart_random_stream(device: torch.device) -> None:
+    """Makes the next draw the first of a new graph, with the numbers that it would have had.
+
+    Each draw takes its seed from the last one's, in the graph, so a graph grows with every draw
+    since the state was set. A sync advances the seed that was set, which is therefore kept:
+    https://github.com/pytorch/xla/blob/v2.9.0/torch_xla/csrc/xla_graph_executor.cpp#L146
+    """
+    name, state = str(device), random_state(device)
+    if name not in _base_seeds:
+        _base_seeds[name] = fetch([XLAC._get_base_seed_as_tensor(name)])[0].item() % 2**64
+    stock["_xla_set_rng_seed"](state, name)
+
+
+def restore_base_seed(device: torch.device) -> None:
+    if _base_seeds and str(device) in _base_seeds:
+        set_random_state(_base_seeds[str(device)], device)
+
+
+def forget_base_seed(device: object = None) -> None:
+    """Call it when a device's state has been set. None stands for every device."""
+    for name in list(_base_seeds) if device is None else [str(device)]:
+        _base_seeds.pop(name, None)
 
 
 @contextlib.contextmanager
@@ -53,9 +86,9 @@ def preserving_random_state(device: torch.device) -> Iterator[None]:
             set_random_state(seed, device)
 
 
-def sync_tensors(tensors: Sequence[torch.Tensor]) -> None:
+def sync_tensors(tensors: Sequence[torch.Tensor], donates: bool = False) -> None:
     """Has stock compute the tensors as one graph. `entry.compute()` also handles its failure."""
-    stock["_xla_sync_multi"](tensors, [], False, False)
+    stock["_xla_sync_multi"](tensors, [], False, donates)
 
 
 def start_live_tensors(device: torch.device) -> None:
@@ -89,6 +122,11 @@ def fetch(tensors: Sequence[torch.Tensor]) -> list[Any]:
 def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """Unlike to(), it gives a 0-d tensor a buffer of its own."""
     return XLAC._xla_tensors_from_aten([tensor], [str(device)])[0]
+
+
+def upload_numbers(numbers: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """The same for an operand of our own, which no tool is to see."""
+    return stock["_xla_tensors_from_aten"]([numbers], [str(device)])[0]
 
 
 def graph_counts() -> tuple[int, int]:

@@ -77,6 +77,13 @@ OPERANDS = {
 }
 
 
+def _fits(operand, value, previous):
+    try:
+        return operand.fits(value, previous)
+    except RuntimeError:  # Autograd answers nothing about a result of split() after a write.
+        return False
+
+
 def candidates(operand, names, previous):
     """Returns the values that fit by their expressions, oldest first."""
     found = {}
@@ -86,4 +93,4 @@ def candidates(operand, names, previous):
         elif operand.letter == "x" and re.fullmatch(r"m\d+", name):
             layer, path = (value[0], "[0]") if hasattr(value, "__getitem__") else (value, "")
             found[f"{name}{path}.weight"] = layer.weight
-    return {name: value for name, value in found.items() if operand.fits(value, previous)}
+    return {name: value for name, value in found.items() if _fits(operand, value, previous)}

@@ -31,6 +31,11 @@ _FORM = "'{tensor|tuple|named|dict|none|empty}'"
 _LOADER_OPTIONS = "{||, batches_per_execution=2|, loader_prefetch_size=1, device_prefetch_size=1}"
 _REENTRANT = "use_reentrant={True|False}"
 _FAIL = "{failed_step|failed_step|failed_check}"
+_AT_A_TURN = (
+    "[turn]|[..., turn % 3 : turn % 3 + 2]|.roll(turn - 2)|.roll(turn, -1)"
+    "|.cos().add(2).pow(turn / 3)"
+)
+_END_OF_A_TURN = "{sync()|$tensor.sum().item()}"
 
 KINDS = {
     "views": Kind(6, [
@@ -156,6 +161,31 @@ KINDS = {
         "with next_host_draw() as r$n:",
         "with torch.random.fork_rng():",
     ]),
+    # `turn` is a number that changes, and no loop has a sync unless its template says so.
+    "turns": Kind(5, [
+        f"for _ in range({{3|5}}): {_TRAIN}{{||; $tensor.sum().item()}}",
+        "for _ in range(5): $tensor.detach().mul_(0.5).add_(1); r$n = $tensor.sum().item()",
+        "for _ in range(4): $module.zero_grad(); $module($matrix.detach()).sin().sum().backward(); "
+        "[each{.data|.detach()}.sub_(each.grad / 10) for each in $module.parameters()]",
+        f"for turn in range(4): x$n = $tensor{{{_AT_A_TURN}}}; {_END_OF_A_TURN}",
+        "for turn in range(4): $tensor{|.data|.detach()}"
+        "[{turn|..., -turn|turn % 2 : turn % 2 + 3 : 2}]"
+        f" {{=|+=}} turn; {_END_OF_A_TURN}",
+        f"for turn in range(4): $leaf{{{_AT_A_TURN}}}.sin().sum().backward(); {_END_OF_A_TURN}",
+        "for turn in range(4): x$n = $matrix[torch.arange(turn, turn + 2, device=device) % 4]; "
+        + _END_OF_A_TURN,
+        "x$n = $matrix * 2; x$n[{x$n[:, 0] > 0|:, x$n[0] > 0}] = "
+        "{$vector|$vector[:1]|$vector[:, None]|2}",
+        "m$n = nn.BatchNorm1d(4, momentum=None).to(device)\n"
+        f"for turn in range(4): x$n = m$n($matrix.detach() + turn); {_END_OF_A_TURN}",
+        f"x$n = $matrix.detach()\nfor _ in range(7): x$n = torch.cat([x$n, $matrix.detach()]); "
+        f"{_END_OF_A_TURN}",
+        "r$n = [({$ids|$ids[1:]}[: turn + 1] {== 1|> turn|+ turn}).{all|any|sum}().item() "
+        "for turn in range(3)]",
+        "d$n = rng_state(); r$n = [noise(F.dropout).sum().item() for _ in range(5)]; "
+        "set_rng_state(d$n); r$n = r$n == [noise(F.dropout).sum().item() for _ in range(5)]",
+        "for _ in range(4):",
+    ]),
     "loaders": Kind(2, [
         f"r$n = list(device_loader(loader({{8|10|14}}, {_FORM}){_LOADER_OPTIONS}))",
         "r$n = until_error(device_loader(loader(14, unreadable={0|5|13})))",
@@ -182,6 +212,7 @@ KINDS = {
         "x$n = f$n($tensor, $like)",
         "x$n, x$n2, r$n = compiled(lambda a: ((b := a * 2), b{|.clone()}, a + 1))($tensor)",
         "x$n = compiled($module)($matrix)",
+        "x$n = compiled_by_default(lambda a: a.sin() * 2)($tensor)",
         "x$n = compiled(lambda a: {a.double()|(a * 2).to(a.device, copy=True)})($tensor)",
         f"sync(); failed_step(lambda: {_UPDATE}); x$n = compiled(lambda a: a * 3)($tensor)",
         "with checked(): x$n = compiled(lambda a: a.cos() + 1)($tensor)",

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ... import _C
 from ..._errors.classifier import is_interruption
+from ..._ops._core.records import record_of
 from ..._xla import modes, runtime, xlac
 from ..observing.places import Place
 from .arguments import Arguments, first_change, type_text
@@ -27,10 +28,11 @@ class Segment(NamedTuple):
 
 
 class Cause(NamedTuple):
-    kind: str  # "shape", "number", "ops" or "inputs"
+    kind: str  # "shape", "size", "number", "ops" or "inputs"
     op: str
     place: Place
     detail: str
+    becomes_an_operand: bool = False  # The number does, once it has changed.
 
 
 class _LocatedOp(NamedTuple):
@@ -122,19 +124,20 @@ def _other_number(old: _LocatedOp, new: _LocatedOp) -> tuple[Cause, str, str] | 
     for name, now in _options(new).items():
         if (was := before.get(name, now)) != now:
             detail = f"`{name}` of {new.op}() went from {was} to {now}"
-            return Cause("number", new.op, new.place, detail), was, now
+            adapts = new.op == "roll" or record_of(new.replay.name).when_changing is not None
+            return Cause("number", new.op, new.place, detail, adapts), was, now
     return None
 
 
-def _own_graph(call: _LocatedOp) -> bytes | None:
-    """Returns the hash of the call's graph alone. Most numbers are inputs, and not part of it."""
+def _own_graph(call: _LocatedOp) -> tuple[bytes, list[torch.Size]] | None:
+    """Returns the hash of the call's graph alone, and its shapes. Most numbers are in neither."""
     try:
         with modes.above_functionalization(), modes.lazy_mode(), torch.no_grad():
             specs = call.replay.inputs
             zeros = [torch.zeros(sizes, dtype=dtype, device="xla") for sizes, dtype in specs]
             results = call.replay(zeros)
             runtime.wait(results[0].device)  # The binding would wait while it holds the GIL.
-            return xlac.stock["_get_graph_hash"](results)
+            return xlac.stock["_get_graph_hash"](results), [each.shape for each in results]
     except Exception as refusal:
         if is_interruption(refusal):
             raise
@@ -157,8 +160,12 @@ def first_difference(old: OpSequence, new: OpSequence, on_host: Container[str]) 
         # To replay either would run a graph, or move the random state.
         if call.replay.name in on_host or call.replay.is_random:
             continue
-        if (number := _other_number(before, call)) and _own_graph(before) != _own_graph(call):
-            return number[0]
+        if number := _other_number(before, call):
+            old_graph, new_graph = _own_graph(before), _own_graph(call)
+            if old_graph and new_graph and old_graph[1] != new_graph[1]:
+                return number[0]._replace(kind="size")
+            if old_graph != new_graph:
+                return number[0]
     for call in old.calls:
         if call.role not in new.roles:
             detail = f"the calls of {call.op}() went from {old.roles[call.role]} to 0"

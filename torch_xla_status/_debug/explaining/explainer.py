@@ -21,7 +21,7 @@ from ..observing.listener import Event, Listener
 from ..observing.observer import Observer, current, observing
 from ..observing.places import Place, Steps
 from ..observing.probing import COPY_OF_A_FALLBACK, is_in_a_fallback
-from . import arguments, causes
+from . import advice, arguments, causes
 from .causes import Cause, OpSequence, Segment
 from .habits import Habits
 from .report import Explanation
@@ -53,10 +53,12 @@ class Explainer(Listener):
         self._graphs: dict[tuple[int, ...], OpSequence] = {}  # The latest is the last.
         self._calls_kept = 0
         self._runs_by_site: collections.Counter[int] = collections.Counter()
+        self._automatic_sites: set[int] = set()
         self._optimizer_steps, self._runs_excused = Steps(), 0
         self._on_host: set[str] = set()
         self._last_fallback = -1
-        self._is_running = False
+        self._is_running = self._is_automatic = False
+        self._changes = _C.change_count()
 
     def on_new_call_sequence(self) -> None:
         self._places[self._call_log.path] = self._observer.places.here()
@@ -66,6 +68,8 @@ class Explainer(Listener):
         if event == Event.COMPILED:
             for strict in self._strict_modes():
                 strict.admits(None)
+        elif event == Event.AUTOMATIC_SYNC:
+            self._is_automatic = True
 
     def _open_reports(self) -> list[Explanation]:
         return [report for report in self.reports if report._is_open]
@@ -83,6 +87,7 @@ class Explainer(Listener):
         if self._is_running or self._observer.is_paused:
             yield
             return
+        is_automatic, self._is_automatic = self._is_automatic, False
         is_fallback = run.kind == "read" and is_in_a_fallback()
         self._be_strict(run, is_fallback)
         is_early_read = run.kind == "read" and bool(run.tensors and pending_among(run.tensors))
@@ -96,7 +101,9 @@ class Explainer(Listener):
         has_run, was_compiled = after != before, after[0] > before[0]
         if has_run or is_fallback:
             place = self._place()
-            if self._note_run(place, run.ends_step, was_compiled, seconds):
+            if is_automatic:
+                self._note_automatic_sync(place)
+            if self._note_run(place, run.ends_step or is_automatic, was_compiled, seconds):
                 seconds = 0.0
             for report in self._open_reports():
                 report._runs += int(has_run)
@@ -105,7 +112,7 @@ class Explainer(Listener):
                 self._note_fallback(place, seconds)
             elif is_early_read:
                 self._note_read(place, seconds)
-        if run.ends_step:
+        if run.ends_step or is_automatic:
             self._habits.after_sync()
 
     def _be_strict(self, run: Run, is_fallback: bool) -> None:
@@ -137,6 +144,13 @@ class Explainer(Listener):
     def _add(
         self, cause: str, op: str, place: Place, detail: str, seconds: float, count: int = 1
     ) -> None:
+        loop = advice.generation_loop()
+        if loop == "decode" and cause != "fallback":
+            return  # Its few compiles and reads are as they should be.
+        if loop == "generate":
+            count *= cause in advice.RECOMPILES
+            cause = op = "generate"
+            place, detail = Place(self._place().line), "generate() ran a new graph for each token"
         for report in self._open_reports():
             report._add(cause, op, place, detail, seconds, count)
 
@@ -146,6 +160,13 @@ class Explainer(Listener):
         op = _op_on_host()
         is_new, self._last_fallback = serial != self._last_fallback, serial
         self._add("fallback", op, place, f"{op}() ran on the CPU", seconds, int(is_new))
+
+    def _note_automatic_sync(self, place: Place) -> None:
+        """The loop warms up from the first such sync, as it would from one of its own."""
+        if (site := _site(place)) not in self._automatic_sites:
+            self._automatic_sites.add(site)
+            self._runs_by_site[site] = 0
+        self._add("no sync", "sync", place, "the step was ended here", 0.0)
 
     def _note_read(self, place: Place, seconds: float) -> None:
         is_item = _C.observed_call()[0] == "aten::_local_scalar_dense"
@@ -161,11 +182,16 @@ class Explainer(Listener):
         graph = self._take_graph(site := _site(place), ends_step)
         is_warm_up = self._runs_by_site[site] < _WARM_UP or self._runs_excused > 0
         cause = self._cause(graph, place, is_warm_up) if was_compiled else None
+        changes, self._changes = self._changes, _C.change_count()
+        if cause and cause.kind in ("number", "inputs"):
+            is_expected = changes != self._changes or (is_warm_up and cause.becomes_an_operand)
+            cause = None if is_expected else cause
         if cause:
-            self._add(*cause, seconds)
+            self._add(cause.kind, cause.op, cause.place, cause.detail, seconds)
         self._remember(graph)
         if len(self._runs_by_site) > _MOST_SITES:
             self._runs_by_site.clear()
+            self._automatic_sites.clear()
         self._runs_by_site[site] += 1
         if self._runs_excused > 0:
             self._runs_excused -= 1

@@ -4,26 +4,8 @@ import dataclasses
 
 from ..observing.places import Place
 from ..observing.tables import any_layer, short_place, table
+from .advice import CURES, RECOMPILES, is_in_evaluation
 from .strict import StrictMode
-
-_CURES = {
-    "shape": "Each new shape is compiled again: pad to a few fixed sizes, and drop a short last"
-    " batch.",
-    "number": "A Python number that changes can be part of the graph: pass it as a tensor, such as"
-    " `torch.tensor([value]).to(device)`.",
-    "ops": "Steps that run other ops are other graphs: keep every step alike, choose with"
-    " `torch.where`, and call `torch_xla.sync()` once a step.",
-    "inputs": "The same ops make another graph if other results are kept or earlier work is"
-    " pending: call `torch_xla.sync()` once a step, and keep the same tensors at each.",
-    "fallback": "An op that runs on the CPU cuts the step in two: use an op with fixed shapes in"
-    " its place, such as `torch.where` for a mask, or move it to the data loader.",
-    "read": "A read runs the graph so far and waits for it: read after `torch_xla.sync()` or in"
-    " `xm.add_step_closure`, and replace `if tensor:` with `torch.where`.",
-    "no sync": "With no sync, every step joins one growing graph: call `torch_xla.sync()` after"
-    " `optimizer.step()`.",
-    "upload": "The device waits for an upload: move what stays the same once, before the loop, and"
-    " let `MpDeviceLoader` bring the batches ahead.",
-}
 
 
 @dataclasses.dataclass
@@ -72,7 +54,7 @@ class Explanation:
     ) -> None:
         file, line = place.line or ("", 0)
         layers, library = any_layer(place.module), place.library or ("", 0)
-        kind = "recompile" if cause in ("shape", "number", "ops", "inputs") else cause
+        kind = "recompile" if cause in RECOMPILES else cause
         new = Finding(kind, op, file, line, place.module, detail, 0, 0.0, *library)
         known = self._findings.setdefault((cause, op, file, line, layers, library), new)
         if known.module != place.module:
@@ -90,7 +72,9 @@ class Explanation:
                 where = short_place(each.file, each.line, each.module, *library)
                 rows.append([each.kind, str(each.count), f"{each.seconds:.3f}", where, each.detail])
             causes = {cause for cause, *_ in self._findings}
-            cures = [cure for cause, cure in _CURES.items() if cause in causes]
+            if any(is_in_evaluation(each.op, each.library_file) for each in self.findings):
+                causes.add("evaluation")
+            cures = [cure for cause, cure in CURES.items() if cause in causes]
             lines = [f"{graphs}. What slowed the run, worst first:", *table(rows), *cures]
         else:
             lines = [f"{graphs}: no recompile, no CPU fallback and no read in mid-step."]

@@ -30,6 +30,7 @@ class Event(enum.Enum):
     PLACEHOLDERS = enum.auto()  # From here to the next sync, ops may have no values.
     COMPILED = enum.auto()  # A graph of torch.compile runs, whose ops are not seen.
     DISCARDED = enum.auto()  # The pending work has been thrown away.
+    AUTOMATIC_SYNC = enum.auto()  # A step is about to be ended for the program.
     EAGER_STEP = enum.auto()  # A step ends that no sync will end.
 
 

@@ -12,7 +12,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from ... import _C
 from ..._C import Detail
 from ..._execution import graphs, hooks
-from ..._execution.cuts import is_being_captured
+from ..._execution.captures import is_being_captured
 from ..._execution.hooks import Run
 from ..._ops._core.records import Record, record_of
 from ..._xla import features, modes, runtime
@@ -209,6 +209,13 @@ class Observer:
                 self.notify(Event.EAGER_STEP)
             finally:
                 self.tape.clear()
+
+    @property
+    def allows_a_sync(self) -> bool:
+        return not (self.is_paused or self.runs_nothing or self.is_on_placeholders)
+
+    def on_automatic_sync(self) -> None:
+        self.notify(Event.AUTOMATIC_SYNC)
 
     def on_discard(self) -> None:
         """torch.compile throws away what it has traced, so the checks of those ops must go too."""

@@ -41,6 +41,7 @@ class Op:
     arguments: dict[str, Any]
     target: Target
     dtype: Dtype  # Of its only result, if the meta kernel has been asked.
+    is_below_functionalization: bool
     _run_stock: Stock
 
     @property

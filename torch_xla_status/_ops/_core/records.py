@@ -44,6 +44,8 @@ class Record:
     # For in-place arithmetic: the functional op, which skips functionalization's run on meta
     # tensors.
     updates_with: OpOverload | None = None
+    # A C++ function for calls that change; see Note [What changes from turn to turn].
+    when_changing: _C.Function | None = None
     autocasts: bool = False  # Autocast lowers its precision on CPU, and stock's list lacks it.
     values: Callable[..., Checks] | None = None  # Yields the checks of checked().
     values_after: OpOverload | None = None  # The value rule holds only right after this op.
@@ -61,11 +63,15 @@ class Record:
 
     def changes_graphs_for(self, target: Target) -> bool:
         functions = filter(None, [*self.corrections, self.lowering])
-        return self.method is not None or any(target in each.targets for each in functions)
+        is_in_cpp = self.method is not None or self.when_changing is not None
+        return is_in_cpp or any(target in each.targets for each in functions)
 
     # The kernel calls this, and hands its result to one of the next two.
-    def op_of(self, args: tuple[Any, ...], target: Target, dtype: Dtype, stock: Stock) -> Op:
-        return Op(self.op, dict(zip(self.parameters, args, strict=True)), target, dtype, stock)
+    def op_of(
+        self, args: tuple[Any, ...], target: Target, dtype: Dtype, is_below: bool, stock: Stock
+    ) -> Op:
+        arguments = dict(zip(self.parameters, args, strict=True))
+        return Op(self.op, arguments, target, dtype, is_below, stock)
 
     def correct(self, op: Op) -> Result:
         return _as_one_op(self.corrections, op)

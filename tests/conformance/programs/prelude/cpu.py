@@ -17,7 +17,7 @@ def _itself(value, *args, **kwargs):
 
 press_at = shard = sync = sync_only = unrun_tpu_call = use_spmd = _nothing
 choose_cpu_device = start_a_composite = stay_eager = wait = _nothing
-compiled = device_loader = exported = fsdp = xla_compiled = _itself
+compiled = compiled_by_default = device_loader = exported = fsdp = xla_compiled = _itself
 all_reduce = all_reduce_ = barrier_ = sharding_call = through_dlpack = _itself
 
 

@@ -92,6 +92,9 @@ def compiled(function):
     return torch.compile(function, backend="openxla")
 
 
+compiled_by_default = torch.compile
+
+
 def xla_compiled(function, **options):
     return torch_xla.compile(function, **options)
 

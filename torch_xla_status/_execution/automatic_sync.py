@@ -1,0 +1,139 @@
+"""Ends a step for a program that never syncs, if that is safe. See Note [Automatic syncs]."""
+
+import functools
+import itertools
+import os
+import threading
+import weakref
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .. import _C
+from .._xla import features, modes, runtime, xlac
+from .._xla.features import Feature
+from .._xla.tensor_info import is_dynamic, tensor_id
+from . import captures, entry, graphs, steps
+from .graphs import Graph
+
+SWITCH = "TORCH_XLA_STATUS_AUTO_SYNC"
+_LARGE = 1 << 20  # In bytes.
+# A graph with one of these may have been traced only to be exported, and may not run here.
+_FOR_EXPORT = ["xla::custom_call", "xla::tpu_custom_call", "xla::mark_tensor", *graphs.COLLECTIVES]
+_CALLS_A_MODULE = nn.Module._call_impl.__code__
+_STEPS = torch.optim.Optimizer.profile_hook_step(lambda: None).__code__
+
+# The passes of torch_xla's loaders that are under way. They sync as the program has told them to.
+syncing_loaders = weakref.WeakSet[object]()
+# For each thread that makes ops: when it first did, and when it last took over from another.
+_threads = weakref.WeakKeyDictionary[threading.Thread, tuple[int, int]]()
+_clock = itertools.count()
+
+
+def note_change_of_thread() -> None:
+    thread, now = threading.current_thread(), next(_clock)
+    _threads[thread] = _threads.get(thread, (now,))[0], now
+
+
+def _shares_the_device() -> bool:
+    """A sync takes its tensors away for a while, also from another thread that is using them."""
+    if len(_threads) < 2:
+        return False
+    thread = threading.current_thread()
+    first = _threads.get(thread, (0,))[0]
+    others = ((each, _threads.get(each)) for ref in _threads.keyrefs() if (each := ref()))
+    return any(
+        each is not thread and each.is_alive() and at and at[1] > first for each, at in others
+    )
+
+
+def _is_inside_a_turn(frame: Any) -> bool:
+    while frame and frame.f_code is not _CALLS_A_MODULE and frame.f_code is not _STEPS:
+        frame = frame.f_back
+    return frame is not None or torch._C._current_autograd_node() is not None
+
+
+def is_safe(frame: Any) -> bool:
+    """Whether the code of this frame may be interrupted by a sync."""
+    if not features.users[Feature.EXTENSION] or syncing_loaders or _is_inside_a_turn(frame):
+        return False
+    if (observer := _C.get_observer()) and not observer.allows_a_sync:
+        return False
+    return not (
+        os.environ.get(SWITCH) == "0"
+        or modes.is_eager()
+        or runtime.has_other_ranks()
+        or captures.is_in_a_compiled_function()
+        or _shares_the_device()
+    )
+
+
+def _is_large(tensor: Tensor) -> bool:
+    return not is_dynamic(tensor) and tensor.numel() * tensor.element_size() >= _LARGE
+
+
+def _wanted(graph: Graph, needed: list[Tensor], start: int) -> list[int]:
+    """Returns the positions of the roots that belong to the loop, or cost nothing to compute.
+
+    A large tensor is left pending if it is from before the loop's turn, or is only being
+    initialised. The program may have yet to shard it, or may never use it.
+    """
+    recent = set(map(tensor_id, _C.live_tensors(graph.roots[0].device.index, start)))
+    with_data = set(graph.ir.roots_reading_data())
+    for_export = set(graph.ir.roots_depending_on(_FOR_EXPORT))
+    asked_for, is_sharded = set(map(tensor_id, needed)), runtime.is_spmd()
+
+    def may_wait(position: int, root: Tensor) -> bool:
+        is_old = tensor_id(root) not in recent
+        if is_old and position in for_export:
+            return True
+        return (is_old or position not in with_data) and (is_sharded or _is_large(root))
+
+    return graph.ir.roots_needed_by(
+        [
+            position
+            for position, root in enumerate(graph.roots)
+            if tensor_id(root) in asked_for or not may_wait(position, root)
+        ]
+    )
+
+
+def _choose(device: torch.device, needed: list[Tensor], start: int) -> tuple[list[Tensor], bool]:
+    """Returns the tensors to compute, and whether a whole sync may do it, which donates buffers."""
+    # Under SPMD, a whole sync would replicate each weight that is waiting to be sharded.
+    may_be_whole = not runtime.is_spmd()
+    if may_be_whole and _C.sync_has_run_before(device):
+        return [], True
+    if not (pending := graphs.pending_on(device)):
+        return [], may_be_whole
+    graph = Graph(pending)
+    if may_be_whole and _C.has_run_before(graph.ir):
+        return [], True
+    chosen = graph.at(_wanted(graph, needed, start))
+    if chosen and not _C.has_run_before((part := Graph(chosen)).ir):
+        runtime.wait(device)  # Until then, a result that is on its way has no value either.
+        placeholders = set(part.ir.roots_without_values())
+        chosen = [root for position, root in enumerate(chosen) if position not in placeholders]
+    return chosen, may_be_whole and len(chosen) == len(pending)
+
+
+def sync(device: torch.device, needed: list[Tensor], start: int) -> set[int]:
+    """Computes `needed` and the other tensors of the turn, which began at the count `start`.
+
+    Unlike torch_xla.sync(), it changes no random number and runs no step closure. Returns the ids
+    of what it has computed, unless the whole graph had run before.
+    """
+    if observer := _C.get_observer():
+        observer.on_automatic_sync()
+    with graphs.lock_for_tracing(device):
+        chosen, is_whole = _choose(device, needed, start)
+    computed = set(map(tensor_id, chosen))
+    runtime.restart_random_stream(device)
+    if is_whole:
+        _C.execute("sync", device, None, functools.partial(runtime.start_live_tensors, device))
+    else:
+        entry.compute("sync", chosen)
+        steps.drop_snapshots(device, has_synced=True)
+    xlac.XLAC._set_all_reduce_token(str(device), None)
+    return computed

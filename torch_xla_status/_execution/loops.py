@@ -1,0 +1,248 @@
+"""Finds the loop of a program that never syncs, and the place where each of its turns ends.
+
+Note [Automatic syncs]
+With no sync, each turn of a loop adds to one graph, and each read compiles all of that again. So we
+watch the *sites* at which a turn can end. Once a site has shown that it is in such a loop, each
+visit to it syncs (automatic_sync.py).
+
+    an optimizer's step   it is the second with no sync of the program's between them
+    a backward()          a weight has been updated twice, by hand
+    a read                its graph has grown twice, by work done since the last read
+    a read or an upload   much work has piled up over many visits; a lowered op counts as an upload
+
+None of that happens in a program that syncs at each step, which so keeps stock's graphs. Reads and
+uploads do not count while gradients are being accumulated, and nothing counts inside a module, an
+optimizer or a backward pass, since no turn ends there.
+"""
+
+import collections
+import dataclasses
+import sys
+import weakref
+from collections.abc import Hashable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from .. import _C
+from .._errors.user_lines import owner_of
+from .._xla import runtime
+from .._xla.tensor_info import is_xla_tensor, pending_among, tensor_id
+from . import automatic_sync, graphs
+
+_MOST_SITES = 1024
+# The most backward passes that are taken for one step, and the growth that is taken for a pile.
+_MOST_PASSES, _MOST_NODES, _MOST_BYTES = 64, 2000, 32 << 20
+
+
+@dataclasses.dataclass
+class _Stretch:
+    """What a site has seen since a step last ended."""
+
+    start: int = dataclasses.field(default_factory=_C.tracked_count)
+    visits: int = 0
+    uploaded: int = 0  # In bytes.
+    pending_nodes: list[int] = dataclasses.field(default_factory=list)
+    read_nodes: list[tuple[int, int]] = dataclasses.field(default_factory=list)
+    weight_ids: set[int] = dataclasses.field(default_factory=set)
+
+
+@dataclasses.dataclass
+class _Site:
+    visits: int = 0  # Since the program's last sync.
+    always_syncs: bool = False
+    weight: weakref.ref[Tensor] | None = None  # One that its last backward() reached.
+    # For a read whose graph has grown: whether it has ever synced, and did at its last visit.
+    has_synced: bool = False
+    is_in_a_loop: bool = False
+
+
+class _Device:
+    def __init__(self, index: int) -> None:
+        self.device = torch.device("xla", index)
+        self.sites: dict[Hashable, _Site] = {}
+        self.stretches: dict[Hashable, _Stretch] = {}
+        self.last_end = 0  # The count of tensors when a step last ended.
+        self.last_computed: set[int] = set()
+        self.has_new_gradients = self.is_accumulating = False
+
+    def visit(self, key: Hashable) -> tuple[_Site, _Stretch]:
+        if (site := self.sites.get(key)) is None:
+            if len(self.sites) >= _MOST_SITES:
+                self.sites.clear()
+                self.stretches.clear()
+            site = self.sites[key] = _Site()
+        stretch = self.stretches.get(key) or self.stretches.setdefault(key, _Stretch())
+        site.visits += 1
+        stretch.visits += 1
+        return site, stretch
+
+    def sync(self, stretch: _Stretch, needed: list[Tensor]) -> None:
+        start = self.last_end if stretch.visits == 1 else stretch.start
+        self.begin_stretch()
+        self.last_computed = automatic_sync.sync(self.device, needed, start)
+        self.last_end = _C.tracked_count()
+
+    def begin_stretch(self) -> None:
+        self.stretches.clear()
+        self.has_new_gradients = self.is_accumulating = False
+
+
+_devices: dict[int, _Device] = {}
+
+
+def _state_of(device: torch.device) -> _Device:
+    index = torch.device(runtime.default_device()).index if device.index is None else device.index
+    return _devices.get(index) or _devices.setdefault(index, _Device(index))
+
+
+def forget() -> None:
+    _devices.clear()
+
+
+def before_programs_sync(device: torch.device, advances_the_seed: bool) -> None:
+    """A site goes on syncing only if the program has again let several turns pass."""
+    if state := _devices.get(device.index):
+        if advances_the_seed:
+            runtime.restore_base_seed(device)
+        state.begin_stretch()
+        state.last_end = _C.tracked_count()
+        state.sites = state.sites and {
+            key: dataclasses.replace(site, visits=0)
+            for key, site in state.sites.items()
+            if site.always_syncs and site.visits != 1
+        }
+
+
+def _caller() -> Any:
+    """Returns the innermost frame outside PyTorch, torch_xla and this package."""
+    frame: Any = sys._getframe()  # Autograd's thread may have no other.
+    while frame.f_back and owner_of(frame.f_code.co_filename) == "framework":
+        frame = frame.f_back
+    return frame
+
+
+def _key_of(frame: Any) -> Hashable:
+    return id(frame.f_code), frame.f_lasti  # A code object is slow to hash.
+
+
+def _after_optimizer(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+    if torch.compiler.is_compiling():
+        return
+    weights = (each for group in optimizer.param_groups for each in group["params"])
+    # The frame above this one is that of the step, which has ended.
+    if is_xla_tensor(weight := next(weights, None)) and automatic_sync.is_safe(sys._getframe(2)):
+        state = _state_of(weight.device)
+        site, stretch = state.visit(weakref.ref(optimizer))
+        site.always_syncs |= site.visits > 1
+        # Of two optimizers that share one backward pass, only the first ends a step.
+        if site.always_syncs and (state.has_new_gradients or stretch.visits > 1):
+            state.sync(stretch, [weight, *weights])
+        state.is_accumulating = False
+
+
+# The hook is never removed: another thread may be iterating over the hooks during `disable()`.
+register_optimizer_step_post_hook(_after_optimizer)
+
+
+def _nearest_weight(loss: Tensor) -> Tensor | None:
+    waiting, seen = collections.deque[Any]([loss.grad_fn]), set()
+    while waiting:
+        if (node := waiting.popleft()) is not None and node not in seen:
+            if is_xla_tensor(weight := getattr(node, "variable", None)):
+                return weight
+            seen.add(node)
+            waiting.extend(each for each, _ in node.next_functions)
+    return None
+
+
+def after_backward(loss: Tensor) -> None:
+    if not automatic_sync.is_safe(sys._getframe()) or (weight := _nearest_weight(loss)) is None:
+        return
+    state = _state_of(weight.device)
+    site, stretch = state.visit(_key_of(_caller()))
+    is_the_same = site.weight is None or site.weight() is weight
+    site.weight = weakref.ref(weight)
+    state.has_new_gradients, state.is_accumulating = True, is_the_same
+    stretch.weight_ids = (stretch.weight_ids if is_the_same else set()) | {tensor_id(weight)}
+    site.always_syncs |= len(stretch.weight_ids) > 2 or stretch.visits > _MOST_PASSES
+    if site.always_syncs:
+        state.sync(stretch, [weight])
+
+
+def _pending_nodes(device: torch.device) -> int:
+    with graphs.lock_for_tracing(device):
+        roots = pending_among(_C.live_tensors(device.index))
+        return len(_C.Graph(roots)) if roots else 0
+
+
+def _has_grown_twice(sizes: list[int]) -> bool:
+    return len(sizes) >= 3 and sizes[-3] < sizes[-2] < sizes[-1]
+
+
+def _piles_up(state: _Device, site: _Site, stretch: _Stretch) -> bool:
+    """Whether to sync for work that piles up. To spare time, it seldom counts that."""
+    is_due = stretch.visits in (4, 8, 16, 32) or stretch.visits % 64 == 0
+    if not (is_due or site.always_syncs) or state.is_accumulating:
+        return False
+    if not automatic_sync.is_safe(sys._getframe()):
+        return False
+    if not site.always_syncs:
+        sizes = stretch.pending_nodes
+        sizes.append(_pending_nodes(state.device))
+        del sizes[1:-3]
+        is_large = sizes[-1] - sizes[0] >= _MOST_NODES or stretch.uploaded >= _MOST_BYTES
+        site.always_syncs = is_large and _has_grown_twice(sizes)
+    return site.always_syncs
+
+
+def before_new_work(device: torch.device, size: int) -> None:
+    if device.type == "xla":
+        state = _state_of(device)
+        site, stretch = state.visit(_key_of(_caller()))
+        stretch.uploaded += size
+        # Under SPMD the uploads may be weights that have yet to be sharded.
+        if _piles_up(state, site, stretch) and not runtime.is_spmd():
+            state.sync(stretch, [])
+
+
+def _goes_on_from_last_turn(state: _Device, tensors: list[Tensor]) -> bool:
+    with graphs.lock_for_tracing(state.device):
+        if _C.sync_has_run_before(state.device):
+            return True
+        if _C.has_run_before(graphs.Graph(graphs.roots_of_a_sync(state.device)).ir):
+            return True
+        return not state.last_computed.isdisjoint(graphs.inputs_of(tensors))
+
+
+def _read_grows(state: _Device, site: _Site, stretch: _Stretch, tensors: list[Tensor]) -> bool:
+    """Reads of ever deeper layers of one forward grow too, but then no work is added."""
+    graph = graphs.graph_of(tensors).ir
+    if _C.has_run_before(graph) and not site.has_synced:
+        return False
+    stretch.read_nodes = [*stretch.read_nodes[-2:], (len(graph), _pending_nodes(state.device))]
+    return all(_has_grown_twice(list(sizes)) for sizes in zip(*stretch.read_nodes, strict=True))
+
+
+def before_read(tensors: list[Tensor], has_run_before: bool) -> bool:
+    """Returns whether it has synced, and so computed the tensors."""
+    if not (tensors := tensors if has_run_before else pending_among(tensors)):
+        return False
+    state = _state_of(tensors[0].device)
+    site, stretch = state.visit(_key_of(_caller()))
+    syncs = _piles_up(state, site, stretch)
+    may_grow = site.has_synced or not has_run_before
+    if (
+        may_grow
+        and not (syncs or state.is_accumulating)
+        and automatic_sync.is_safe(sys._getframe())
+    ):
+        # A loop that starts afresh is treated as it was the first time, and so finds its graphs.
+        goes_on = site.is_in_a_loop and _goes_on_from_last_turn(state, tensors)
+        syncs = site.is_in_a_loop = goes_on or _read_grows(state, site, stretch, tensors)
+        site.has_synced |= syncs
+    if syncs:
+        state.sync(stretch, tensors)
+    return syncs
