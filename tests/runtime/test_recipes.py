@@ -256,3 +256,14 @@ def test_stocks_debugger_sees_the_programs_own_frames():
         "most likely user code trying to access tensor value before torch_xla.sync",
     ]
     assert re.findall(r"Triggered Execution: \n.*?: +(\w+)", log) == ["sync", "step"]
+
+
+def test_compile_needs_no_backend():
+    def step(device):
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.Tanh()).to(device)
+        output = (torch.compile(model) if device == "xla" else model)(data(4, 3).to(device))
+        output.sum().backward()
+        return output, model[0].weight.grad
+
+    assert_same(step("xla"), step("cpu"))
