@@ -9,6 +9,7 @@ __all__ = [
     "StatusError",
     "checked",
     "compare",
+    "decode",
     "disable",
     "disabled",
     "enable",
@@ -35,6 +36,7 @@ else:
     from ._errors import StatusCode, StatusError
     from ._install import flags
     from ._install.switch import disable, disabled, enable, is_enabled
+    from ._text.decoding import decode
 
     flags.avoid_stale_weights()
     flags.avoid_hub_kernels()

@@ -1,0 +1,1 @@
+"""Text generation with transformers, which is imported only when it is called."""
