@@ -1,9 +1,11 @@
 """Runs a script as `python script.py` would, with the extension on in every process."""
 
+import atexit
 import contextlib
 import dataclasses
 import functools
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -15,6 +17,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils.hooks import RemovableHandle
 from torch_xla._internal import pjrt
 
+from .. import _C
 from .._debug.checking.block import checked
 from .._debug.comparing.comparer import Comparer
 from .._debug.explaining.block import explain
@@ -122,24 +125,45 @@ def _explaining() -> Iterator[None]:
             print(report, file=sys.stderr, flush=True)
 
 
+def _before_termination(report: Callable[[], None]) -> None:
+    """Reports at SIGTERM, as from `timeout`, and then dies of it as the script would have."""
+    process = os.getpid()
+
+    def handle(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        try:
+            if os.getpid() == process:  # A forked child has the handler too.
+                report()
+        finally:
+            signal.raise_signal(number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    if is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, handle)
+
+
 def _call(tools: Tools, function: Callable[..., Any], *args: Any) -> Any:
     _command.tools = tools
     features.add_users(Feature.EXTENSION, 0)  # Installs the patch below, which was declared late.
     with contextlib.ExitStack() as stack:
         if tools.checked:
             stack.enter_context(checked(nans=tools.nans))
+        reports = stack.enter_context(contextlib.ExitStack())
         if tools.explain:
-            stack.enter_context(_explaining())
+            reports.enter_context(_explaining())
         if tools.compared_steps:
-            stack.enter_context(_comparing_first(tools.compared_steps))
+            reports.enter_context(_comparing_first(tools.compared_steps))
         if tools.profiled_steps:
-            stack.enter_context(_profiling_first(tools.profiled_steps))
+            reports.enter_context(_profiling_first(tools.profiled_steps))
+        if tools.explain or tools.compared_steps or tools.profiled_steps:
+            _before_termination(reports.close)
         return function(*args)
 
 
 @dataclasses.dataclass
 class _Command:
     tools: Tools | None = None  # None unless the program was started by `run`.
+    has_launched: bool = False
 
 
 _command = _Command()
@@ -152,6 +176,7 @@ def _is_under_run(*args: Any, **kwargs: Any) -> bool:
 # Both torch_xla.launch and xla_multiprocessing.spawn end here.
 @patch(pjrt, "spawn", when=_is_under_run, used_by=[Feature.EXTENSION, Feature.TOOLS])
 def spawn(stock: Function, fn: Function, *rest: Any, **options: Any) -> Any:
+    _command.has_launched = True
     # Unpickling _call is what imports the extension in the new process.
     return stock(functools.partial(_call, _command.tools or Tools(), fn), *rest, **options)
 
@@ -164,6 +189,15 @@ def _checks_of_new_threads() -> threads.Wrapper | None:
 threads.inherited.append(_checks_of_new_threads)
 
 
+def _say_if_unused(program: str) -> None:
+    if not (_C.tracked_count() or _command.has_launched):
+        print(
+            f"torch_xla_status: {program} put no tensor on the xla device. Name it, as in "
+            '`model.to("xla")`: `torch.accelerator` and `torch.cuda` do not find it.',
+            file=sys.stderr,
+        )
+
+
 def run(program: str, is_module: bool, args: list[str], tools: Tools) -> int:
     if not (is_module or program == "-" or os.path.exists(program)):
         print(f"torch_xla_status: cannot open {program!r}: no such file", file=sys.stderr)
@@ -173,4 +207,8 @@ def run(program: str, is_module: bool, args: list[str], tools: Tools) -> int:
     except Exception as error:
         tracebacks.show(error)
         return 1
+    except SystemExit as end:
+        if end.code:
+            raise
+    atexit.register(_say_if_unused, program)  # By then, the script's threads have ended too.
     return 0
