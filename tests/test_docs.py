@@ -53,7 +53,7 @@ def assert_prints(program, expected, folder):
     assert comparable(output) == comparable(expected), output
 
 
-SLOW_PAGES = ("debugging.md", "custom-calls.md")
+SLOW_PAGES = ("debugging.md", "custom-calls.md", "loops.md")
 
 
 @pytest.mark.parametrize(
@@ -119,6 +119,9 @@ def train():
     model(batch).loss.backward()
     torch_xla.sync()
 train_step = train
+import transformers
+config = transformers.GPT2Config(n_embd=8, n_layer=1, n_head=1)
+language_model, inputs = transformers.GPT2LMHeadModel(config).to("xla"), {"input_ids": labels[None]}
 """
 
 
