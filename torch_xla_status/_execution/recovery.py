@@ -16,9 +16,7 @@ Note [Undoing a step]. Later runs have no backup, so their roots are *lost*; see
 import collections
 import contextlib
 import math
-import os
 import re
-import resource
 from typing import Any
 
 from torch import Tensor
@@ -38,12 +36,6 @@ _MOST_FETCHED = 1 << 20
 _RESULTS = re.compile(r"\b[a-z]+(\d*)\[([\d,]*)\]")
 
 
-def _host_memory() -> int:
-    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return memory if limit == resource.RLIM_INFINITY else min(memory, limit)
-
-
 def _may_exhaust_the_host(graph: Graph) -> bool:
     """Whether the results of all the graph's nodes would not fit in memory at once."""
     bits = sum(
@@ -51,13 +43,13 @@ def _may_exhaust_the_host(graph: Graph) -> bool:
         for shape, count in collections.Counter(graph.ir.shapes()).items()
         for width, sizes in _RESULTS.findall(shape)
     )
-    return bits // 8 > _host_memory()
+    return bits // 8 > runtime.host_memory()
 
 
 def _pinned_inputs(roots: list[Tensor]) -> list[object]:
     """Returns a DLPack capsule of each input. The CPU device donates no buffer that has one."""
     inputs = [each for each in graphs.inputs_of(roots).values() if not is_dynamic(each)]
-    if sum(each.nbytes for each in inputs) > _host_memory() // 4:
+    if sum(each.nbytes for each in inputs) > runtime.host_memory() // 4:
         return []
     pins = []
     for each in inputs:

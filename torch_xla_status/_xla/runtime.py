@@ -1,6 +1,8 @@
 """torch_xla's runtime: its devices and ranks, their random state, runs, transfers and counters."""
 
 import contextlib
+import os
+import resource
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -41,6 +43,20 @@ def has_other_ranks() -> bool:
 def replicas_are_threads() -> bool:
     """Whether other replicas may be running as threads of this process."""
     return XLAC._xla_get_replication_devices_count() > torch_xla.runtime.process_count()
+
+
+def memory_limit(device: torch.device) -> int | None:
+    """The CPU device does not report one."""
+    try:
+        return XLAC._xla_memory_info(str(device))["bytes_limit"] or None
+    except RuntimeError:
+        return None
+
+
+def host_memory() -> int:
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return memory if limit == resource.RLIM_INFINITY else min(memory, limit)
 
 
 def random_state(device: object = "") -> int:

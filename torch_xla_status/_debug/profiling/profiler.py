@@ -144,7 +144,7 @@ class Profiler(Listener):
             self._report._trace = Trace()
             return
         self._report._platform = runtime.platform()
-        self._report.limit = self._report.limit or memory_limit(next(iter(self._devices)))
+        self._report.limit = self._report.limit or runtime.memory_limit(next(iter(self._devices)))
         # The profiler lists every compiled program, so a dry run needs it only for a moment.
         session = self._session or Session.joined()
         try:
@@ -182,11 +182,3 @@ def profiling(runs: bool, limit: float | None) -> Iterator[Profile]:
             profiler.run_what_is_pending()
         finally:  # After a step that ran out of memory, the report says why.
             profiler.stop()
-
-
-def memory_limit(device: torch.device) -> int | None:
-    """The CPU device does not report one."""
-    try:
-        return xlac.XLAC._xla_memory_info(str(device))["bytes_limit"] or None
-    except RuntimeError:
-        return None
