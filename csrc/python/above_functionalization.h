@@ -24,9 +24,12 @@ using torch::jit::Stack;
 // autocast and the profiler off.
 class AboveFunctionalization {
  public:
-  explicit AboveFunctionalization(bool with_autograd = false)
-      : keys_(outer_.included_,
-              outer_.excluded_.remove(c10::DispatchKey::Functionalize) | c10::default_excluded_set |
+  explicit AboveFunctionalization(const Call& call, bool with_autograd = false)
+      : was_below_(outer_.excluded_.has(c10::DispatchKey::Functionalize) && !IsTransformed(call)),
+        keys_(outer_.included_,
+              (was_below_ ? outer_.excluded_.remove(c10::DispatchKey::Functionalize)
+                          : outer_.excluded_) |
+                  c10::default_excluded_set |
                   (with_autograd ? c10::DispatchKeySet() : c10::autograd_dispatch_keyset)) {}
 
   bool was_below() const { return was_below_; }
@@ -79,6 +82,17 @@ class AboveFunctionalization {
   }
 
  private:
+  // torch.func and torch.compile switch functionalization off while autograd handles their tensors.
+  // A wrapper of ours would hide such a tensor from autograd.
+  static bool IsTransformed(const Call& call) {
+    bool is_transformed = false;
+    ForEachTensor(call.args(), [&](const at::Tensor& tensor) {
+      is_transformed |= tensor.key_set().has(c10::DispatchKey::FuncTorchGradWrapper) ||
+                        tensor.key_set().has(c10::DispatchKey::Python);
+    });
+    return is_transformed;
+  }
+
   at::Tensor Unwrap(const at::Tensor& tensor) const {
     if (!was_below_ || !functional::isFunctionalTensor(tensor)) return tensor;
     functional::sync(tensor);
@@ -92,7 +106,7 @@ class AboveFunctionalization {
 
   const at::DisableRecordFunctionGuard no_profiler_;
   const c10::impl::LocalDispatchKeySet outer_ = c10::impl::tls_local_dispatch_key_set();
-  const bool was_below_ = outer_.excluded_.has(c10::DispatchKey::Functionalize);
+  const bool was_below_;
   const c10::impl::ForceDispatchKeyGuard keys_;
 };
 

@@ -38,7 +38,7 @@ py::handle Observer() { return Current() ? Current()->ptr(getPyInterpreter()) : 
 // function. For most ops it returns None.
 void ShowArguments(py::handle show, const Call& call, const std::vector<at::Tensor>& outputs) {
   if (show.is_none()) return;
-  const AboveFunctionalization above;
+  const AboveFunctionalization above(call);
   show(above.Wrap(outputs), above.Arguments(call));
 }
 

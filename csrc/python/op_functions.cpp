@@ -12,7 +12,7 @@ StatusOr<std::optional<Stack>> CallRecord(const char* method, const Call& call,
   return Catching([&]() -> std::optional<Stack> {
     const InPython gil;
     const py::object record = Callback("record_of")(FullName(call.schema()));
-    const AboveFunctionalization above(with_autograd);
+    const AboveFunctionalization above(call, with_autograd);
     const auto stock = [&](const py::args& changed) {
       return py::cast(above.RunStock(call, changed[0]));
     };

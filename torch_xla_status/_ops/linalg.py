@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C._functorch import is_functorch_wrapped_tensor
+from torch.autograd import forward_ad
 from torch.utils import _pytree as pytree
 
 from .._lowerings import triangular
@@ -80,7 +82,12 @@ def with_a_gradient(op: Op, input: Tensor) -> Result:
     if input.numel() == 0:
         return op.overload.decompose(input)
     *sign, logarithm = pytree.tree_leaves(op.stock(input=input.detach()))
-    if input.requires_grad and torch.is_grad_enabled():
+    # A kernel can apply no autograd.Function under torch.func, and ours has no forward mode.
+    if is_functorch_wrapped_tensor(input) or forward_ad.unpack_dual(input).tangent is not None:
+        pivots = torch.linalg.lu_factor_ex(input).LU.diagonal(dim1=-2, dim2=-1)
+        from_pivots = pivots.abs().log().sum(-1)
+        logarithm = torch.where(logarithm.isfinite(), from_pivots, logarithm)
+    elif input.requires_grad and torch.is_grad_enabled():
         logarithm = _LogDeterminant.apply(input, logarithm)
     return (*sign, logarithm) if sign else logarithm
 
