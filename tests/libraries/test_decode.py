@@ -168,6 +168,33 @@ def test_a_model_that_it_cannot_run(model, detail):
     assert isinstance(error, ValueError) and str(error) == f"decode(): expected {detail}."
 
 
+@pytest.mark.parametrize(
+    "rope",
+    [
+        {"rope_type": "dynamic", "factor": 4.0},
+        {
+            "rope_type": "longrope",
+            "factor": 1.0,
+            "original_max_position_embeddings": 48,
+            "short_factor": [1.0] * 4,
+            "long_factor": [4.0] * 4,
+        },
+    ],
+)
+def test_a_rotary_embedding_that_changes_with_the_length(rope):
+    pair = models(
+        transformers.LlamaConfig(
+            max_position_embeddings=48, rope_parameters=rope, **SIZES, **TOKENS
+        )
+    )
+    check(pair, 40)
+    error = error_of(pair[1].generate, **prompts(41), max_new_tokens=8, custom_generate=decode)
+    assert isinstance(error, ValueError) and str(error) == (
+        "decode(): expected at most 48 tokens, past which the model's rotary embedding changes "
+        "with the length, got a `max_length` of 49."
+    )
+
+
 def test_explain_gives_generate_one_row_that_names_it():
     model = models(transformers.GPT2Config(n_embd=6, n_layer=1, n_head=2, **TOKENS))[1]
     options = {"max_new_tokens": 6, "min_new_tokens": 6}

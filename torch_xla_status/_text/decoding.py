@@ -1,6 +1,7 @@
 """decode(): the loop of `generate`, with all that grows kept on the host."""
 
 import contextlib
+import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -98,6 +99,19 @@ def _generate(
         logits = reader.read_token(tokens)
 
 
+def _fixed_rope_length(model: Any) -> float:
+    """Past it, a token's embedding depends on the tokens that are read in the same call."""
+    config = model.config.get_text_config()
+    rope = getattr(config, "rope_parameters", None) or {}
+    limits = [math.inf]
+    for each in rope, *(value for value in rope.values() if isinstance(value, dict)):
+        if (kind := each.get("rope_type", "")) == "longrope":
+            limits.append(each["original_max_position_embeddings"])
+        elif "dynamic" in kind:
+            limits.append(config.max_position_embeddings)
+    return min(limits)
+
+
 def _refuse_what_it_cannot_do(
     model: Any, config: Any, model_kwargs: Mapping[str, Any], call: Mapping[str, Any]
 ) -> None:
@@ -118,6 +132,11 @@ def _refuse_what_it_cannot_do(
         detail = f"expected a model with no encoder, got {type(model).__name__}."
     elif config.guidance_scale not in (None, 1):
         detail = f"expected no `guidance_scale`, got {config.guidance_scale}."
+    elif config.max_length > (limit := _fixed_rope_length(model)):
+        detail = (
+            f"expected at most {limit} tokens, past which the model's rotary embedding changes "
+            f"with the length, got a `max_length` of {config.max_length}."
+        )
     elif outputs:
         detail = f"expected to return only tokens, scores and logits, got `{outputs[0]}=True`."
     elif own:
