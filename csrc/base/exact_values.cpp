@@ -17,11 +17,11 @@ namespace {
 
 constexpr int64_t kMostExactElements = 1 << 15;
 
-// Without functionalization, a write through a view changes its base unseen.
+// Without functionalization, a write through a view changes its base unseen. Narrowed longs wrap.
 bool MayBeExact(const at::Tensor& tensor) {
   const at::ScalarType dtype = tensor.scalar_type();
   return (dtype == at::kBool || dtype == at::kInt || dtype == at::kLong) && !IsDynamic(tensor) &&
-         tensor.numel() <= kMostExactElements && Functionalizes();
+         tensor.numel() <= kMostExactElements && Functionalizes() && !NarrowsLongs();
 }
 
 bool IsFill(const c10::OperatorHandle& op) { return op.schema().name() == "aten::fill_"; }
@@ -46,7 +46,11 @@ bool IsRepeatedOnHost(const c10::OperatorHandle& op) {
 bool AreExact(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> args) {
   if (!args[0].isTensor() || args[0].toTensor().is_floating_point()) return false;
   if (!args[0].toTensor().is_xla()) return false;
-  bool are_exact = true;
+  // The device may round a comparison with a float otherwise.
+  bool are_exact = std::none_of(args.begin(), args.end(), [](const c10::IValue& arg) {
+    return arg.isDouble() ||
+           (arg.isTensor() && arg.toTensor().defined() && arg.toTensor().is_floating_point());
+  });
   ForEachTensor(args, [&](const at::Tensor& operand) {
     const TensorFacts* const facts = FindFacts(operand);
     are_exact = are_exact && (facts != nullptr ? facts->exact.values.defined() : IsNumber(operand));

@@ -130,6 +130,9 @@ StatusOr<Stack> Power(const Call& call, const char* builder, const at::Tensor& t
 }
 
 StatusOr<Stack> to_a_power(const Call& call, const at::Tensor& input, const c10::IValue& exponent) {
+  // XLA multiplies for these few, which is several times as fast as a power.
+  const double value = exponent.isInt() || exponent.isDouble() ? exponent.toScalar().toDouble() : 0;
+  if (value == -1 || value == 0 || value == 1 || value == 2 || value == 3) return Stack();
   TXS_RETURN(Power(call, "to_a_power", input, exponent));
 }
 

@@ -142,3 +142,10 @@ def test_a_count_follows_each_kind_of_write():
             yield (count + 1).item()
 
     assert list(counts(torch.tensor(5).to("xla"))) == list(counts(torch.tensor(5)))
+
+
+def test_the_host_answers_no_question_about_a_float():
+    for length in range(50, 54):
+        metrics.clear_counters()
+        assert (torch.arange(length).to("xla") > 2.5).sum().item() == length - 3
+    assert metrics.counter_value("UncachedCompile") == 1
