@@ -165,6 +165,21 @@ std::vector<size_t> Graph::RootsNeededBy(const std::vector<size_t>& positions) c
   return RootsAmong(is_needed);
 }
 
+std::vector<int64_t> Graph::SlicedNodes() const {
+  static const OpKind view = OpKind::Get("aten::view"), split = OpKind::Get("aten::split");
+  static const OpKind slice = OpKind::Get("xla::generic_slice"),
+                      select = OpKind::Get("xla::select");
+  std::vector<int64_t> sliced;
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    uint32_t node = edges_[i];
+    if (nodes_[node]->op() == view) node = edges_[starts_[node]];  // As unbind() adds.
+    const OpKind& op = nodes_[node]->op();
+    const bool is_a_slice = op == split || op == slice || op == select;
+    sliced.push_back(is_a_slice ? int64_t{edges_[starts_[node]]} : -1);
+  }
+  return sliced;
+}
+
 std::vector<size_t> Graph::RootsAmong(const std::vector<bool>& is_chosen) const {
   std::vector<size_t> roots;
   for (size_t i = 0; i < outputs_.size(); ++i) {

@@ -44,6 +44,8 @@ class Graph {
   std::vector<size_t> RootsDependingOn(const std::function<bool(const Node&)>& is_chosen) const;
   // The roots that these are, or depend on.
   std::vector<size_t> RootsNeededBy(const std::vector<size_t>& positions) const;
+  // For each root, the number of the node that it has been sliced from, or -1.
+  std::vector<int64_t> SlicedNodes() const;
   // The roots that are operands of another node.
   std::vector<size_t> RootsUsedAsOperands() const;
 

@@ -124,6 +124,7 @@ void BindGraphs(py::module_& module) {
            [](const Graph& self) { return self.RootsDependingOn(IsInputWithoutValue); })
       .def("roots_reading_data", [](const Graph& self) { return self.RootsDependingOn(IsData); })
       .def("roots_needed_by", &Graph::RootsNeededBy)
+      .def("sliced_nodes", &Graph::SlicedNodes)
       .def("__len__", [](const Graph& self) { return self.nodes().size(); })
       .def_property_readonly("deferred_operands", &Graph::deferred_operands)
       .def("roots_used_as_operands", &Graph::RootsUsedAsOperands)

@@ -178,6 +178,69 @@ def test_a_program_that_syncs_at_each_step_is_left_alone(step):
     assert "no sync" not in {each.kind for each in report.findings}
 
 
+def test_a_short_inner_loop_gets_stocks_graphs_once_the_program_has_synced():
+    optimizer = torch.optim.SGD((model := network("xla")).parameters(), 0.1)
+    for _ in range(3):
+        metrics.clear_counters()
+        for x in itertools.islice(batches("xla"), 5):
+            train(optimizer, model(x).square().mean())
+        torch_xla.sync()
+    assert runs() == 1
+    losses = [train(optimizer, model(x).sum()) for x in itertools.islice(batches("xla"), 7)]
+    assert pending_among(losses) == []
+
+
+def test_a_loop_settles_after_a_stray_backward():
+    network("xla")(data(4, 5).to("xla")).sum().backward()
+    turns = with_state_and_a_read("xla")
+    list(itertools.islice(turns, 22))
+    metrics.clear_counters()
+    list(itertools.islice(turns, 4))
+    assert (compiles(), runs()) == (0, 4)
+
+
+@pytest.mark.parametrize("trains", [False, True])
+@pytest.mark.parametrize("pieces", [list, lambda x: x.split(1), lambda x: x.tensor_split(12)])
+def test_a_loop_over_the_slices_of_a_tensor_settles(pieces, trains):
+    def values(device):
+        weight = nn.Parameter(torch.ones(1).to(device))
+        optimizer = torch.optim.SGD([weight], 0.1)
+        for turn, batch in enumerate(pieces(data(12, 1).to(device).repeat(1, 1 << 18))):
+            if turn == 6:
+                metrics.clear_counters()
+            loss = (batch * weight).sin().amax()
+            yield (train(optimizer, loss) if trains else loss).item()
+
+    actual = list(values("xla"))
+    assert compiles() == 0
+    assert actual == pytest.approx(list(values("cpu")), abs=1e-2)
+
+
+def test_a_tensor_that_would_fill_the_memory_stays_pending():
+    state, ones = data(4).to("xla"), torch.ones(1 << 20).to("xla")
+    for _ in range(5):
+        state = state.sin()
+        pairs = (ones[:, None] * state[0]).expand(-1, 1 << 20)
+        (state := state + pairs[0, :4]).sum().item()
+    assert pending_among([pairs, state]) == [pairs]
+
+
+def test_a_compiled_function_draws_what_it_does_on_stock():
+    def draws():
+        torch._dynamo.reset()
+        compiled = torch.compile(lambda x: F.dropout(x), backend="openxla")
+        compiled(ones := torch.ones(64).to("xla"))
+        torch_xla.manual_seed(5)
+        total = torch.zeros(9).to("xla")
+        for _ in range(5):
+            (total := total + torch.rand(9, device="xla")).tolist()
+        return compiled(ones).tolist()
+
+    actual = draws()
+    with disabled():
+        assert actual == draws()
+
+
 def test_draws_are_those_of_stock_before_and_after_the_programs_sync():
     def draws():
         torch_xla.manual_seed(5)
@@ -287,6 +350,27 @@ def test_under_spmd_a_weight_can_be_sharded_after_a_loop():
         CPU_NUM_DEVICES="2",
     )
     assert output == "1 0\n16.0\n"
+
+
+def test_under_spmd_a_result_of_the_step_can_be_sharded():
+    output = run_script(
+        """
+        import torch, torch_xla, torch_xla_status
+        from torch_xla.distributed import spmd
+        torch_xla.runtime.use_spmd()
+        mesh, x = spmd.Mesh(range(2), (2,)), torch.ones(4, 4).to("xla")
+        spmd.mark_sharding(x, mesh, (0, None))
+        optimizer = torch.optim.SGD([weight := torch.ones(4).to("xla").requires_grad_()], 0.125)
+        for _ in range(4):
+            optimizer.zero_grad()
+            (y := x * weight).sum().backward()
+            optimizer.step()
+            spmd.mark_sharding(y := y.detach(), mesh, (None, 0))
+            print(y.sum().item(), torch_xla._XLAC._get_xla_sharding_spec(y))
+        """,
+        CPU_NUM_DEVICES="2",
+    )
+    assert output == "".join(f"{total} {{devices=[1,2]0,1}}\n" for total in (16.0, 8.0, 0.0, -8.0))
 
 
 @pytest.mark.slow

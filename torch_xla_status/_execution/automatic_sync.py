@@ -1,5 +1,6 @@
 """Ends a step for a program that never syncs, if that is safe. See Note [Automatic syncs]."""
 
+import collections
 import functools
 import itertools
 import os
@@ -18,7 +19,8 @@ from . import captures, entry, graphs, steps
 from .graphs import Graph
 
 SWITCH = "TORCH_XLA_STATUS_AUTO_SYNC"
-_LARGE = 1 << 20  # In bytes.
+_LARGE, _VERY_LARGE = 1 << 20, 1 << 28  # In bytes.
+_MANY_SLICES = 8
 # A graph with one of these may have been traced only to be exported, and may not run here.
 _FOR_EXPORT = ["xla::custom_call", "xla::tpu_custom_call", "xla::mark_tensor", *graphs.COLLECTIVES]
 _CALLS_A_MODULE = nn.Module._call_impl.__code__
@@ -69,8 +71,38 @@ def is_safe(frame: Any) -> bool:
     )
 
 
-def _is_large(tensor: Tensor) -> bool:
-    return not is_dynamic(tensor) and tensor.numel() * tensor.element_size() >= _LARGE
+def _bytes_of(tensor: Tensor) -> int:
+    return 0 if is_dynamic(tensor) else tensor.numel() * tensor.element_size()
+
+
+def _may_not_fit(root: Tensor) -> bool:
+    """XLA fuses away a tensor such as `x[:, None] - y`, unless it is asked for its value."""
+    if (size := _bytes_of(root)) < _VERY_LARGE:
+        return False
+    memory = runtime.memory_limit(root.device) or runtime.host_memory()
+    inputs = graphs.inputs_of([root]).values()
+    return size > memory // 4 and all(_bytes_of(each) < size for each in inputs)
+
+
+def _sibling_slices(graph: Graph, positions: list[int]) -> list[int]:
+    """Returns the other slices of each tensor that has many, if the positions have one of them.
+
+    In `for batch in x.split(n)`, each turn's graph has another offset while its batch is pending.
+    """
+    sliced = graph.ir.sliced_nodes()
+    counts = collections.Counter(sliced)
+    used = {sliced[each] for each in positions if counts[sliced[each]] >= _MANY_SLICES} - {-1}
+    return [position for position, node in enumerate(sliced) if node in used]
+
+
+def compute_slices(tensors: list[Tensor]) -> bool:
+    """Computes such slices if the tensors depend on one, and returns whether they do."""
+    with graphs.lock_for_tracing(device := tensors[0].device):
+        graph, ids = Graph(graphs.pending_on(device) or tensors), set(map(tensor_id, tensors))
+        asked_for = [at for at, root in enumerate(graph.roots) if tensor_id(root) in ids]
+        slices = graph.at(_sibling_slices(graph, graph.ir.roots_needed_by(asked_for)))
+    entry.compute("sync", slices)
+    return bool(slices)
 
 
 def _wanted(graph: Graph, needed: list[Tensor], start: int) -> list[int]:
@@ -88,15 +120,15 @@ def _wanted(graph: Graph, needed: list[Tensor], start: int) -> list[int]:
         is_old = tensor_id(root) not in recent
         if is_old and position in for_export:
             return True
-        return (is_old or position not in with_data) and (is_sharded or _is_large(root))
+        return (is_old or position not in with_data) and (is_sharded or _bytes_of(root) >= _LARGE)
 
-    return graph.ir.roots_needed_by(
-        [
-            position
-            for position, root in enumerate(graph.roots)
-            if tensor_id(root) in asked_for or not may_wait(position, root)
-        ]
+    is_asked_for = [tensor_id(root) in asked_for for root in graph.roots]
+    positions = graph.ir.roots_needed_by(
+        [at for at, root in enumerate(graph.roots) if is_asked_for[at] or not may_wait(at, root)]
     )
+    if not is_sharded:
+        positions = sorted({*positions, *_sibling_slices(graph, positions)})
+    return [at for at in positions if is_asked_for[at] or not _may_not_fit(graph.roots[at])]
 
 
 def _choose(device: torch.device, needed: list[Tensor], start: int) -> tuple[list[Tensor], bool]:

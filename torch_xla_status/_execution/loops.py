@@ -10,9 +10,10 @@ visit to it syncs (automatic_sync.py).
     a read                its graph has grown twice, by work done since the last read
     a read or an upload   much work has piled up over many visits; a lowered op counts as an upload
 
-None of that happens in a program that syncs at each step, which so keeps stock's graphs. Reads and
-uploads do not count while gradients are being accumulated, and nothing counts inside a module, an
-optimizer or a backward pass, since no turn ends there.
+None of that happens in most programs that sync at each step, which so keep stock's graphs. If one
+has a short inner loop, such as a critic's, its first sync shows how many visits a step has. Reads
+and uploads do not count while gradients are being accumulated, and nothing counts inside a module,
+an optimizer or a backward pass, since no turn ends there.
 """
 
 import collections
@@ -28,13 +29,16 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .. import _C
 from .._errors.user_lines import owner_of
-from .._xla import runtime
+from .._xla import runtime, xlac
 from .._xla.tensor_info import is_xla_tensor, pending_among, tensor_id
 from . import automatic_sync, graphs
 
 _MOST_SITES = 1024
 # The most backward passes that are taken for one step, and the growth that is taken for a pile.
 _MOST_PASSES, _MOST_NODES, _MOST_BYTES = 64, 2000, 32 << 20
+# The most visits to one site that are taken for part of a step: between two of the program's syncs,
+# and between two backward passes.
+_MOST_VISITS_IN_A_STEP, _MOST_VISITS_IN_A_PASS = 8, 16
 
 
 @dataclasses.dataclass
@@ -43,6 +47,8 @@ class _Stretch:
 
     start: int = dataclasses.field(default_factory=_C.tracked_count)
     visits: int = 0
+    passes: int = 0  # The count of backward passes at the last visit.
+    visits_since_pass: int = 0
     uploaded: int = 0  # In bytes.
     pending_nodes: list[int] = dataclasses.field(default_factory=list)
     read_nodes: list[tuple[int, int]] = dataclasses.field(default_factory=list)
@@ -51,12 +57,26 @@ class _Stretch:
 
 @dataclasses.dataclass
 class _Site:
+    step: int = 0  # The count of the program's syncs at the last visit.
     visits: int = 0  # Since the program's last sync.
+    visits_in_a_step: int = 0  # How many the program's own sync is expected to follow.
     always_syncs: bool = False
     weight: weakref.ref[Tensor] | None = None  # One that its last backward() reached.
     # For a read whose graph has grown: whether it has ever synced, and did at its last visit.
     has_synced: bool = False
     is_in_a_loop: bool = False
+    reads_slices: bool = False
+
+    @property
+    def may_sync(self) -> bool:
+        return self.visits > self.visits_in_a_step
+
+    def in_step(self, step: int) -> "_Site":
+        """It goes on syncing only if the program has let many turns pass before its own sync."""
+        if self.visits > _MOST_VISITS_IN_A_STEP and self.always_syncs:
+            return dataclasses.replace(self, step=step, visits=0, visits_in_a_step=0)
+        expected = self.visits if 1 < self.visits <= _MOST_VISITS_IN_A_STEP else 0
+        return _Site(step, visits_in_a_step=expected, reads_slices=self.reads_slices)
 
 
 class _Device:
@@ -66,6 +86,7 @@ class _Device:
         self.stretches: dict[Hashable, _Stretch] = {}
         self.last_end = 0  # The count of tensors when a step last ended.
         self.last_computed: set[int] = set()
+        self.steps = self.passes = 0  # The program's own syncs, and its backward passes.
         self.has_new_gradients = self.is_accumulating = False
 
     def visit(self, key: Hashable) -> tuple[_Site, _Stretch]:
@@ -73,10 +94,18 @@ class _Device:
             if len(self.sites) >= _MOST_SITES:
                 self.sites.clear()
                 self.stretches.clear()
-            site = self.sites[key] = _Site()
+            site = self.sites[key] = _Site(self.steps)
+        elif site.step != self.steps:
+            site = self.sites[key] = site.in_step(self.steps)
         stretch = self.stretches.get(key) or self.stretches.setdefault(key, _Stretch())
         site.visits += 1
         stretch.visits += 1
+        if stretch.passes != self.passes:
+            stretch.passes, stretch.visits_since_pass = self.passes, 0
+        stretch.visits_since_pass += 1
+        # A loop that goes on with no backward pass is an evaluation, after a stray one.
+        if stretch.visits_since_pass > _MOST_VISITS_IN_A_PASS:
+            self.is_accumulating = False
         return site, stretch
 
     def sync(self, stretch: _Stretch, needed: list[Tensor]) -> None:
@@ -103,17 +132,24 @@ def forget() -> None:
 
 
 def before_programs_sync(device: torch.device, advances_the_seed: bool) -> None:
-    """A site goes on syncing only if the program has again let several turns pass."""
     if state := _devices.get(device.index):
         if advances_the_seed:
             runtime.restore_base_seed(device)
         state.begin_stretch()
         state.last_end = _C.tracked_count()
-        state.sites = state.sites and {
-            key: dataclasses.replace(site, visits=0)
-            for key, site in state.sites.items()
-            if site.always_syncs and site.visits != 1
-        }
+        state.steps += 1
+
+
+def before_sharding(tensor: Tensor) -> None:
+    """Makes a result of the last automatic sync pending again, since stock refuses to shard one
+    that is still on its way, or to which the compiler has given a sharding.
+    """
+    state = _devices.get(tensor.device.index)
+    if state and state.last_computed and tensor_id(tensor) in state.last_computed:
+        state.last_computed.remove(tensor_id(tensor))
+        with graphs.lock_for_tracing(tensor.device):
+            graphs.make_pending(tensor)
+        xlac.XLAC._xla_clear_sharding(tensor)
 
 
 def _caller() -> Any:
@@ -136,7 +172,7 @@ def _after_optimizer(optimizer: torch.optim.Optimizer, *_: Any) -> None:
     if is_xla_tensor(weight := next(weights, None)) and automatic_sync.is_safe(sys._getframe(2)):
         state = _state_of(weight.device)
         site, stretch = state.visit(weakref.ref(optimizer))
-        site.always_syncs |= site.visits > 1
+        site.always_syncs |= site.visits > 1 and site.may_sync
         # Of two optimizers that share one backward pass, only the first ends a step.
         if site.always_syncs and (state.has_new_gradients or stretch.visits > 1):
             state.sync(stretch, [weight, *weights])
@@ -162,12 +198,14 @@ def after_backward(loss: Tensor) -> None:
     if not automatic_sync.is_safe(sys._getframe()) or (weight := _nearest_weight(loss)) is None:
         return
     state = _state_of(weight.device)
+    state.passes += 1
     site, stretch = state.visit(_key_of(_caller()))
     is_the_same = site.weight is None or site.weight() is weight
     site.weight = weakref.ref(weight)
     state.has_new_gradients, state.is_accumulating = True, is_the_same
     stretch.weight_ids = (stretch.weight_ids if is_the_same else set()) | {tensor_id(weight)}
-    site.always_syncs |= len(stretch.weight_ids) > 2 or stretch.visits > _MOST_PASSES
+    is_a_loop = len(stretch.weight_ids) > 2 or stretch.visits > _MOST_PASSES
+    site.always_syncs |= is_a_loop and site.may_sync
     if site.always_syncs:
         state.sync(stretch, [weight])
 
@@ -185,7 +223,7 @@ def _has_grown_twice(sizes: list[int]) -> bool:
 def _piles_up(state: _Device, site: _Site, stretch: _Stretch) -> bool:
     """Whether to sync for work that piles up. To spare time, it seldom counts that."""
     is_due = stretch.visits in (4, 8, 16, 32) or stretch.visits % 64 == 0
-    if not (is_due or site.always_syncs) or state.is_accumulating:
+    if not (is_due or site.always_syncs) or state.is_accumulating or not site.may_sync:
         return False
     if not automatic_sync.is_safe(sys._getframe()):
         return False
@@ -226,6 +264,12 @@ def _read_grows(state: _Device, site: _Site, stretch: _Stretch, tensors: list[Te
     return all(_has_grown_twice(list(sizes)) for sizes in zip(*stretch.read_nodes, strict=True))
 
 
+def _may_read_slices(site: _Site, stretch: _Stretch) -> bool:
+    """Graphs that are new, and all of one size, may differ only in which slice they read."""
+    sizes = [size for size, _ in stretch.read_nodes]
+    return site.reads_slices or (len(sizes) == 3 and len(set(sizes)) == 1)
+
+
 def before_read(tensors: list[Tensor], has_run_before: bool) -> bool:
     """Returns whether it has synced, and so computed the tensors."""
     if not (tensors := tensors if has_run_before else pending_among(tensors)):
@@ -233,7 +277,7 @@ def before_read(tensors: list[Tensor], has_run_before: bool) -> bool:
     state = _state_of(tensors[0].device)
     site, stretch = state.visit(_key_of(_caller()))
     syncs = _piles_up(state, site, stretch)
-    may_grow = site.has_synced or not has_run_before
+    may_grow = site.may_sync and (site.has_synced or not has_run_before)
     if (
         may_grow
         and not (syncs or state.is_accumulating)
@@ -243,6 +287,8 @@ def before_read(tensors: list[Tensor], has_run_before: bool) -> bool:
         goes_on = site.is_in_a_loop and _goes_on_from_last_turn(state, tensors)
         syncs = site.is_in_a_loop = goes_on or _read_grows(state, site, stretch, tensors)
         site.has_synced |= syncs
+        if not (syncs or has_run_before or runtime.is_spmd()) and _may_read_slices(site, stretch):
+            site.reads_slices |= automatic_sync.compute_slices(tensors)
     if syncs:
         state.sync(stretch, tensors)
     return syncs

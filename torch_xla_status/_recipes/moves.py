@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-from .._xla import xlac
 from .._xla.patches import Function, always, patch
 from .._xla.swapping import give_hooks, swap_contents
 from .._xla.tensor_info import is_xla_tensor
@@ -100,15 +99,8 @@ def _swap(parameter: nn.Parameter, convert: Callable[[Tensor], Tensor]) -> bool:
     return True
 
 
-@patch(
-    xlac.XLAC,
-    "_xla_mark_sharding",
-    when=lambda tensor=None, *rest, **_: id(tensor) in map(id, _tied),
-)
-def shard_tied_weight(stock: Function, weight: Tensor, /, *args: Any) -> None:
-    """Rules by name give an embedding and its head opposite specs. The first one holds."""
-    if not xlac.XLAC._get_xla_sharding_spec(weight):
-        stock(weight, *args)
+def is_tied(parameter: Tensor) -> bool:
+    return id(parameter) in map(id, _tied)
 
 
 def _copy_of(parameter: Tensor) -> nn.Parameter:

@@ -154,6 +154,13 @@ def manual_seed(stock: Function, seed: int, device: Any = None) -> None:
     _seeded_by_the_program.add(_named(device))
 
 
+@patch(xlac.XLAC, "_get_base_seed_as_tensor", when=always)
+def get_base_seed(stock: Function, device: str) -> torch.Tensor:
+    """A compiled function that draws starts from this seed, and then sets the state."""
+    runtime.restore_base_seed(_named(device))
+    return stock(device)
+
+
 @patch(GraphInputMatcher, "__call__", when=always)
 def match_inputs(stock: Function, /, *args: Any) -> Any:
     """A compiled function advances the state with `set_rng_state`, which is no seed."""

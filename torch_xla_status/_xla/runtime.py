@@ -77,11 +77,11 @@ def restart_random_stream(device: torch.device) -> None:
     """
     name, state = str(device), random_state(device)
     if name not in _base_seeds:
-        _base_seeds[name] = fetch([XLAC._get_base_seed_as_tensor(name)])[0].item() % 2**64
+        _base_seeds[name] = fetch([stock["_get_base_seed_as_tensor"](name)])[0].item() % 2**64
     stock["_xla_set_rng_seed"](state, name)
 
 
-def restore_base_seed(device: torch.device) -> None:
+def restore_base_seed(device: object) -> None:
     if _base_seeds and str(device) in _base_seeds:
         set_random_state(_base_seeds[str(device)], device)
 

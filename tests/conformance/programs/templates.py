@@ -176,6 +176,9 @@ KINDS = {
         + _END_OF_A_TURN,
         "x$n = $matrix * 2; x$n[{x$n[:, 0] > 0|:, x$n[0] > 0}] = "
         "{$vector|$vector[:1]|$vector[:, None]|2}",
+        "x$n = torch.func.grad(lambda a: (a * 2).index_put_((a[:, 0] > 0,), a[0]).sin().sum())"
+        "($matrix.detach())",
+        "r$n = [each.sin().sum().item() for each in $matrix.detach().repeat(3, 1){|.split(1)}]",
         "m$n = nn.BatchNorm1d(4, momentum=None).to(device)\n"
         f"for turn in range(4): x$n = m$n($matrix.detach() + turn); {_END_OF_A_TURN}",
         f"x$n = $matrix.detach()\nfor _ in range(7): x$n = torch.cat([x$n, $matrix.detach()]); "
