@@ -297,7 +297,13 @@ PUTS = {
 }
 # These two are met above autograd, since their own backward counts a mask too.
 record(aten.index_put_.default, layer=Layer.ENTRY, **PUTS)
-record(aten.index_put.default, layer=Layer.ENTRY, corrections=[on(DEVICES, through_a_mask)])
+record(
+    aten.index_put.default,
+    layer=Layer.ENTRY,
+    corrections=[on(DEVICES, through_a_mask)],
+    values=indices_exist,
+    name="index_put_",
+)
 record(aten._index_put_impl_.default, **PUTS)
 record(aten.masked_fill.Scalar, aten.masked_fill.Tensor, checks=[checks.fill_value])
 record(
