@@ -10,10 +10,13 @@ import torch_xla
 import torch_xla.core.xla_model as xm
 from support import data, run_script
 from torch import nn
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.testing._internal.two_tensor import TwoTensor
 from torch_xla.debug import metrics
 from torch_xla.distributed.parallel_loader import MpDeviceLoader
 
-from torch_xla_status import disabled, explain
+from torch_xla_status import disabled, explain, profile
 from torch_xla_status._xla.tensor_info import pending_among
 
 SWITCH = "TORCH_XLA_STATUS_AUTO_SYNC"
@@ -61,6 +64,26 @@ def with_two_optimizers_on_one_loss(device):
         last.zero_grad()
         yield train(first, model(x).square().mean())
         last.step()
+
+
+@loop
+def with_weights_on_other_devices_too(device):
+    model = network(device)
+    first, last = (nn.Parameter(torch.ones(2, device=each)) for each in ("cpu", "meta"))
+    optimizer = torch.optim.SGD([first, *model.parameters(), last], 0.1)
+    for x in batches(device):
+        yield train(optimizer, model(x).square().mean())
+
+
+class Unhashable(torch.optim.SGD):
+    __hash__ = None
+
+
+@loop
+def with_an_optimizer_that_has_no_hash(device):
+    optimizer = Unhashable((model := network(device)).parameters(), 0.1)
+    for x in batches(device):
+        yield train(optimizer, model(x).square().mean())
 
 
 @loop
@@ -123,6 +146,45 @@ def test_the_switch(monkeypatch):
     metrics.clear_counters()
     list(itertools.islice(with_an_optimizer("xla"), 6))
     assert runs() == 0
+
+
+@pytest.mark.parametrize("tool", [explain, profile])
+def test_the_tools_take_any_optimizer(tool):
+    for make in (with_an_optimizer_that_has_no_hash, with_weights_on_other_devices_too):
+        with tool():
+            losses = list(map(float, itertools.islice(make("xla"), 3)))
+        assert losses == pytest.approx(list(map(float, itertools.islice(make("cpu"), 3))), abs=1e-3)
+
+
+def test_a_weight_may_wrap_other_tensors():
+    weight = TwoTensor(*(torch.ones(2).to("xla") for _ in "ab")).requires_grad_()
+    optimizer = torch.optim.SGD([weight], 0.25)
+    for _ in range(4):
+        train(optimizer, (weight * weight).sum())
+    assert weight.b.tolist() == [1 / 16] * 2
+
+
+def test_no_step_is_ended_under_a_dispatch_mode():
+    def steps(weight):
+        optimizer = torch.optim.SGD([weight], 0.25)
+        return [train(optimizer, weight.square().sum()) for _ in range(4)]
+
+    def ones():
+        return torch.ones(2).to("xla").requires_grad_()
+
+    metrics.clear_counters()
+    make_fx(steps)(ones())
+    make_fx(steps, tracing_mode="fake")(ones())
+    with FakeTensorMode():
+        steps(torch.ones(2, device="xla:0", requires_grad=True))
+    assert runs() == 0
+
+
+def test_a_weight_can_be_swapped_after_a_backward():
+    weight, other = (nn.Parameter(torch.full([2], each).to("xla")) for each in (1.0, 2.0))
+    weight.sum().backward()
+    torch.utils.swap_tensors(weight, other)
+    assert weight.tolist() == [2, 2]
 
 
 def test_an_evaluation_with_no_read_keeps_few_batches():
@@ -366,6 +428,30 @@ def test_under_spmd_a_result_of_the_step_can_be_sharded():
             (y := x * weight).sum().backward()
             optimizer.step()
             spmd.mark_sharding(y := y.detach(), mesh, (None, 0))
+            print(y.sum().item(), torch_xla._XLAC._get_xla_sharding_spec(y))
+        """,
+        CPU_NUM_DEVICES="2",
+    )
+    assert output == "".join(f"{total} {{devices=[1,2]0,1}}\n" for total in (16.0, 8.0, 0.0, -8.0))
+
+
+def test_under_spmd_a_result_of_an_earlier_step_can_be_sharded():
+    output = run_script(
+        """
+        import torch, torch_xla, torch_xla_status
+        from torch_xla.distributed import spmd
+        torch_xla.runtime.use_spmd()
+        mesh, x = spmd.Mesh(range(2), (2,)), torch.ones(4, 4).to("xla")
+        spmd.mark_sharding(x, mesh, (0, None))
+        optimizer = torch.optim.SGD([weight := torch.ones(4).to("xla").requires_grad_()], 0.125)
+        results = []
+        for _ in range(4):
+            optimizer.zero_grad()
+            (y := x * weight).sum().backward()
+            results.append(y.detach())
+            optimizer.step()
+        for y in results:
+            spmd.mark_sharding(y, mesh, (None, 0))
             print(y.sum().item(), torch_xla._XLAC._get_xla_sharding_spec(y))
         """,
         CPU_NUM_DEVICES="2",

@@ -40,6 +40,17 @@ def test_each_parameter_stays_the_same_object(move):
     assert all(each.is_cpu for each in before)
 
 
+def test_a_move_leaves_nothing_in_the_way_of_a_swap():
+    model = tied().to("xla")
+    torch.__future__.set_swap_module_params_on_conversion(True)
+    try:
+        assert model.half().cpu()[1][0].weight.dtype == torch.float16
+        assert all(each.is_xla for each in model.to("xla").parameters())
+    finally:
+        torch.__future__.set_swap_module_params_on_conversion(False)
+    assert model[0].weight is model[1][0].weight
+
+
 def test_on_stock_shared_weights_come_apart():
     with torch_xla_status.disabled():
         model = tied().to("xla")

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from .. import _C
 from .._xla import features, modes, runtime, xlac
@@ -66,6 +67,7 @@ def is_safe(frame: Any) -> bool:
         os.environ.get(SWITCH) == "0"
         or modes.is_eager()
         or runtime.has_other_ranks()
+        or is_in_torch_dispatch_mode()
         or captures.is_in_a_compiled_function()
         or _shares_the_device()
     )

@@ -19,19 +19,19 @@ an optimizer or a backward pass, since no turn ends there.
 import collections
 import dataclasses
 import sys
-import weakref
 from collections.abc import Hashable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.utils.weak import WeakIdRef
 
 from .. import _C
 from .._errors.user_lines import owner_of
 from .._xla import runtime, xlac
-from .._xla.tensor_info import is_xla_tensor, pending_among, tensor_id
-from . import automatic_sync, graphs
+from .._xla.tensor_info import is_plain_xla_tensor, pending_among, tensor_id
+from . import automatic_sync, graphs, steps
 
 _MOST_SITES = 1024
 # The most backward passes that are taken for one step, and the growth that is taken for a pile.
@@ -61,7 +61,8 @@ class _Site:
     visits: int = 0  # Since the program's last sync.
     visits_in_a_step: int = 0  # How many the program's own sync is expected to follow.
     always_syncs: bool = False
-    weight: weakref.ref[Tensor] | None = None  # One that its last backward() reached.
+    # Names a weight that its last backward() reached. swap_tensors() would refuse a weak reference.
+    weight: tuple[int, int] | None = None
     # For a read whose graph has grown: whether it has ever synced, and did at its last visit.
     has_synced: bool = False
     is_in_a_loop: bool = False
@@ -86,6 +87,7 @@ class _Device:
         self.stretches: dict[Hashable, _Stretch] = {}
         self.last_end = 0  # The count of tensors when a step last ended.
         self.last_computed: set[int] = set()
+        self.computed_under_spmd: set[int] = set()  # By any automatic sync, and still alive.
         self.steps = self.passes = 0  # The program's own syncs, and its backward passes.
         self.has_new_gradients = self.is_accumulating = False
 
@@ -112,6 +114,9 @@ class _Device:
         start = self.last_end if stretch.visits == 1 else stretch.start
         self.begin_stretch()
         self.last_computed = automatic_sync.sync(self.device, needed, start)
+        if runtime.is_spmd():
+            alive = set(map(tensor_id, _C.live_tensors(self.device.index)))
+            self.computed_under_spmd = alive & (self.computed_under_spmd | self.last_computed)
         self.last_end = _C.tracked_count()
 
     def begin_stretch(self) -> None:
@@ -141,12 +146,12 @@ def before_programs_sync(device: torch.device, advances_the_seed: bool) -> None:
 
 
 def before_sharding(tensor: Tensor) -> None:
-    """Makes a result of the last automatic sync pending again, since stock refuses to shard one
+    """Makes a result of an automatic sync pending again, since stock refuses to shard one
     that is still on its way, or to which the compiler has given a sharding.
     """
     state = _devices.get(tensor.device.index)
-    if state and state.last_computed and tensor_id(tensor) in state.last_computed:
-        state.last_computed.remove(tensor_id(tensor))
+    if state and state.computed_under_spmd and tensor_id(tensor) in state.computed_under_spmd:
+        state.computed_under_spmd.remove(tensor_id(tensor))
         with graphs.lock_for_tracing(tensor.device):
             graphs.make_pending(tensor)
         xlac.XLAC._xla_clear_sharding(tensor)
@@ -167,11 +172,11 @@ def _key_of(frame: Any) -> Hashable:
 def _after_optimizer(optimizer: torch.optim.Optimizer, *_: Any) -> None:
     if torch.compiler.is_compiling():
         return
-    weights = (each for group in optimizer.param_groups for each in group["params"])
+    weights = steps.xla_weights(optimizer)
     # The frame above this one is that of the step, which has ended.
-    if is_xla_tensor(weight := next(weights, None)) and automatic_sync.is_safe(sys._getframe(2)):
+    if (weight := next(weights, None)) is not None and automatic_sync.is_safe(sys._getframe(2)):
         state = _state_of(weight.device)
-        site, stretch = state.visit(weakref.ref(optimizer))
+        site, stretch = state.visit(WeakIdRef(optimizer))
         site.always_syncs |= site.visits > 1 and site.may_sync
         # Of two optimizers that share one backward pass, only the first ends a step.
         if site.always_syncs and (state.has_new_gradients or stretch.visits > 1):
@@ -187,7 +192,7 @@ def _nearest_weight(loss: Tensor) -> Tensor | None:
     waiting, seen = collections.deque[Any]([loss.grad_fn]), set()
     while waiting:
         if (node := waiting.popleft()) is not None and node not in seen:
-            if is_xla_tensor(weight := getattr(node, "variable", None)):
+            if is_plain_xla_tensor(weight := getattr(node, "variable", None)):
                 return weight
             seen.add(node)
             waiting.extend(each for each, _ in node.next_functions)
@@ -200,8 +205,8 @@ def after_backward(loss: Tensor) -> None:
     state = _state_of(weight.device)
     state.passes += 1
     site, stretch = state.visit(_key_of(_caller()))
-    is_the_same = site.weight is None or site.weight() is weight
-    site.weight = weakref.ref(weight)
+    identity = id(weight), weight._cdata
+    is_the_same, site.weight = site.weight in (None, identity), identity
     state.has_new_gradients, state.is_accumulating = True, is_the_same
     stretch.weight_ids = (stretch.weight_ids if is_the_same else set()) | {tensor_id(weight)}
     is_a_loop = len(stretch.weight_ids) > 2 or stretch.visits > _MOST_PASSES

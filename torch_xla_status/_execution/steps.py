@@ -12,6 +12,7 @@ inference, an update is undone unless another node uses its result. Then it is t
 """
 
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -26,6 +27,7 @@ from .._xla import modes, xlac
 from .._xla.tensor_info import (
     alias_id,
     has_node,
+    is_plain_xla_tensor,
     is_xla_tensor,
     pending_among,
     tensor_id,
@@ -98,11 +100,16 @@ def _is_a_view(weight: Tensor) -> bool:
     return _C.is_rearranged(weight) and torch._is_functional_tensor(weight)
 
 
+def xla_weights(optimizer: Optimizer) -> Iterator[Tensor]:
+    """An optimizer may have others too, on the CPU or on meta."""
+    weights = (each for group in optimizer.param_groups for each in group["params"])
+    return filter(is_plain_xla_tensor, weights)
+
+
 def _before_optimizer(optimizer: Optimizer, *_: Any) -> None:
     if torch.compiler.is_compiling():
         return
-    weights = [each for group in optimizer.param_groups for each in group["params"]]
-    if weights and is_xla_tensor(weights[0]) and _may_begin():
+    if (weights := list(xla_weights(optimizer))) and _may_begin():
         device = weights[0].device
         if optimizer not in (step := in_progress.setdefault(device, Step())).states:
             step.keep_state_of(optimizer)

@@ -18,7 +18,7 @@ def _step(op: Op, lists: dict[str, list[Tensor]], numbers: dict[str, float], **r
     """`lists` has the optimizer's own tensors, one for each parameter or none."""
     given = op.arguments
     params, lr = given["input"], given["lr"]
-    if any(torch._C._dispatch_keys(each).has(torch._C.DispatchKey.Python) for each in params[:1]):
+    if any(each._python_dispatch for each in params[:1]):
         return None  # A tracer's tensors cannot join a computation.
     lists = {name: each for name, each in lists.items() if each}
     # XLA_USE_BF16 holds a step in bf16, where it stops at 256, unless it is a computation's f32.

@@ -19,7 +19,8 @@ from .._xla.tensor_info import is_xla_tensor
 # Set during a move. It leads from a parameter's old contents, which a scripted module goes on
 # holding, back to the parameter.
 _successors = contextvars.ContextVar[WeakIdKeyDictionary]("successors")
-# The parameters that a move has met under a second name. On stock each name gets its own.
+# For each module, the names under which a move has met a parameter again. On stock each name gets
+# its own. They are names, since swap_tensors() refuses a tensor that has a weak reference.
 _tied = WeakIdKeyDictionary()
 
 
@@ -60,7 +61,10 @@ def move(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
 def _is_moving(*args: Any, **kwargs: Any) -> bool:
     if torch.compiler.is_compiling() or _successors.get(None) is None:
         return False
-    return not torch.__future__.get_overwrite_module_params_on_conversion()
+    return not (
+        torch.__future__.get_overwrite_module_params_on_conversion()
+        or torch.__future__.get_swap_module_params_on_conversion()
+    )
 
 
 @patch(nn.Module, "_apply", when=_is_moving)
@@ -76,7 +80,7 @@ def apply(
                 module._parameters[name] = _successors.get()[parameter] = parameter
         elif parameter is not None and parameter in _successors.get():
             module._parameters[name] = _successors.get()[parameter]
-            _tied[module._parameters[name]] = True
+            _tied.setdefault(module, set()).add(name)
     return stock(module, fn, recurse)
 
 
@@ -100,7 +104,10 @@ def _swap(parameter: nn.Parameter, convert: Callable[[Tensor], Tensor]) -> bool:
 
 
 def is_tied(parameter: Tensor) -> bool:
-    return id(parameter) in map(id, _tied)
+    pairs = list(_tied.items())
+    return any(
+        module._parameters.get(name) is parameter for module, names in pairs for name in names
+    )
 
 
 def _copy_of(parameter: Tensor) -> nn.Parameter:

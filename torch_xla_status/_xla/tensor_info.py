@@ -18,6 +18,11 @@ def is_xla_tensor(value: object) -> TypeGuard[torch.Tensor]:
     return isinstance(value, torch.Tensor) and value.device.type == "xla"
 
 
+def is_plain_xla_tensor(value: object) -> TypeGuard[torch.Tensor]:
+    """A fake tensor, or a subclass that wraps another, names the device but is not torch_xla's."""
+    return is_xla_tensor(value) and not value._python_dispatch
+
+
 def is_dynamic(tensor: torch.Tensor) -> bool:
     return "dynamic_dimensions" in xla_shape(tensor, "")
 

@@ -1,12 +1,13 @@
 """Finds two things that slow a loop with no recompile: no sync, and a large upload at each step."""
 
 import collections
-import weakref
 from collections.abc import Callable, Iterable
 
 import torch
+from torch.utils.weak import WeakIdKeyDictionary
 
-from ..._xla.tensor_info import is_xla_tensor, pending_among
+from ..._execution.steps import xla_weights
+from ..._xla.tensor_info import pending_among
 from ..observing.places import Place
 from ..observing.tables import size_text
 
@@ -21,13 +22,12 @@ Add = Callable[[str, str, Place, str, float, int], None]
 class Habits:
     def __init__(self, add: Add) -> None:
         self._add = add
-        self._unsynced = weakref.WeakKeyDictionary[torch.optim.Optimizer, int]()
+        self._unsynced = WeakIdKeyDictionary()  # Each optimizer's steps since the last sync.
         self._uploads_of_step: dict[Place, int] = {}
         self._steps_with_upload = collections.Counter[Place]()
 
     def after_optimizer(self, optimizer: torch.optim.Optimizer, here: Callable[[], Place]) -> None:
-        weights = (each for group in optimizer.param_groups for each in group["params"])
-        updated = next((w for w in weights if w.grad is not None and is_xla_tensor(w)), None)
+        updated = next((each for each in xla_weights(optimizer) if each.grad is not None), None)
         if updated is not None and pending_among([updated]):
             steps = self._unsynced[optimizer] = self._unsynced.get(optimizer, 0) + 1
             if count := _newly_counted(steps, _MOST_STEPS_IN_A_GRAPH):

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import nn
+from torch.utils.weak import WeakIdKeyDictionary
 
 from ..._errors.user_lines import Line, user_and_library_lines
 
@@ -87,7 +88,7 @@ class Steps:
 
     def __init__(self) -> None:
         self.number = 1
-        self._by_optimizer: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+        self._by_optimizer = WeakIdKeyDictionary()
 
     def after_optimizer(self, optimizer: torch.optim.Optimizer) -> None:
         self.number = self._by_optimizer[optimizer] = self._by_optimizer.get(optimizer, 1) + 1

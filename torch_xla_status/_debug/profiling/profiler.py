@@ -1,7 +1,6 @@
 """The listener behind profile(): labels each op, and keeps XLA's profiler on around the graphs."""
 
 import contextlib
-import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +8,7 @@ import torch
 import torch_xla
 from torch import Tensor
 from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.utils.weak import WeakIdKeyDictionary
 
 from ..._errors import StatusCode, python_error
 from ..._errors.user_lines import Line
@@ -35,7 +35,7 @@ class Profiler(Listener):
 
     def __init__(self, observer: Observer, report: Profile) -> None:
         self._observer, self._report = observer, report
-        self._optimizers = weakref.WeakSet[torch.optim.Optimizer]()
+        self._optimizers = WeakIdKeyDictionary()  # A set, of objects that may have no hash.
         self._is_in_optimizer = self._is_running = self._has_new_ops = False
         self._tags: set[str] = set()
         self._devices: set[torch.device] = set()
@@ -46,7 +46,7 @@ class Profiler(Listener):
     def before_optimizer(self, optimizer: torch.optim.Optimizer, *_: Any) -> None:
         if not torch.compiler.is_compiling() and current() is self._observer:
             self._is_in_optimizer = True
-            self._optimizers.add(optimizer)
+            self._optimizers[optimizer] = None
             if self.dry_run:
                 self.dry_run.step.keep_state_of(optimizer)
 
