@@ -278,6 +278,18 @@ def test_a_loop_over_the_slices_of_a_tensor_settles(pieces, trains):
     assert actual == pytest.approx(list(values("cpu")), abs=1e-2)
 
 
+@pytest.mark.parametrize("trains", [False, True])
+def test_a_loop_that_stops_early_computes_few_of_its_slices(trains):
+    rows, weight = list(data(200, 3).to("xla")), nn.Parameter(torch.ones(3).to("xla"))
+    optimizer = torch.optim.SGD([weight], 0.1)
+    for turn, row in enumerate(rows[:12]):
+        if turn == 6:
+            metrics.clear_counters()
+        loss = (row * weight).cos().amin()
+        (train(optimizer, loss) if trains else loss).item()
+    assert (compiles(), len(pending_among(rows))) == (0, 200 - 64)
+
+
 def test_a_tensor_that_would_fill_the_memory_stays_pending():
     state, ones = data(4).to("xla"), torch.ones(1 << 20).to("xla")
     for _ in range(5):

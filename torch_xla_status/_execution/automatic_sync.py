@@ -21,7 +21,7 @@ from .graphs import Graph
 
 SWITCH = "TORCH_XLA_STATUS_AUTO_SYNC"
 _LARGE, _VERY_LARGE = 1 << 20, 1 << 28  # In bytes.
-_MANY_SLICES = 8
+_MANY_SLICES, _LEAST_SLICES_AHEAD = 8, 64
 # A graph with one of these may have been traced only to be exported, and may not run here.
 _FOR_EXPORT = ["xla::custom_call", "xla::tpu_custom_call", "xla::mark_tensor", *graphs.COLLECTIVES]
 _CALLS_A_MODULE = nn.Module._call_impl.__code__
@@ -86,28 +86,44 @@ def _may_not_fit(root: Tensor) -> bool:
     return size > memory // 4 and all(_bytes_of(each) < size for each in inputs)
 
 
-def _sibling_slices(graph: Graph, positions: list[int]) -> list[int]:
-    """Returns the other slices of each tensor that has many, if the positions have one of them.
+def _many_slices(graph: Graph) -> list[list[int]]:
+    """Returns the positions of the roots that are slices, for each tensor that has many.
 
     In `for batch in x.split(n)`, each turn's graph has another offset while its batch is pending.
     """
-    sliced = graph.ir.sliced_nodes()
-    counts = collections.Counter(sliced)
-    used = {sliced[each] for each in positions if counts[sliced[each]] >= _MANY_SLICES} - {-1}
-    return [position for position, node in enumerate(sliced) if node in used]
+    groups = collections.defaultdict[int, list[int]](list)
+    for position, node in enumerate(graph.ir.sliced_nodes()):
+        groups[node].append(position)
+    return [group for node, group in groups.items() if node >= 0 and len(group) >= _MANY_SLICES]
 
 
-def compute_slices(tensors: list[Tensor]) -> bool:
+def _with_next_slices(groups: list[list[int]], positions: list[int], turns: int) -> list[int]:
+    """Returns the slices among the positions, and those that the loop is likely to use next.
+
+    Each takes time to compile, and the loop may stop early, so their number grows with its turns.
+    """
+    used, ahead = set(positions), max(_LEAST_SLICES_AHEAD, 8 * turns)
+    return [
+        position
+        for group in groups
+        if not used.isdisjoint(group)
+        for index, position in enumerate(group)
+        if index < ahead or position in used
+    ]
+
+
+def compute_slices(tensors: list[Tensor], turns: int) -> bool:
     """Computes such slices if the tensors depend on one, and returns whether they do."""
     with graphs.lock_for_tracing(device := tensors[0].device):
         graph, ids = Graph(graphs.pending_on(device) or tensors), set(map(tensor_id, tensors))
         asked_for = [at for at, root in enumerate(graph.roots) if tensor_id(root) in ids]
-        slices = graph.at(_sibling_slices(graph, graph.ir.roots_needed_by(asked_for)))
+        needed = graph.ir.roots_needed_by(asked_for)
+        slices = graph.at(_with_next_slices(_many_slices(graph), needed, turns))
     entry.compute("sync", slices)
     return bool(slices)
 
 
-def _wanted(graph: Graph, needed: list[Tensor], start: int) -> list[int]:
+def _wanted(graph: Graph, needed: list[Tensor], start: int, turns: int) -> list[int]:
     """Returns the positions of the roots that belong to the loop, or cost nothing to compute.
 
     A large tensor is left pending if it is from before the loop's turn, or is only being
@@ -117,10 +133,12 @@ def _wanted(graph: Graph, needed: list[Tensor], start: int) -> list[int]:
     with_data = set(graph.ir.roots_reading_data())
     for_export = set(graph.ir.roots_depending_on(_FOR_EXPORT))
     asked_for, is_sharded = set(map(tensor_id, needed)), runtime.is_spmd()
+    groups = [] if is_sharded else _many_slices(graph)
+    of_very_many = {at for group in groups if len(group) > _LEAST_SLICES_AHEAD for at in group}
 
     def may_wait(position: int, root: Tensor) -> bool:
         is_old = tensor_id(root) not in recent
-        if is_old and position in for_export:
+        if is_old and (position in for_export or position in of_very_many):
             return True
         return (is_old or position not in with_data) and (is_sharded or _bytes_of(root) >= _LARGE)
 
@@ -128,12 +146,13 @@ def _wanted(graph: Graph, needed: list[Tensor], start: int) -> list[int]:
     positions = graph.ir.roots_needed_by(
         [at for at, root in enumerate(graph.roots) if is_asked_for[at] or not may_wait(at, root)]
     )
-    if not is_sharded:
-        positions = sorted({*positions, *_sibling_slices(graph, positions)})
+    positions = sorted({*positions, *_with_next_slices(groups, positions, turns)})
     return [at for at in positions if is_asked_for[at] or not _may_not_fit(graph.roots[at])]
 
 
-def _choose(device: torch.device, needed: list[Tensor], start: int) -> tuple[list[Tensor], bool]:
+def _choose(
+    device: torch.device, needed: list[Tensor], start: int, turns: int
+) -> tuple[list[Tensor], bool]:
     """Returns the tensors to compute, and whether a whole sync may do it, which donates buffers."""
     # Under SPMD, a whole sync would replicate each weight that is waiting to be sharded.
     may_be_whole = not runtime.is_spmd()
@@ -144,7 +163,7 @@ def _choose(device: torch.device, needed: list[Tensor], start: int) -> tuple[lis
     graph = Graph(pending)
     if may_be_whole and _C.has_run_before(graph.ir):
         return [], True
-    chosen = graph.at(_wanted(graph, needed, start))
+    chosen = graph.at(_wanted(graph, needed, start, turns))
     if chosen and not _C.has_run_before((part := Graph(chosen)).ir):
         runtime.wait(device)  # Until then, a result that is on its way has no value either.
         placeholders = set(part.ir.roots_without_values())
@@ -152,16 +171,16 @@ def _choose(device: torch.device, needed: list[Tensor], start: int) -> tuple[lis
     return chosen, may_be_whole and len(chosen) == len(pending)
 
 
-def sync(device: torch.device, needed: list[Tensor], start: int) -> set[int]:
+def sync(device: torch.device, needed: list[Tensor], start: int, turns: int) -> set[int]:
     """Computes `needed` and the other tensors of the turn, which began at the count `start`.
 
-    Unlike torch_xla.sync(), it changes no random number and runs no step closure. Returns the ids
-    of what it has computed, unless the whole graph had run before.
+    The loop has had `turns`. Unlike torch_xla.sync(), it changes no random number and runs no step
+    closure. Returns the ids of what it has computed, unless the whole graph had run before.
     """
     if observer := _C.get_observer():
         observer.on_automatic_sync()
     with graphs.lock_for_tracing(device):
-        chosen, is_whole = _choose(device, needed, start)
+        chosen, is_whole = _choose(device, needed, start, turns)
     computed = set(map(tensor_id, chosen))
     runtime.restart_random_stream(device)
     if is_whole:

@@ -110,10 +110,10 @@ class _Device:
             self.is_accumulating = False
         return site, stretch
 
-    def sync(self, stretch: _Stretch, needed: list[Tensor]) -> None:
+    def sync(self, site: _Site, stretch: _Stretch, needed: list[Tensor]) -> None:
         start = self.last_end if stretch.visits == 1 else stretch.start
         self.begin_stretch()
-        self.last_computed = automatic_sync.sync(self.device, needed, start)
+        self.last_computed = automatic_sync.sync(self.device, needed, start, site.visits)
         if runtime.is_spmd():
             alive = set(map(tensor_id, _C.live_tensors(self.device.index)))
             self.computed_under_spmd = alive & (self.computed_under_spmd | self.last_computed)
@@ -180,7 +180,7 @@ def _after_optimizer(optimizer: torch.optim.Optimizer, *_: Any) -> None:
         site.always_syncs |= site.visits > 1 and site.may_sync
         # Of two optimizers that share one backward pass, only the first ends a step.
         if site.always_syncs and (state.has_new_gradients or stretch.visits > 1):
-            state.sync(stretch, [weight, *weights])
+            state.sync(site, stretch, [weight, *weights])
         state.is_accumulating = False
 
 
@@ -212,7 +212,7 @@ def after_backward(loss: Tensor) -> None:
     is_a_loop = len(stretch.weight_ids) > 2 or stretch.visits > _MOST_PASSES
     site.always_syncs |= is_a_loop and site.may_sync
     if site.always_syncs:
-        state.sync(stretch, [weight])
+        state.sync(site, stretch, [weight])
 
 
 def _pending_nodes(device: torch.device) -> int:
@@ -248,7 +248,7 @@ def before_new_work(device: torch.device, size: int) -> None:
         stretch.uploaded += size
         # Under SPMD the uploads may be weights that have yet to be sharded.
         if _piles_up(state, site, stretch) and not runtime.is_spmd():
-            state.sync(stretch, [])
+            state.sync(site, stretch, [])
 
 
 def _goes_on_from_last_turn(state: _Device, tensors: list[Tensor]) -> bool:
@@ -293,7 +293,7 @@ def before_read(tensors: list[Tensor], has_run_before: bool) -> bool:
         syncs = site.is_in_a_loop = goes_on or _read_grows(state, site, stretch, tensors)
         site.has_synced |= syncs
         if not (syncs or has_run_before or runtime.is_spmd()) and _may_read_slices(site, stretch):
-            site.reads_slices |= automatic_sync.compute_slices(tensors)
+            site.reads_slices |= automatic_sync.compute_slices(tensors, site.visits)
     if syncs:
-        state.sync(stretch, tensors)
+        state.sync(site, stretch, tensors)
     return syncs
