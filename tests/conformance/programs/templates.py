@@ -219,6 +219,7 @@ KINDS = {
         "x$n = compiled(lambda a: {a.double()|(a * 2).to(a.device, copy=True)})($tensor)",
         f"sync(); failed_step(lambda: {_UPDATE}); x$n = compiled(lambda a: a * 3)($tensor)",
         "with checked(): x$n = compiled(lambda a: a.cos() + 1)($tensor)",
+        "r$n = compiled(lambda a: (torch.rand_like(a.float()) < 1).sum())($tensor)",
     ]),
     "steps": Kind(1.5, [
         "x$n = xla_compiled(lambda a, b: {a * b|a.add_(b)|a[1:]})($tensor, $like)",
