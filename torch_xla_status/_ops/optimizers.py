@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .._lowerings import optimizers
 from .._xla.emit import xla_type
+from .._xla.tensor_info import is_plain_xla_tensor
 from ._core import Layer, Op, aten, overloads, record
 from ._core.op import overwrite
 
@@ -18,7 +19,7 @@ def _step(op: Op, lists: dict[str, list[Tensor]], numbers: dict[str, float], **r
     """`lists` has the optimizer's own tensors, one for each parameter or none."""
     given = op.arguments
     params, lr = given["input"], given["lr"]
-    if any(each._python_dispatch for each in params[:1]):
+    if not all(map(is_plain_xla_tensor, params[:1])):
         return None  # A tracer's tensors cannot join a computation.
     lists = {name: each for name, each in lists.items() if each}
     # XLA_USE_BF16 holds a step in bf16, where it stops at 256, unless it is a computation's f32.

@@ -20,7 +20,9 @@ def is_xla_tensor(value: object) -> TypeGuard[torch.Tensor]:
 
 def is_plain_xla_tensor(value: object) -> TypeGuard[torch.Tensor]:
     """A fake tensor, or a subclass that wraps another, names the device but is not torch_xla's."""
-    return is_xla_tensor(value) and not value._python_dispatch
+    return is_xla_tensor(value) and not torch._C._dispatch_keys(value).has(
+        torch._C.DispatchKey.Python
+    )
 
 
 def is_dynamic(tensor: torch.Tensor) -> bool:
