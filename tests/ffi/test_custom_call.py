@@ -1,5 +1,6 @@
 import inspect
 import re
+import weakref
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from torch_xla.experimental.stablehlo_custom_call import stablehlo_custom_call
 
 import torch_xla_status
 from torch_xla_status import StatusCode
+from torch_xla_status._custom_calls.emitting import build_custom_call
 
 XLAC = torch_xla._XLAC
 F32, S32 = torch.float32, torch.int32
@@ -251,3 +253,10 @@ def test_an_unknown_target_loses_nothing(trigger, api_version):
 def test_a_reinterpreting_sharding_call_fails_before_it_runs():
     outputs = call(target="Sharding", shapes=[[3, 2]])
     assert error_of(outputs[0].cpu).op == "custom_call"
+
+
+def test_a_call_that_leaves_the_cache_is_freed_with_no_garbage_collection():
+    emit, _ = build_custom_call([data(2).to("xla")], True, b"kernel", [[2]], [F32])
+    reference = weakref.ref(emit)
+    del emit
+    assert reference() is None

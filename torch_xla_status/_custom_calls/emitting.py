@@ -5,6 +5,7 @@ https://github.com/pytorch/xla/blob/v2.9.0/torch_xla/csrc/ops/custom_call.cpp#L1
 A user computation is hashed whole, so the call is lowered once on placeholders and emitted as one.
 """
 
+import dataclasses
 import hashlib
 from collections.abc import Callable
 from typing import Any
@@ -23,6 +24,17 @@ from ..ffi import _kernel_errors, _plugin
 from . import runnable
 
 Tensors = list[torch.Tensor]
+Emit = Callable[[Tensors], Tensors]
+
+
+@dataclasses.dataclass
+class _Recursive:
+    """A closure that named itself would be a cycle, and so outlive its place in the cache."""
+
+    function: Callable[[Emit, Tensors], Tensors]
+
+    def __call__(self, inputs: Tensors) -> Tensors:
+        return self.function(self, inputs)
 
 
 @patch_and_track("_xla_custom_call")
@@ -42,7 +54,7 @@ def build_custom_call(
     shapes: list[list[int]],
     dtypes: list[torch.dtype],
     *options: Any,
-) -> tuple[Callable[[Tensors], Tensors], int]:
+) -> tuple[Emit, int]:
     """Returns a function that makes the call on inputs shaped `like` these, and the bytes it holds.
 
     `options` are stock's: has_side_effect, backend_config, api_version and frontend_attributes.
@@ -74,12 +86,12 @@ def build_custom_call(
         name, shown, tpu, compile_alone, runs=trusted or is_kernel or is_identity
     )
 
-    def emit(inputs: Tensors) -> Tensors:
+    def emit(itself: Emit, inputs: Tensors) -> Tensors:
         if _C.current_export():
             return stock_call(inputs)
         if modes.is_eager():
             with modes.lazy_mode():  # Eager mode would run the call once for each output.
-                outputs = emit(inputs)
+                outputs = itself(inputs)
             entry.compute(kind, outputs)
             return outputs
         outputs = computations.user_computation(op, [inputs[i] for i in order], computation)
@@ -90,7 +102,7 @@ def build_custom_call(
             _kernel_errors.note_call(shown)
         outputs = _C.with_dtypes(outputs, dtypes)
         if tpu or not options[0]:  # A call with side effects is never made again.
-            note(kind, outputs, inputs, emit)
+            note(kind, outputs, inputs, itself)
         return outputs
 
-    return emit, size
+    return _Recursive(emit), size
