@@ -186,3 +186,14 @@ def test_no_address_is_handed_out():
     )
     with pytest.raises(TypeError):
         ctypes.c_void_p(safetensors.torch.storage_ptr(data(4).to("xla")))
+
+
+@pytest.mark.parametrize("view", [lambda x: x, lambda x: x.t()[1:], lambda x: x[0, 0]])
+def test_a_shallow_copy_in_inference_mode_is_an_inference_tensor(view):
+    def outcome(device):
+        source = view(torch.arange(6.0).view(2, 3).to(device)).requires_grad_()
+        with torch.inference_mode():
+            part = (duplicate := copy.copy(source))[None].add_(1)
+        return duplicate.is_inference(), part.requires_grad, source.tolist()
+
+    assert outcome("xla") == outcome("cpu")

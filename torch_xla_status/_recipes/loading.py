@@ -97,7 +97,10 @@ def rebuild_saved_on_xla(
     stock: Function, data: Tensor, dtype: torch.dtype, device: str, requires_grad: bool
 ) -> Tensor:
     if data in sources and (source := sources[data]()) is not None:
-        return source.data.requires_grad_(requires_grad)
+        alias = source.data
+        if torch.is_inference_mode_enabled():  # As on CPU, the copy is then an inference tensor.
+            alias = source.new_empty(0).set_(alias)
+        return alias.requires_grad_(requires_grad)
     location = str(torch._utils._get_restore_location(device))
     moved = vars(data.untyped_storage()).setdefault(_NOTE, _DeviceStorage(location)).move(data)
     _C.mark_strides_unknown(moved)  # The file has none of those that it had when it was saved.
