@@ -259,7 +259,8 @@ def test_a_persistent_cache_that_processes_share(tmp_path):
 
 
 REPLICAS = """
-import torch, torch_xla, torch_xla.core.xla_model as xm, torch_xla_status
+import threading, torch, torch_xla, torch_xla.core.xla_model as xm, torch_xla_status
+after_the_syncs = threading.Barrier(2, timeout=300)
 def main(rank):
     x, y = torch.tensor([1.0]).to(torch_xla.device()), torch.tensor([3.0]).to(torch_xla.device())
     for turn in range(4):
@@ -270,6 +271,7 @@ def main(rank):
         own = [x, y][side] * (x + y)
         torch_xla.sync()
         assert own.item() == [4.0, 12.0][side]
+    after_the_syncs.wait()  # A sync takes away the tensors that other threads have on its device.
     other = f"xla:{1 - rank}"
     assert [(each - x * y).to(other).item() for each in (x, y)] == [-2.0, 0.0]
 if __name__ == "__main__":
