@@ -88,6 +88,7 @@ METHODS = {
     "reshape": "Copies where CPU does.",
     "roll": "Copies an empty tensor, where stock divides by its size. "
     "Takes a shift that [changes](loops.md#numbers-that-change) as an operand.",
+    "squeeze": "Keeps the base's buffer when a view of the same shape is copied into.",
     "threshold_backward": "Lets the gradient through at a NaN, on CPUs and in lp pooling.",
     "to_copy": f"{READING} Converts int64 where the device holds it in 32 bits. "
     "Wraps floats into uint8.",

@@ -16,6 +16,11 @@ namespace {
 namespace functional = at::functionalization::impl;
 using at::functionalization::ViewMeta;
 
+bool IsStaticView(const at::Tensor& view, const at::Tensor& input) {
+  return functional::isFunctionalTensor(view) && !functional::isBaseTensor(view) &&
+         IsTracked(input) && !IsDynamic(view);
+}
+
 // Stock gives a view where CPU has to copy. A clone adds nothing to the graph.
 StatusOr<at::Tensor> reshape(const Call& call, const at::Tensor& input) {
   TXS_ASSIGN_OR_RETURN(const at::Tensor view, call.Stock());
@@ -56,9 +61,7 @@ class WritesElements final : public ViewMeta {
 
 StatusOr<at::Tensor> overlapping_view(const Call& call, const at::Tensor& input) {
   TXS_ASSIGN_OR_RETURN(const at::Tensor view, call.Stock());
-  const bool is_wrapped = functional::isFunctionalTensor(input) &&
-                          functional::isFunctionalTensor(view) && !functional::isBaseTensor(view);
-  if (!is_wrapped || !IsTracked(input) || IsDynamic(view)) return view;
+  if (!functional::isFunctionalTensor(input) || !IsStaticView(view, input)) return view;
   const at::FunctionalTensorWrapper& wrapper = *functional::unsafeGetFunctionalWrapper(view);
   return at::detail::make_tensor<at::FunctionalTensorWrapper>(
       wrapper.value(), functional::unsafeGetFunctionalWrapper(input),
@@ -66,7 +69,31 @@ StatusOr<at::Tensor> overlapping_view(const Call& call, const at::Tensor& input)
                                        call.schema().name() == "aten::expand"));
 }
 
-const Export kFunctions = {TXS_METHOD(reshape), TXS_METHOD(overlapping_view)};
+// Puts a node between a written view and its base.
+class WritesThroughANode final : public ViewMeta {
+ public:
+  WritesThroughANode() : ViewMeta(/*has_symbolic_inputs=*/false) {}
+
+  at::Tensor forward(const at::Tensor& base) override { return base; }
+
+  at::Tensor reverse(const at::Tensor& /*base*/, const at::Tensor& view) override {
+    return at::view_copy(view, view.sizes());
+  }
+};
+
+// If no dimension is squeezed, the written view itself becomes the base. After copy_() that is the
+// tensor whose buffer stock donates to the view's next value, which would destroy the base.
+StatusOr<at::Tensor> squeeze(const Call& call, const at::Tensor& input) {
+  const int64_t rank = input.dim();
+  TXS_ASSIGN_OR_RETURN(const at::Tensor view, call.Stock());
+  if (view.dim() == rank && IsStaticView(view, input)) {
+    functional::unsafeGetFunctionalWrapper(view)->mutate_view_meta(
+        std::make_shared<WritesThroughANode>());
+  }
+  return view;
+}
+
+const Export kFunctions = {TXS_METHOD(reshape), TXS_METHOD(overlapping_view), TXS_METHOD(squeeze)};
 
 }  // namespace
 }  // namespace txs

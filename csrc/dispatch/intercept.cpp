@@ -33,6 +33,7 @@ bool InspectArgument(const c10::IValue& value, bool& on_xla) {
 bool ShouldHandle(const Slot& slot, c10::ArrayRef<c10::IValue> args) {
   if (slot.purpose == Slot::Purpose::kTrack || (slot.only_observes && !python::IsObserving()))
     return false;
+  if (slot.purpose == Slot::Purpose::kViewInPlace) return false;
   if (slot.purpose == Slot::Purpose::kView && !c10::InferenceMode::is_enabled()) return false;
   bool on_xla = slot.key != DispatchKey::Functionalize;  // That key serves every device.
   for (const c10::IValue& arg : args) {
@@ -91,10 +92,11 @@ void Intercept(Slot& slot, c10::DispatchKeySet keys, Stack& stack) {
     case Slot::Purpose::kAutocast:
       return slot.record.autocasts ? Autocast(slot.op, keys, stack)
                                    : AutocastBatchNorm(slot, keys, stack);
-    case Slot::Purpose::kViewInPlace:
-      return NoteStridesInPlace(slot.op, args.vec(), [&] { slot.RunStock(keys, stack); });
     default:
       if (slot.key == DispatchKey::XLA) return RunAndTrack(slot, keys, stack);
+      if (slot.is_view_in_place) {
+        return NoteStridesInPlace(slot.op, args.vec(), [&] { RunOursOrStock(slot, keys, stack); });
+      }
       const bool is_view = slot.key == DispatchKey::Functionalize && slot.makes_view;
       (is_view && IsTracked(args[0].toTensor()) ? RunView : RunOursOrStock)(slot, keys, stack);
   }

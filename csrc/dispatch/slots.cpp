@@ -112,6 +112,7 @@ Slot::Slot(const Record& record, c10::OperatorHandle op, DispatchKey key, Purpos
       key(key),
       purpose(purpose),
       makes_view(key != DispatchKey::AutogradXLA && IsFunctionalizedView(op)),
+      is_view_in_place(key == DispatchKey::Functionalize && IsViewInPlace(op)),
       traits{op.hasTag(at::Tag::pointwise) && !op.schema().hasAnyAliasInfo(),
              op.schema().name().find("backward") != std::string::npos,
              op.hasKernelForDispatchKey(DispatchKey::XLA),

@@ -47,6 +47,7 @@ class Slot {
   const c10::DispatchKey key;
   const Purpose purpose;
   const bool makes_view;
+  const bool is_view_in_place;
   const OpTraits traits;
   const c10::FunctionSchema& schema;
   const std::optional<c10::OperatorHandle> updates_with;

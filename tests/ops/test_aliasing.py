@@ -57,6 +57,22 @@ def test_writes_on_either_side(result, mode):
     assert_same(written("xla"), written("cpu"))
 
 
+@pytest.mark.parametrize("source", ["view", "view.clone()", "base", "host", "host.to(base.device)"])
+@pytest.mark.parametrize(
+    "squeeze", ["squeeze()", "squeeze(0)", "squeeze((0, 1))", "squeeze_(1)", "squeeze().detach()"]
+)
+def test_a_copy_into_a_squeeze_of_no_dimension_keeps_the_base(squeeze, source):
+    def written(device):
+        base = data(2, 6).to(device) * 2
+        view = evaluate(f"lambda base: base.{squeeze}", device)(base)
+        torch_xla.sync()
+        view.copy_(evaluate(f"lambda base, view, host: {source}", device)(base, view, data(2, 6)))
+        torch_xla.sync()
+        return base.detach(), view.detach()
+
+    assert_same(written("xla"), written("cpu"))
+
+
 @pytest.mark.parametrize("values", [[torch.inf, 1e9, torch.nan], [False, True, False]])
 def test_a_write_through_expand_is_exact(values):
     x = torch.tensor(values).to("xla")

@@ -124,6 +124,11 @@ record(aten.view.default, layer=Layer.FUNCTIONAL, checks=[checks.view])
 record(aten.view_copy.default, checks=[checks.view], guard=Guard.OFF)
 record(aten.reshape.default, aten.flatten.using_ints, layer=Layer.ENTRY, method=methods.reshape)
 record(*overloads("expand unfold"), layer=Layer.FUNCTIONAL, method=methods.overlapping_view)
+record(
+    *overloads("squeeze squeeze_", "default dim dims"),
+    layer=Layer.FUNCTIONAL,
+    method=methods.squeeze,
+)
 # These reach beyond their input, into a storage that a stand-in does not have.
 STRIDED = {"layer": Layer.ENTRY, "checks": [checks.as_strided]}
 record(aten.as_strided.default, corrections=[from_the_views_start], **STRIDED)

@@ -58,6 +58,7 @@ KINDS = {
         "$tensor[{0|1:|::2|..., -1|[1, 0]|$like > 0.5}] {=|+=|*=} {2|3}",
         "$tensor[{0|-1|..., 1}] = $like{[0]|[-1]|[..., 0]}",
         "$tensor{|.data}.copy_({$like|$tensor2|$host})",
+        "x$n = $tensor.{squeeze()|squeeze(0)|view_as($tensor)}; sync(); x$n.copy_({x$n|$host})",
         "$tensor.{masked_fill_($like < 0.5, 3)|index_fill_(0, $ids, 1)|lerp_($like, 0.25)}",
         "torch.{neg($tensor|add($tensor, $like2|cumsum($tensor, 0}, out=$like)",
         "torch._foreach_{add_|mul_}([$tensor, $tensor2], 2)",
