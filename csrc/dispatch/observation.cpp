@@ -13,11 +13,13 @@ thread_local int observed_depth = 0;
 thread_local const Slot* outermost = nullptr;
 thread_local int64_t outermost_calls = 0;
 
-// A tracer's tensors have no values, and an export's have made-up ones.
+// A tracer's tensors have no values, and an export's have made-up ones. torch.func's wrappers
+// have none of their own: the ops below them are seen, on the tensors that they wrap.
 bool HasRealValues(const Call& call) {
+  constexpr c10::DispatchKeySet wrappers({DispatchKey::Python, DispatchKey::FuncTorchGradWrapper});
   bool is_traced = IsExport(call.target());
   ForEachTensor(call.args(), [&](const at::Tensor& tensor) {
-    is_traced = is_traced || tensor.key_set().has(DispatchKey::Python);
+    is_traced = is_traced || tensor.key_set().has_any(wrappers);
   });
   return !is_traced;
 }

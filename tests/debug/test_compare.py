@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 import torch_xla
 from ops import stock_faults
-from support import data, error_of, evaluate, lines
+from support import assert_same, data, error_of, evaluate, lines
 from torch import nn
 
 from torch_xla_status import checked, compare, disabled
@@ -33,6 +33,33 @@ def test_no_false_alarm(expression):
     with compare() as report:
         evaluate(expression, "xla")
     assert report.differences == [], report
+
+
+TRANSFORMS = {
+    "grad": lambda function, x: torch.func.grad(function)(x),
+    "jacrev": lambda function, x: torch.func.jacrev(function)(x),
+    "jvp": lambda function, x: torch.func.jvp(function, (x,), (x,))[1],
+}
+COMPOSITES = lines("""
+(x * 2).index_put_((L(1),), x[0])
+F.max_pool1d(x, 2)
+x.t().reshape(-1)
+torch.einsum("ij,jk->ik", x, x)
+""")
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+@pytest.mark.parametrize("composite", COMPOSITES)
+def test_it_follows_ops_inside_a_transform(composite, transform):
+    def derivative(device):
+        function = evaluate(f"lambda x: {composite}.square().sum()", device)
+        return TRANSFORMS[transform](function, data(4, 4).to(device))
+
+    with compare() as report:
+        result = derivative("xla")
+    assert_same(result, derivative("cpu"))
+    assert report.differences == [], report
+    assert re.match(r"Compared [1-9]\d* calls", str(report))
 
 
 class Net(nn.Module):
