@@ -127,3 +127,18 @@ def test_an_interrupt_as_a_sync_returns_still_ends_the_step(monkeypatch):
         torch_xla.sync()
     monkeypatch.undo()
     assert not steps.in_progress and loss.item() == 2
+
+
+def test_a_copy_still_gets_a_buffer_of_its_own():
+    def copied():
+        source, copy = data(4).to("xla"), torch.zeros(4).to("xla")
+        copy.data.copy_(source)
+        return source, copy
+
+    pair = list(copied())
+    for _ in interruptions(lambda: pair[1].cpu()):
+        source, copy = pair
+        torch.add(source, source, out=copy)
+        torch_xla.sync()
+        assert_same([source.detach(), copy.detach()], [data(4), data(4) * 2])
+        pair[:] = copied()

@@ -68,26 +68,35 @@ def _never_gets_a_value(tensor: Tensor) -> bool:
     return has_none()
 
 
+@_C.uninterruptible
+def _make_root_of_copy(copy: Tensor, is_pending: bool) -> bool:
+    """Returns whether a run must compute a copy or a clone, to give it a buffer of its own.
+
+    Ctrl-C waits: a copy whose source is forgotten must have its node.
+    """
+    if not _C.pop_copy_source(copy):
+        if is_pending or not has_buffer(copy):
+            return True
+        _C.forget_clone(copy)  # It has its buffer, and has_buffer() is slow.
+        return False
+    if is_pending:
+        return True
+    if _never_gets_a_value(copy):
+        return False
+    # Except for clone(), stock lets a copy share its source's buffer, and an in-place update of
+    # either would donate it. So we put a node between them.
+    with lock_for_tracing(copy.device):
+        claims_the_buffer = has_buffer(copy)
+        wrap_in_identity(copy, "xla::copied", copy)
+        if claims_the_buffer:  # A sync would donate it to this node.
+            inputs_of([copy], read_only=True)
+    return True
+
+
 def _roots_by_id(tensors: list[Tensor]) -> dict[int, Tensor]:
     flags = need_materialization(tensors)
-    # A clone of a computed tensor is not pending, yet it is a root: a run gives it its own buffer.
     for position in _C.copies_among(tensors):
-        if _C.pop_copy_source(copy := tensors[position]):
-            if not flags[position] and _never_gets_a_value(copy):
-                continue
-            # Except for clone(), stock lets a copy share its source's buffer, and an in-place
-            # update of either would donate it. So we put a node between them.
-            if not flags[position]:
-                with lock_for_tracing(copy.device):
-                    claims_the_buffer = has_buffer(copy)
-                    wrap_in_identity(copy, "xla::copied", copy)
-                    if claims_the_buffer:  # A sync would donate it to this node.
-                        inputs_of([copy], read_only=True)
-            flags[position] = True
-        elif flags[position] or not has_buffer(copy):
-            flags[position] = True
-        else:
-            _C.forget_clone(copy)  # It has its buffer, and has_buffer() is slow.
+        flags[position] = _make_root_of_copy(tensors[position], flags[position])
     roots = list(itertools.compress(tensors, flags))
     return dict(zip(map(tensor_id, roots), roots, strict=True))
 
