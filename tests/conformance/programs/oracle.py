@@ -79,7 +79,8 @@ def expected_results(program):
         with other_choices():
             names = execute(program, namespace(cpu))
             if any(name in source(program) for name in _SKIPPED):
-                execute(program, rehearsal_namespace())
+                # Autograd refuses some views only as they are read, after an update.
+                results_of(execute(program, rehearsal_namespace()))
         is_single = are_finite(expected) and not difference(expected, results_of(names), 10)
     except Exception:
         return None

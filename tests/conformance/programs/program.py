@@ -1,7 +1,12 @@
 """A program is a tuple of statements. A statement with a body is a `with` or a `for`."""
 
 import dataclasses
+import os
 import textwrap
+
+# failed_step() has a custom call that the compiler refuses. If the CPU compiler's parallel fusion
+# emitters are at work when it does, the heap is corrupted, on stock too.
+_SERIAL_EMITTERS = "--xla_cpu_use_fusion_emitters=false"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,5 +44,8 @@ def namespace(prelude):
 
 
 def execute(program, names):
-    exec(compile(source(program), "program.py", "exec"), names)
+    text, flags = source(program), os.getenv("XLA_FLAGS", "")
+    if "failed_step(" in text and _SERIAL_EMITTERS not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} {_SERIAL_EMITTERS}"
+    exec(compile(text, "program.py", "exec"), names)
     return names

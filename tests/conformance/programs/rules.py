@@ -32,8 +32,8 @@ _RIVALS = [
     (r"device_seed\(|set_rng_state\(", r"torch\.manual_seed\(\d+\); d"),
     # A dry run refuses an op that runs on the CPU, as this view does when its base has changed.
     (r"\.unfold\(", r"dry_run\("),
-    # An update, undone or not, makes autograd refuse such a view, on CPU too.
-    (r"\.(unbind|chunk|split)\(", r"failed_(step|check)\("),
+    # An update, undone or not, makes autograd refuse such a view of a weight, on CPU too.
+    (r"\.(unbind|chunk|split)\(", r"failed_(step|check)\(lambda: train"),
     # These may make their tensor a view, and a write through a view is undone only for a weight.
     (r"(squeeze_|transpose_|\.t_)\(|\.data = ", r"failed_(step|check)\(lambda: (?!train)"),
 ]

@@ -23,9 +23,6 @@ import torch
 
 SECONDS_A_CALL = 30
 _MEMORY = 8 << 30
-# Programs fail steps with a custom call that the compiler refuses. If the CPU compiler's parallel
-# fusion emitters are at work when it does, the heap is corrupted, on stock too.
-_XLA_FLAGS = "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false"
 
 
 class Died(Exception):
@@ -35,7 +32,7 @@ class Died(Exception):
 def _warm_up(side):
     """Also imports what each program would otherwise import anew."""
     os.environ["PJRT_DEVICE"] = "CPU"
-    os.environ["XLA_FLAGS"] = f"{_XLA_FLAGS} {os.getenv('XLA_FLAGS', '')}"
+    os.environ["XLA_FLAGS"] = f"--xla_backend_optimization_level=0 {os.getenv('XLA_FLAGS', '')}"
     torch.set_num_threads(1)
     # Dynamo loads much at its first use. Autograd must wait, since it counts the devices once.
     torch.compile(lambda x: x.sin(), backend="aot_eager")(torch.ones(2))
