@@ -74,13 +74,14 @@ def _make_root_of_copy(copy: Tensor, is_pending: bool) -> bool:
 
     Ctrl-C waits: a copy whose source is forgotten must have its node.
     """
-    if not _C.pop_copy_source(copy):
-        if is_pending or not has_buffer(copy):
+    has_source = _C.pop_copy_source(copy)
+    if is_pending:
+        return True
+    if not has_source:
+        if not has_buffer(copy):  # A clone of a computed tensor is not pending, yet it is a root.
             return True
         _C.forget_clone(copy)  # It has its buffer, and has_buffer() is slow.
         return False
-    if is_pending:
-        return True
     if _never_gets_a_value(copy):
         return False
     # Except for clone(), stock lets a copy share its source's buffer, and an in-place update of
