@@ -55,10 +55,9 @@ void BindTensors(py::module_& module) {
   module.def("tracked_count", TrackedCount);
   module.def("copies_among", CopiesAmong);
   module.def("forget_clone", [](const at::Tensor& clone) { FindFacts(clone)->is_clone = false; });
-  // Clears a copy's source, and returns whether that was still alive.
-  module.def("pop_copy_source", [](const at::Tensor& copy) {
-    return !std::exchange(FindFacts(copy)->source, {}).expired();
-  });
+  module.def("has_copy_source",
+             [](const at::Tensor& copy) { return !FindFacts(copy)->source.expired(); });
+  module.def("forget_copy_source", [](const at::Tensor& copy) { FindFacts(copy)->source.reset(); });
   module.def("is_rearranged", [](const at::Tensor& tensor) {
     return FindFacts(tensor) && FindFacts(tensor)->is_rearranged;
   });

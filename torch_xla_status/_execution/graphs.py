@@ -68,16 +68,14 @@ def _never_gets_a_value(tensor: Tensor) -> bool:
     return has_none()
 
 
-@_C.uninterruptible
 def _make_root_of_copy(copy: Tensor, is_pending: bool) -> bool:
     """Returns whether a run must compute a copy or a clone, to give it a buffer of its own.
 
-    Ctrl-C waits: a copy whose source is forgotten must have its node.
+    Ctrl-C may come between any two steps, so each can be done again.
     """
-    has_source = _C.pop_copy_source(copy)
     if is_pending:
         return True
-    if not has_source:
+    if not _C.has_copy_source(copy):
         if not has_buffer(copy):  # A clone of a computed tensor is not pending, yet it is a root.
             return True
         _C.forget_clone(copy)  # It has its buffer, and has_buffer() is slow.
@@ -87,10 +85,9 @@ def _make_root_of_copy(copy: Tensor, is_pending: bool) -> bool:
     # Except for clone(), stock lets a copy share its source's buffer, and an in-place update of
     # either would donate it. So we put a node between them.
     with lock_for_tracing(copy.device):
-        claims_the_buffer = has_buffer(copy)
-        wrap_in_identity(copy, "xla::copied", copy)
-        if claims_the_buffer:  # A sync would donate it to this node.
+        if has_buffer(copy):  # A sync would donate it to that node.
             inputs_of([copy], read_only=True)
+        wrap_in_identity(copy, "xla::copied", copy)
     return True
 
 
@@ -98,6 +95,7 @@ def _roots_by_id(tensors: list[Tensor]) -> dict[int, Tensor]:
     flags = need_materialization(tensors)
     for position in _C.copies_among(tensors):
         flags[position] = _make_root_of_copy(tensors[position], flags[position])
+        _C.forget_copy_source(tensors[position])
     roots = list(itertools.compress(tensors, flags))
     return dict(zip(map(tensor_id, roots), roots, strict=True))
 
