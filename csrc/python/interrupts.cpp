@@ -3,7 +3,9 @@
 #include <c10/util/ScopeExit.h>
 
 #include <csignal>
+#include <tuple>
 
+#include "base/call.h"
 #include "python/bindings.h"
 
 namespace txs {
@@ -14,6 +16,8 @@ py::object CallUninterrupted(py::handle function, const py::args& args) {
   const py::object handler = signals.attr("getsignal")(SIGINT);
   const py::dict arrived;
   if (!PyCallable_Check(handler.ptr())) return function(*args);
+  struct sigaction native;  // A library's handler, which Python knows nothing of, may be in place.
+  sigaction(SIGINT, nullptr, &native);
   for (bool is_put_off = false; !is_put_off;) {
     try {
       signals.attr("signal")(SIGINT, arrived.attr("__setitem__"));
@@ -26,7 +30,13 @@ py::object CallUninterrupted(py::handle function, const py::args& args) {
   }
   const auto restore = c10::make_scope_exit([&] {
     signals.attr("signal")(SIGINT, handler);
-    if (!arrived.empty()) PyErr_SetInterrupt();
+    sigaction(SIGINT, &native, nullptr);
+    if (arrived.empty()) return;
+    // An event loop has heard of this signal already, through its wakeup descriptor.
+    const py::object wakeup = signals.attr("set_wakeup_fd")(-1);
+    PyErr_SetInterrupt();
+    // It fails only if the program has closed that descriptor.
+    std::ignore = Attempt([&] { signals.attr("set_wakeup_fd")(wakeup); });
   });
   return function(*args);
 }

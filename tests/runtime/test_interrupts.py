@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import signal
 import sys
 import threading
@@ -9,9 +10,10 @@ import threading
 import pytest
 import torch
 import torch_xla
-from support import assert_same, data
+from support import assert_same, data, run_script
 
 import torch_xla_status
+from torch_xla_status import _C
 from torch_xla_status._debug.observing.observer import current
 from torch_xla_status._execution import steps
 from torch_xla_status._install import callbacks
@@ -142,3 +144,32 @@ def test_a_copy_still_gets_a_buffer_of_its_own():
         torch_xla.sync()
         assert_same([source.detach(), copy.detach()], [data(4), data(4) * 2])
         pair[:] = copied()
+
+
+def test_a_native_handler_stays_in_place():
+    script = """
+        import faulthandler, signal, torch, torch_xla, torch_xla_status
+        faulthandler.register(signal.SIGINT, chain=False)
+        x = torch.ones(3).to("xla")
+        clone = x.clone()
+        torch_xla.sync()
+        with torch_xla_status.checked():
+            pass
+        signal.raise_signal(signal.SIGINT)
+        print("went on")
+    """
+    assert run_script(script) == "went on\n"
+
+
+def test_an_event_loop_hears_of_a_delayed_signal_once():
+    handled = []
+    signal.signal(signal.SIGINT, lambda *_: handled.append(True))
+    reader, writer = os.pipe2(os.O_NONBLOCK)
+    outer = signal.set_wakeup_fd(writer)
+    try:
+        _C.uninterruptible(signal.raise_signal)(signal.SIGINT)
+        assert (os.read(reader, 8), handled) == (bytes([signal.SIGINT]), [True])
+    finally:
+        signal.set_wakeup_fd(outer)
+        os.close(reader)
+        os.close(writer)
