@@ -110,6 +110,8 @@ F.conv_transpose1d(T(1, 2, 3), T(2, 1, 2), padding=5)
     output that has a size.
 F.conv1d(T(1, 2, 5), T(4, 2, 3), padding=-1)
     convolution(): expected `padding` to be non-negative, got [-1].
+T(4).put(T(0), T(0))
+    put_(): expected `index` to have an integer dtype, got f32[0].
 T(4).put(L(2), T(3))
     put_(): expected `source` f32[3] to have as many elements as `index` s64[2].
 T(4).take(T(0))

@@ -283,7 +283,7 @@ record(
 record(aten.take.default, checks=[checks.take], values=flat_elements_exist)
 record(
     aten.put_.default,
-    checks=[checks.put, checks.integer_index],
+    checks=[checks.put, checks.take],
     corrections=[UNEVEN],
     values=flat_elements_exist,
 )
