@@ -50,7 +50,7 @@ class Op:
 
     def __call__(self, **changed: Any) -> Any:
         """Calls the op afresh, with some arguments replaced."""
-        return self._call(self.overload, self.arguments | changed)
+        return self._call(self.overload, self._without_numbers(self.arguments | changed))
 
     def mapped(self, function: Callable[[Tensor], Tensor], **changed: Any) -> Any:
         """The same, with `function` of each tensor."""
@@ -89,6 +89,19 @@ class Op:
         self, formula: Builder, dtype: torch.dtype, *operands: Tensor | Scalar, **options: Any
     ) -> Tensor:
         return elementwise(self.target, formula, dtype, *operands, **options)
+
+    def _without_numbers(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """C++ may pass a number for a Tensor to any op, and Python only to the arithmetic ones."""
+        if torch._C._should_allow_numbers_as_tensors(self.overload.overloadpacket.__name__):
+            return arguments
+        converted = dict(arguments)
+        for parameter, (name, arg) in zip(
+            self.overload._schema.arguments, arguments.items(), strict=True
+        ):
+            if isinstance(parameter.type, torch.TensorType) and isinstance(arg, int | Scalar):
+                other = next(each for each in arguments.values() if isinstance(each, Tensor))
+                converted[name] = other.new_full((), arg, dtype=torch.result_type(other, arg))
+        return converted
 
     def _call(self, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         pairs = list(zip(self.overload._schema.arguments, arguments.values(), strict=True))
