@@ -323,3 +323,22 @@ def test_a_graph_that_has_run_goes_straight_to_stock():
         """
     )
     assert output == "1.0\n" * 3
+
+
+def test_a_step_is_undone_under_spmd_after_a_compiled_function_has_read_its_tensor():
+    output = run_script(
+        """
+        import torch, torch_xla, torch_xla_status
+        from debug.test_checked import broken
+        torch_xla.runtime.use_spmd()
+        x = torch.ones(2).to("xla")
+        torch.compile(lambda a: a * 3, backend="openxla")(x)
+        bad = broken(x * 2)
+        x.add_(1)
+        try:
+            torch_xla.sync()
+        except torch_xla_status.StatusError:
+            print(x.tolist())
+        """,
+    )
+    assert output == "[1.0, 1.0]\n"

@@ -206,6 +206,13 @@ def inputs_of(roots: list[Tensor], read_only: bool = False) -> dict[int, Tensor]
     return inputs
 
 
+def take_back_buffers(tensors: list[Tensor]) -> None:
+    """Makes each tensor whose node is a buffer the owner of that buffer again."""
+    if with_nodes := list(filter(has_node, tensors)):
+        graph = graph_of(with_nodes)
+        graph.ir.set_buffer_owners(list(map(tensor_id, graph.roots)), False)
+
+
 def assign(tensor: Tensor, source: Tensor) -> None:
     """Gives `tensor` the value of `source`, and the ownership of its buffer, if it has one."""
     with lock_for_tracing(tensor.device):

@@ -4,13 +4,14 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
+import torch_xla
 from torch import Tensor
 from torch._dynamo.output_graph import OutputGraph
 from torch.utils import _pytree as pytree
 from torch_xla._dynamo import dynamo_bridge
 
 from .. import _C
-from .._execution import entry, lost_tensors
+from .._execution import entry, graphs, lost_tensors
 from .._xla import runtime, xlac
 from .._xla.patches import Function, always, patch
 from .._xla.tensor_info import buffer_id, is_placeholder, is_xla_tensor
@@ -45,8 +46,11 @@ def trace(stock: Function, model: Any, traces: dict[Any, tuple[Any, ...]]) -> tu
         shardings, *rest = stock(model, traces)
     finally:
         model.xla_args = args
-    # It compares these with those of each call's arguments.
     tensors, numbers = dynamo_bridge._split_xla_args_tensor_sym_constant(args)
+    if torch_xla.runtime.is_spmd():
+        # The bridge has made other tensors of their buffers. Only here does that outlast it.
+        graphs.take_back_buffers(list(filter(is_xla_tensor, tensors)))
+    # It compares these with those of each call's arguments.
     traces[numbers] = shardings and xlac.XLAC._get_xla_sharding_specs(tensors), *rest
     return traces[numbers]
 
