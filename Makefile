@@ -5,6 +5,8 @@ TORCH ?= 2.9.*
 SEED ?= 0
 PYTHONS ?= python3.10 python3.11 python3.12 python3.13
 COLABS_IPYTHON := ipython==7.34.0 backcall decorator pickleshare
+PINNED_JAX := jax==0.7.1 jaxlib==0.7.1
+export JAX_PLATFORMS ?= cpu
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export PJRT_DEVICE ?= CPU
 
@@ -28,6 +30,7 @@ test: $(VENV)/.built
 
 slow-test: $(VENV)/.built
 	$(VENV)/bin/python -m pytest -n 2 --dist worksteal -q -m slow
+	PYTHONPATH=$(abspath $(VENV))/pinned-jax $(VENV)/bin/python -m pytest -n 2 --dist worksteal -q tests/kernels
 
 conformance: $(VENV)/.built
 	cd tests && python -m conformance --seed $(SEED)
@@ -45,7 +48,7 @@ lint: $(VENV)/.installed
 
 bench: $(VENV)/.built
 	$(VENV)/bin/pip install -q -e ".[bench]"
-	for script in overhead default_checks loops pooling scaling training one_graph lowerings families debugging profiling ffi_kernel; do $(VENV)/bin/python benchmarks/$$script.py || exit; done
+	for script in overhead default_checks loops pooling scaling training one_graph lowerings families debugging profiling ffi_kernel kernels; do $(VENV)/bin/python benchmarks/$$script.py || exit; done
 
 # Every wheel is built against one copy of the oldest torch that we support: its C++ side is the same
 # for each Python. The import finds torch's libraries loaded. torch_xla itself needs glibc 2.35.
@@ -71,6 +74,7 @@ $(VENV)/.installed: pyproject.toml
 	$(VENV)/bin/pip install -q "torch==$(TORCH)" "cmake>=3.24" ninja "setuptools>=77"
 	$(VENV)/bin/pip install -q "torch==$(TORCH)" -e ".[demo,ffi,test,lint]"
 	$(VENV)/bin/pip install -q --no-deps --target $(VENV)/ipython7 --upgrade $(COLABS_IPYTHON)
+	$(VENV)/bin/pip install -q --no-deps --target $(VENV)/pinned-jax --upgrade $(PINNED_JAX)
 	touch $@ $(VENV)/.built
 
 $(VENV)/.built: $(filter csrc/%,$(CXX_FILES)) CMakeLists.txt setup.py | $(VENV)/.installed

@@ -76,6 +76,14 @@ StatusOr<Tensors> _xla_tpu_custom_call(CustomCall& call, py::handle inputs, py::
   TXS_RETURN(tpu_custom_call(call));
 }
 
+void CheckTpuCustomCall(const KernelSignature& kernel, py::handle inputs, py::handle shapes,
+                        py::handle dtypes) {
+  CustomCall call;
+  Status status = ReadOperands(inputs, shapes, dtypes, call);
+  if (status.ok()) status = check_tpu_custom_call(call, kernel);
+  if (!status.ok()) python::Raise("tpu_custom_call", std::move(status), /*is_dispatched=*/false);
+}
+
 template <typename... Args>
 auto Boundary(StatusOr<Tensors> (*binding)(CustomCall&, Args...)) {
   return [binding](Args... args) {
@@ -89,6 +97,11 @@ auto Boundary(StatusOr<Tensors> (*binding)(CustomCall&, Args...)) {
 void BindCustomCalls(py::module_& module) {
   module.def("custom_call", Boundary(_xla_custom_call));
   module.def("tpu_custom_call", Boundary(_xla_tpu_custom_call));
+  py::class_<KernelArray>(module, "KernelArray")
+      .def(py::init<at::ScalarType, std::vector<int64_t>, std::vector<int64_t>>());
+  py::class_<KernelSignature>(module, "KernelSignature")
+      .def(py::init<std::vector<KernelArray>, std::vector<KernelArray>>())
+      .def("check", CheckTpuCustomCall);
 }
 
 }  // namespace txs

@@ -55,6 +55,20 @@ Status CheckCustomCallOutputs(const CustomCall& call) {
   return OkStatus();
 }
 
+Status CheckKernelArray(const char* role, size_t i, const KernelArray& traced, at::ScalarType dtype,
+                        at::IntArrayRef sizes) {
+  TXS_REQUIRE(dtype == traced.dtype && (sizes == traced.sizes || sizes == traced.used_sizes),
+              "expected ", role, " ", i, " to be ", Describe(traced.dtype, traced.sizes),
+              ", as JAX traced the kernel, got ", Describe(dtype, sizes), ".");
+  return OkStatus();
+}
+
+Status CheckKernelCount(const char* role, size_t traced, size_t given) {
+  TXS_REQUIRE(given == traced, "expected ", traced, " ", role, traced == 1 ? "" : "s",
+              ", as JAX traced the kernel, got ", given, ".");
+  return OkStatus();
+}
+
 StatusOr<std::vector<at::Tensor>> CustomCallImpl(const CustomCall& call) {
   TXS_RETURN_IF_ERROR(CheckCustomCallNonEmptyInputs(call));
   TXS_RETURN_IF_ERROR(CheckCustomCallInputsOnXla(call));
@@ -79,6 +93,23 @@ StatusOr<std::vector<at::Tensor>> custom_call(const CustomCall& call) {
 StatusOr<std::vector<at::Tensor>> tpu_custom_call(const CustomCall& call) {
   TXS_REQUIRE(!call.target.empty(), "expected a non-empty payload.");
   TXS_RETURN(CustomCallImpl(call));
+}
+
+Status check_tpu_custom_call(const CustomCall& call, const KernelSignature& kernel) {
+  TXS_RETURN_IF_ERROR(CheckCustomCallInputsOnXla(call));
+  TXS_RETURN_IF_ERROR(CheckCustomCallOutputPropertiesSize(call));
+  TXS_RETURN_IF_ERROR(CheckKernelCount("operand", kernel.operands.size(), call.inputs.size()));
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    const at::Tensor& input = call.inputs[i];
+    TXS_RETURN_IF_ERROR(
+        CheckKernelArray("operand", i, kernel.operands[i], input.scalar_type(), input.sizes()));
+  }
+  TXS_RETURN_IF_ERROR(CheckKernelCount("output", kernel.outputs.size(), call.output_shapes.size()));
+  for (size_t i = 0; i < call.output_shapes.size(); ++i) {
+    TXS_RETURN_IF_ERROR(CheckKernelArray("output", i, kernel.outputs[i], call.output_dtypes[i],
+                                         call.output_shapes[i]));
+  }
+  return OkStatus();
 }
 
 }  // namespace txs

@@ -22,8 +22,22 @@ struct CustomCall {
   std::map<std::string, std::string> frontend_attributes;
 };
 
+// An operand or an output of a Pallas kernel, as JAX traced it.
+struct KernelArray {
+  at::ScalarType dtype;
+  std::vector<int64_t> sizes;
+  std::vector<int64_t> used_sizes;  // Smaller where the kernel never goes past its first block.
+};
+
+struct KernelSignature {
+  std::vector<KernelArray> operands, outputs;
+};
+
 StatusOr<std::vector<at::Tensor>> custom_call(const CustomCall& call);
 StatusOr<std::vector<at::Tensor>> tpu_custom_call(const CustomCall& call);
+
+// Checks a call against the kernel in its payload. Nothing else does before a TPU runs it.
+Status check_tpu_custom_call(const CustomCall& call, const KernelSignature& kernel);
 
 // Checks a call of one of XLA's own targets against its fixed signature. Others pass.
 Status CheckBuiltinTargetSignature(const CustomCall& call);

@@ -15,7 +15,8 @@ import torch
 from .. import _C
 from .._debug.observing.binding_ops import note
 from .._execution import entry
-from .._execution.tracking import patch_and_track
+from .._execution.tracking import patch_and_track, refuse_under_jit_trace
+from .._kernels.payloads import Payload
 from .._ops._core.skipping import SKIPPED
 from .._xla import computations, modes, runtime, targets, xlac
 from .._xla.patches import Function
@@ -44,6 +45,10 @@ def custom_call(stock: Function, /, *args: Any, **kwargs: Any) -> Tensors:
 
 @patch_and_track("_xla_tpu_custom_call")
 def tpu_custom_call(stock: Function, /, *args: Any, **kwargs: Any) -> Tensors:
+    if len(args) == 4 and isinstance(payload := args[1], Payload):
+        payload.signature.check(args[0], *args[2:])
+        if _C.current_target() in targets.CPUS:
+            return payload.interpret(args[0])
     return (stock if "custom_call" in SKIPPED else _C.tpu_custom_call)(*args, **kwargs)
 
 
@@ -87,6 +92,7 @@ def build_custom_call(
     )
 
     def emit(itself: Emit, inputs: Tensors) -> Tensors:
+        refuse_under_jit_trace(kind, inputs)
         if _C.current_export():
             return stock_call(inputs)
         if modes.is_eager():

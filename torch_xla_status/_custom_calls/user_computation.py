@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 import torch
 
-from .._debug.observing.binding_ops import note
+from .._debug.observing.binding_ops import add_computation
 from .._errors import python_error
-from .._execution.eager import eager_operands
-from .._execution.tracking import patch_and_track, track_results
+from .._execution.tracking import patch_and_track
 from .._xla import computations
 from .._xla.patches import Function
 from .._xla.tensor_info import is_xla_tensor, xla_shape
@@ -51,11 +50,4 @@ def user_computation(
             f"expected the inputs ({', '.join(expected)}) for {name}, got ({', '.join(given)})."
         )
         raise python_error(_OP, detail)
-    outputs = stock(name, eager_operands(inputs), computation)
-    note(
-        _OP,
-        outputs,
-        inputs,
-        lambda others: track_results(stock, name, eager_operands(others), computation),
-    )
-    return outputs
+    return add_computation(name, inputs, computation)

@@ -11,7 +11,12 @@ from .._xla import runtime, xlac
 from .._xla.patches import Function, always, patch
 
 _SCAN, _BRIDGE = "torch_xla.experimental.scan", "torch_xla._dynamo."
-_CAPTURES = (_BRIDGE, "torch_xla.experimental.fori_loop", _SCAN)
+_CAPTURES = (
+    _BRIDGE,
+    "torch_xla.experimental.fori_loop",
+    "torch_xla.experimental.assume_pure",
+    _SCAN,
+)
 
 
 class _Session(threading.local):

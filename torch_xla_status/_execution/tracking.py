@@ -8,15 +8,17 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from .. import _C
+from .._errors import StatusCode, python_error
 from .._xla import features, xlac
 from .._xla.features import Feature
 from .._xla.patches import Function, always, patch
 
 USED_BY = (Feature.EXTENSION, Feature.TOOLS)
 _MAKE_TENSORS = """
-    _xla_dot_general _xla_cast_int4 _xla_quantize_tensor _xla_dequantize_tensor _xla_dynamic_expand
+    _xla_dot_general _xla_quantize_tensor _xla_dequantize_tensor _xla_dynamic_expand
     _xla_dynamic_view _get_xla_tensor_dimension_size _spmd_shard_to_full_shape _xla_all_reduce
     _xla_spmd_all_reduce _xla_all_to_all _xla_all_gather _xla_all_gather_coalesced _xla_send
     _xla_collective_permute _xla_spmd_reduce_scatter _xla_reduce_scatter _from_dlpack
@@ -29,7 +31,29 @@ _WRITE_TO_TENSORS = """
 """
 
 
+def _is_jit_traced(tensor: Any) -> bool:
+    if not isinstance(tensor, torch.Tensor):
+        return False
+    try:
+        value = torch._C._get_value_trace(tensor)  # type: ignore[attr-defined]
+    except RuntimeError:  # It is a constant that needs a gradient.
+        return False
+    return value.node().kind() != "prim::Constant"
+
+
+def refuse_under_jit_trace(op: str, operands: Any) -> None:
+    """The tracer sees no binding, and would take its results for constants."""
+    is_checked = torch._C._is_tracing() and features.users[Feature.EXTENSION]
+    if is_checked and any(map(_is_jit_traced, pytree.tree_leaves(operands))):
+        detail = (
+            "expected no call under torch.jit.trace, which would keep its result as a constant. "
+            "Make it a torch.library.custom_op, or use torch.compile."
+        )
+        raise python_error(op, detail, StatusCode.UNIMPLEMENTED)
+
+
 def track_results(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    refuse_under_jit_trace(function.__name__, args)
     _C.track(results := function(*args, **kwargs), args)
     return results
 

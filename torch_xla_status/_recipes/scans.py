@@ -11,18 +11,14 @@ from torch.utils import _pytree as pytree
 from torch_xla.experimental import scan
 
 from .._errors import StatusCode, python_error
-from .._execution import entry, hooks, lost_tensors
-from .._xla import modes, runtime
-from .._xla.patches import Function, always, patch
-from .._xla.tensor_info import is_xla_tensor
+from .._execution import placeholders
+from .._xla import runtime
+from .._xla.patches import Function, always, outside_dynamo, patch
 
 _IS_RANDOM = "expected a function that draws no random numbers, for a second derivative."
-_READS = "expected a function whose ops all run on the device, got one that reads a value."
 # Stock keeps a pure function's graphs by their shapes and by the partitioner's address. So each
 # other thing that they depend on gets a partitioner of its own, which lives as long as they do.
 _partitioners = weakref.WeakKeyDictionary[Function, dict[Hashable, Function]]()
-# Dynamo would take the stand-ins on which a step is traced for a graph's inputs.
-_outside_dynamo: Callable[[Function], Function] = torch.compiler.disable
 
 
 class _Backward(functools.partial[Any]):
@@ -32,7 +28,7 @@ class _Backward(functools.partial[Any]):
 
 
 @patch(scan, "value_and_grad_partitioned", when=always)
-@_outside_dynamo
+@outside_dynamo  # It would take the stand-ins on which a step is traced for a graph's inputs.
 def trace(
     stock: Function,
     fn: Function,
@@ -56,20 +52,9 @@ def trace(
 
 
 @patch(scan, "_scan_impl_pytree", when=always)
-@_outside_dynamo
+@outside_dynamo
 def as_one_op(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
-    """Stock traces the step on placeholders. Running one, as eager mode would, ends the process."""
-    with hooks.checking_reads(_refuse_to_read_placeholders), modes.lazy_mode():
-        results = stock(*args, **kwargs)
-    if modes.is_eager():
-        entry.compute_without_hooks(list(filter(is_xla_tensor, pytree.tree_leaves(results))))
-    return results
-
-
-def _refuse_to_read_placeholders(run: hooks.Run) -> None:
-    runtime.wait(run.device)  # Until then, a result that is on its way has no value either.
-    if lost_tensors.lost_among(list(run.tensors or ())):
-        raise python_error("scan", _READS, StatusCode.UNIMPLEMENTED)
+    return placeholders.trace_as_one_op("scan", lambda: stock(*args, **kwargs))
 
 
 def _unrolled(step: Function, init: Any, xs: Any) -> list[Tensor]:

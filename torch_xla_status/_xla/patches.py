@@ -12,7 +12,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Collection
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any, TypeVar
 
 import torch
@@ -23,6 +23,7 @@ from .features import Feature
 
 Function = Callable[..., Any]
 Ours = TypeVar("Ours", bound=Function)
+outside_dynamo: Callable[[Function], Function] = torch.compiler.disable
 
 
 def always(*args: Any, **kwargs: Any) -> bool:
@@ -42,6 +43,7 @@ class Patch:
     ours: Function  # Takes the original function, and then the call's arguments.
     when: Callable[..., bool]  # Takes the call's arguments, right or wrong.
     used_by: Collection[Feature]  # It is on while one of these is in use.
+    is_imported_by_name: bool = False  # Programs have `from module import name`.
     is_on: bool = False
     _is_installed: bool = False
     _is_inherited: bool = False
@@ -56,6 +58,8 @@ class Patch:
         self._is_inherited = self.name not in vars(owner)
         if original is not self._original:
             self._original, self._wrapper = original, self.wrapper_of(original)
+            if self.is_imported_by_name:
+                self._replace_earlier_imports()
         setattr(owner, self.name, self._wrapper)
         self._is_installed = True
 
@@ -90,6 +94,14 @@ class Patch:
             wrapper.__module__, wrapper.__qualname__ = owner.__name__, self.name
         return wrapper
 
+    def _replace_earlier_imports(self) -> None:
+        """Makes the order of a program's imports count for nothing. These wrappers stay."""
+        for module in list(sys.modules.values()):
+            if issubclass(type(module), ModuleType):
+                names = ModuleType.__getattribute__(module, "__dict__")  # It may be a lazy one.
+                if names.get(self.name) is self._original:
+                    names[self.name] = self._wrapper
+
     def _loaded_owner(self) -> Any:
         if not isinstance(self.owner, str):
             return self.owner
@@ -110,13 +122,14 @@ def patch(
     *,
     when: Callable[..., bool],
     used_by: Collection[Feature] = (Feature.EXTENSION,),
+    is_imported_by_name: bool = False,
 ) -> Callable[[Ours], Ours]:
     """Declares the decorated function as the `Patch` of `owner.name`, which can have only one."""
 
     def declare(ours: Ours) -> Ours:
         if any(each.name == name and each.owner == owner for each in PATCHES):
             raise ValueError(f"`{name}` of {owner} has a patch already.")
-        PATCHES.append(new := Patch(owner, name, ours, when, used_by))
+        PATCHES.append(new := Patch(owner, name, ours, when, used_by, is_imported_by_name))
         if isinstance(owner, str):
             wrapt.register_post_import_hook(new._catch_up, owner.partition(":")[0])
         return ours

@@ -1,6 +1,5 @@
 """Calls of FFI handlers."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,8 +7,11 @@ import torch
 
 from .. import _C
 from .._errors import python_error
+from .._xla.gradients import without_gradient
 from ._attributes import encode_attributes
 from ._plugin import API_VERSION
+
+_ADVICE = "Give it one with torch.library.custom_op, or detach its inputs."
 
 
 class Output(NamedTuple):
@@ -45,16 +47,14 @@ def call(target: str, outputs: Any, *, has_side_effect: bool = False) -> Callabl
     dtypes = [output.dtype for output in described]
 
     def invoke(*inputs: torch.Tensor, **attributes: Any) -> Any:
-        if torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in inputs):
-            warnings.warn(
-                f"{op}: an input needs a gradient, but none flows through ffi.call(). Give the "
-                "kernel a backward with torch.library.custom_op, or detach the input.",
-                stacklevel=2,
-            )
         config = encode_attributes(op, attributes)
-        results = _C.custom_call(
-            inputs, target, shapes, dtypes, has_side_effect, config, API_VERSION, {}
-        )
+
+        def run() -> list[torch.Tensor]:
+            return _C.custom_call(
+                inputs, target, shapes, dtypes, has_side_effect, config, API_VERSION, {}
+            )
+
+        results = without_gradient(op, _ADVICE, run, inputs)
         return results[0] if single else tuple(results)
 
     return invoke

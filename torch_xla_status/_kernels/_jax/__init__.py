@@ -1,0 +1,1 @@
+"""Modules that import JAX, and so are not loaded with the extension."""
