@@ -1,6 +1,7 @@
 import os
 
 os.environ["PJRT_DEVICE"] = "CPU"
+os.environ["JAX_PLATFORMS"] = "cpu"
 
 import pytest
 import torch

@@ -173,19 +173,16 @@ def test_an_error_in_backward_goes_to_the_thread_that_syncs():
     assert str(error_of(torch_xla.sync)) == "custom_call(scale): by must not be negative"
 
 
-def test_a_gradient_is_not_cut_in_silence(recwarn):
+def test_a_backward_through_a_call_is_refused(recwarn):
     x = data(3).to("xla").requires_grad_()
-    with torch.no_grad():
-        scale(x, 2.0)
+    y = x + scale(x, 2.0)
+    assert_same(y, 3 * data(3))
     assert not recwarn
-    assert_same(scale(x, 2.0), 2 * data(3))
-    assert [(warning.filename, str(warning.message)) for warning in recwarn] == [
-        (
-            __file__,
-            "custom_call(scale): an input needs a gradient, but none flows through ffi.call(). "
-            "Give the kernel a backward with torch.library.custom_op, or detach the input.",
-        )
-    ]
+    assert str(error_of(y.sum().backward)) == (
+        "custom_call(scale): expected no backward through this kernel, which has no gradient. "
+        "Give it one with torch.library.custom_op, or detach its inputs."
+    )
+    assert_same(torch.autograd.grad((x + scale(x.detach(), 2.0)).sum(), x), [torch.ones(3)])
 
 
 def test_a_kernel_that_fails_leaves_the_weights():

@@ -34,7 +34,7 @@ def with_the_commands_patches():
 
 
 def name_of(patch):
-    return f"{patch._loaded_owner().__name__}.{patch.name}"
+    return f"{getattr(patch.owner, '__name__', patch.owner)}.{patch.name}"
 
 
 def each_of(patches):
@@ -59,7 +59,7 @@ def calls_without_xla(owner):
 def is_only_for_the_device(patch):
     """Whether it mends torch_xla's own code, some of which stands in the place of torch's."""
     owner = patch._loaded_owner()
-    module = owner.__module__ if inspect.isclass(owner) else owner.__name__
+    module = owner.__module__ if not inspect.ismodule(owner) else owner.__name__
     modules = module, getattr(patch._original, "__module__", None) or ""
     return any(each.partition(".")[0] in ("torch_xla", "_XLAC") for each in modules)
 
@@ -90,7 +90,7 @@ def test_switched_off_it_is_the_original_call_wherever_it_is_still_held(patch):
 def test_it_looks_like_the_original_which_comes_back(patch):
     with features.using(Feature.TOOLS):
         ours = getattr(patch._loaded_owner(), patch.name)
-        if inspect.isfunction(ours):
+        if inspect.isfunction(ours) and hasattr(patch._loaded_owner(), "__name__"):
             assert pickle.loads(pickle.dumps(ours)) is ours
     with torch_xla_status.disabled():
         original = getattr(patch._loaded_owner(), patch.name)

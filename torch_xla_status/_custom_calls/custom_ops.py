@@ -17,7 +17,7 @@ from torch.utils import _pytree as pytree
 
 from .._xla import features
 from .._xla.features import Feature
-from .._xla.patches import Function, always, patch
+from .._xla.patches import Function, patch
 from .._xla.tensor_info import is_plain_xla_tensor, is_xla_tensor
 
 _FUNCTIONALIZE = torch._C.DispatchKey.Functionalize
@@ -104,7 +104,11 @@ def _adapt(definition: CustomOpDef) -> None:
             each._op = functools.partial(_call_mutating, each._op)
 
 
-@patch(CustomOpDef, "_register_to_dispatcher", when=always)
+def _is_a_definition(*args: Any, **kwargs: Any) -> bool:
+    return bool(args) and isinstance(args[0], CustomOpDef)
+
+
+@patch(CustomOpDef, "_register_to_dispatcher", when=_is_a_definition)
 def register(stock: Function, definition: CustomOpDef, /, *args: Any, **kwargs: Any) -> None:
     stock(definition, *args, **kwargs)
     _adapt(definition)

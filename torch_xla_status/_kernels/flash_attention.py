@@ -69,8 +69,8 @@ def _fits(queries: int, keys: int, trains: bool, causal: bool, ids: Any, ab: Any
     padded_queries, padded_keys = _padded_lengths(queries, keys, trains)
     if trains:
         return keys == padded_keys and (queries <= _BLOCK or queries == padded_queries)
-    if keys <= _BLOCK:
-        return ids is None or keys == padded_keys
+    if keys <= _BLOCK:  # JAX cannot lower the product with a single key in bf16.
+        return (ids is None and keys > 1) or keys == padded_keys
     return keys == padded_keys or (causal and queries <= keys and ids is None and ab is None)
 
 

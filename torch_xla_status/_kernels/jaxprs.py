@@ -17,9 +17,9 @@ def is_kernel(equation: Equation) -> bool:
 
 
 def inner_jaxprs(equation: Equation) -> list[Jaxpr]:
-    from jax.core import jaxprs_in_params
-
-    return list(jaxprs_in_params(equation.params))
+    params = (each if type(each) is tuple else [each] for each in equation.params.values())
+    found = (each for values in params for each in values if hasattr(each, "eqns"))
+    return [getattr(each, "jaxpr", each) for each in found]
 
 
 def equations(jaxpr: Jaxpr) -> Iterator[Equation]:

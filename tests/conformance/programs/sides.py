@@ -31,7 +31,7 @@ class Died(Exception):
 
 def _warm_up(side):
     """Also imports what each program would otherwise import anew."""
-    os.environ["PJRT_DEVICE"] = "CPU"
+    os.environ.update(PJRT_DEVICE="CPU", JAX_PLATFORMS="cpu")
     os.environ["XLA_FLAGS"] = f"--xla_backend_optimization_level=0 {os.getenv('XLA_FLAGS', '')}"
     torch.set_num_threads(1)
     # Dynamo loads much at its first use. Autograd must wait, since it counts the devices once.

@@ -243,6 +243,29 @@ KINDS = {
         "with eager(): x$n = built_product($matrix.detach(), $matrix2.detach())",
         "unrun_tpu_call($matrix.detach())",
     ]),
+    "custom-ops": Kind(1.5, [
+        "x$n = {delay|new_delay()}($matrix{|.mT|[1:]}.detach())",
+        "x$n = delay($matrix)",
+        "double_the_end($tensor.detach(){||[1:]|.mT})",
+        "x$n = compiled(lambda a: delay(a.mT) + 1)($matrix.detach())",
+        "compiled(lambda a: double_the_end(a{|[1]|.mT}))($matrix.detach())",
+    ]),
+    "kernels": Kind(0.4, [
+        "x$n = jax_sine($matrix)",
+        "x$n = pallas_difference($matrix.detach(), $matrix2.detach())",
+        "x$n = flash($matrix, {True|False})",
+        "x$n = data($seed, 4, 4).to(device).requires_grad_(); "
+        "{flash|compiled(flash)}(x$n, True).sum().backward()",
+        "x$n = grouped_product($matrix, $matrix2)",
+        "x$n = transposed_grouped_product($matrix.detach(), $matrix2.detach())",
+        "x$n = quantized_product($matrix.detach(), 4); x$n2 = quantized_product(x$n, 8)",
+        "x$n = paged($matrix.detach())",
+        "x$n = pure(lambda a: {a.tanh()|F.max_pool1d(a, 2)})($matrix)",
+        "x$n = pure_module(seeded(nn.Linear(4, 4), $seed).to(device))($matrix)",
+        "x$n = pure_torch(lambda a: a.roll(1) * 2)($matrix.detach())",
+        "x$n = torch.jit.trace(lambda a: a + F.conv1d(a, a[:, :, None]), $matrix.detach())"
+        "($matrix2.detach())",
+    ]),
     "collectives": Kind(1, [
         "x$n = all_reduce($matrix.detach() + 1)",
         "all_reduce_([$matrix.detach()])",

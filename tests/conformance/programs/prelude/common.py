@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+from .custom_ops import delay, double_the_end, new_delay
 from .interrupts import ctrl_c, press_at
 from .loaders import Progress, loader, until_error
 

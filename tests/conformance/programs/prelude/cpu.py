@@ -70,3 +70,27 @@ def joined_shards(matrix):
 def exports_as_composite(function, tensor):
     function(tensor)
     return True
+
+
+jax_sine, transposed_grouped_product = torch.sin, torch.mm
+pure = pure_module = pure_torch = _itself
+
+
+def pallas_difference(x, y):
+    return 3 * (y - x)
+
+
+def flash(x, causal):
+    return F.scaled_dot_product_attention(x, x, x, is_causal=causal)
+
+
+def grouped_product(x, y):
+    return torch.cat([x[:1] @ y, x[1:] @ -y])
+
+
+def quantized_product(x, bits):
+    return x * x[0]
+
+
+def paged(x):
+    return x[:1, None].bfloat16().float()

@@ -12,6 +12,7 @@ from torch_xla.experimental.mark_pattern_utils import StableHLOCompositeBuilder
 from torch_xla.utils import dlpack
 
 from .common import *
+from .kernels import *
 
 os.environ["XLA_ALWAYS_ALLREDUCE"] = "1"  # One device then gets the collectives of several.
 
