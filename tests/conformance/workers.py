@@ -13,9 +13,15 @@ import torch_xla  # noqa: F401
 import torch_xla_status
 
 from .judge import Outcome, ask_cpu, is_fair, judge, summarize
-from .variations import NothingToDraw
+from .variations import NothingToDraw, tensors_in
 
 SECONDS_A_CASE = 90
+
+
+def _is_wrong_on_cpu(case, trial, expected):
+    """CPU's antialiased resize to a width of 1 repeats its first row. test_lowerings.py has ours."""
+    is_antialiased = case.subject.endswith("_aa") or trial.inputs[1].get("antialias")
+    return is_antialiased and any(each.shape[-1:] == (1,) for each in tensors_in(expected))
 
 
 def run_case(case, report):
@@ -29,6 +35,8 @@ def run_case(case, report):
         return Outcome("not drawn", repr(error))
     expected = ask_cpu(trial)
     if not is_fair(trial, expected) or (case.context and isinstance(expected, Exception)):
+        return None
+    if _is_wrong_on_cpu(case, trial, expected):
         return None
     report(summarize(trial.inputs))
     return judge(trial, expected, dtypes_were_changed=case.kind == "mixed")

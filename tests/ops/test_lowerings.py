@@ -295,3 +295,10 @@ def test_a_bad_value_that_stocks_fallback_finds_is_still_found(expression):
     with pytest.raises(on_cpu.type) as on_xla:
         evaluate(expression, "xla")
     assert str(on_cpu.value).partition(": ")[2].rstrip(".") in str(on_xla.value)
+
+
+def test_an_antialiased_resize_to_one_column():
+    """CPU gives each row the value of the first."""
+    column = torch.arange(10.0).view(1, 1, 10, 1)
+    expected = F.interpolate(column, (4, 2), mode="bilinear", antialias=True)[..., :1]
+    assert_same(F.interpolate(column.to("xla"), (4, 1), mode="bilinear", antialias=True), expected)
