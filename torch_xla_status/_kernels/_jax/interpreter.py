@@ -122,9 +122,25 @@ def _with_scratch(mapping: Any, avals: list[Any]) -> Any:
     )
 
 
-def _rewritten(params: dict[str, Any]) -> dict[str, Any]:
+def _load_blocks(blocks: Sequence[Any], never: Any) -> None:
+    """Keeps XLA from fusing the read of a block into the kernel, with a loop that never turns.
+
+    The interpreter writes each block back. If the two are not in order, XLA copies the whole array
+    at each step of the grid.
+    """
+
+    def overwrite(*_: Any) -> None:
+        for each in blocks:
+            each[...] = jnp.zeros_like(each)
+
+    lax.fori_loop(0, never, overwrite, None)
+
+
+def _rewritten(equation: Equation) -> dict[str, Any]:
+    params = equation.params
     body, mapping = params["jaxpr"], params["grid_mapping"]
     rank = len(mapping.grid) - len(mapping.vmapped_dims)
+    arrays = [*equation.invars[len(equation.invars) - mapping.num_inputs :], *equation.outvars]
     written = _written_scalars(body, mapping.num_index_operands)
     copies = [body.invars[i].aval.update() for i in written]
 
@@ -136,6 +152,9 @@ def _rewritten(params: dict[str, Any]) -> dict[str, Any]:
         for position, copy in zip(written, given[len(refs) :], strict=True):
             copy[...] = jnp.where(sum(steps) == 0, refs[position][...], copy[...])
             refs[position] = copy
+        pairs = zip(refs[mapping.num_index_operands :], arrays, strict=False)
+        if rank and (blocks := [ref for ref, array in pairs if ref.size < array.aval.size]):
+            _load_blocks(blocks, jnp.minimum(grid["program_id"][0], 0))
         return _evaluate(grid, body, [], *refs)
 
     with mapping.trace_env():
@@ -147,7 +166,7 @@ def _switched(equation: Equation) -> Equation:
     params = equation.params
     if not is_kernel(equation):
         return equation.replace(params={name: interpreted(each) for name, each in params.items()})
-    changed = _rewritten(params) if equation.primitive.name == "pallas_call" else {}
+    changed = _rewritten(equation) if equation.primitive.name == "pallas_call" else {}
     return equation.replace(params=params | changed | {"interpret": True})
 
 
