@@ -19,7 +19,7 @@ SECONDS_A_CASE = 90
 
 
 def _is_wrong_on_cpu(case, trial, expected):
-    """CPU's antialiased resize to a width of 1 repeats its first row. test_lowerings.py has ours."""
+    """CPU's antialiased resize to a width of 1 repeats its first row."""
     is_antialiased = case.subject.endswith("_aa") or trial.inputs[1].get("antialias")
     return is_antialiased and any(each.shape[-1:] == (1,) for each in tensors_in(expected))
 

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 import torch_xla
 from support import assert_same, error_of, run_script, table
 from torch._subclasses import FakeTensorMode
-from torch_xla.experimental.custom_kernel import fa_custom_forward, flash_attention
+from torch_xla.experimental.custom_kernel import FlashAttention, fa_custom_forward, flash_attention
 
 from torch_xla_status import disabled
 
@@ -74,6 +74,16 @@ def test_any_call_equals_pytorchs(seed):
 
 def test_the_length_of_a_vision_transformer():
     assert_like_pytorch(*heads(577, 577, trains=False))
+
+
+def test_blocks_that_the_program_has_tuned(monkeypatch):
+    for name in "block_k_major", "block_k":
+        monkeypatch.setitem(FlashAttention.DEFAULT_BLOCK_SIZES, name, 384)
+
+    def apply(q, k, v):
+        return FlashAttention.apply(q, k, v, False, None, None, 0.25, None, None, None)
+
+    assert_like_pytorch(*heads(8, 512, trains=False), function=apply)
 
 
 def test_only_the_bias_needs_a_gradient():

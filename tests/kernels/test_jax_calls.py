@@ -16,7 +16,7 @@ from torch_xla.experimental.assume_pure import assume_pure_torch
 
 from torch_xla_status._kernels import tracing
 
-from .common import on_xla, randn, with_gradients
+from .common import on_xla, randn
 
 
 def test_each_call_has_its_own_keys_and_dtype():
@@ -33,14 +33,14 @@ def test_each_call_has_its_own_keys_and_dtype():
 def test_an_object_that_has_changed_is_traced_again():
     @dataclasses.dataclass(eq=False)
     class Settings:
-        scale: float
+        scales: list
 
     def scaled(x, settings):
-        return x * settings.scale
+        return x * settings.scales[0]
 
-    x, settings = randn(3), Settings(0.0)
-    for settings.scale in 2.0, 3.0:
-        assert_same(xb.call_jax(scaled, (*on_xla(x), settings)), x * settings.scale)
+    x, settings = randn(3), Settings([0.0])
+    for settings.scales[0] in 2.0, 3.0:
+        assert_same(xb.call_jax(scaled, (*on_xla(x), settings)), x * settings.scales[0])
 
 
 def test_the_cache_is_bounded_and_holds_no_tensor(monkeypatch):
@@ -60,12 +60,21 @@ def test_unsigned_results_can_be_passed_on():
     assert_same(xb.call_jax(lambda x: (x >> 31).astype("float32"), (bits,)), torch.ones(2))
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64])
-def test_gradients(dtype):
-    x, y = torch.randn(2, 3, dtype=dtype)
-    a, b = on_xla(x.requires_grad_(), y)
-    product, _ = xb.call_jax(lambda a, b: (jnp.sin(a) * b, jnp.argmax(a.real)), (a, b))
-    assert_same(with_gradients(a + product, [a]), with_gradients(x + x.sin() * y, [x]))
+def test_a_result_is_a_constant_and_a_shape_is_static():
+    like, (x,) = jax.ShapeDtypeStruct([1], "float16"), on_xla(torch.ones(3, requires_grad=True))
+    result = xb.call_jax(lambda x, like: x.astype(like.dtype), (x, like))
+    assert (result.requires_grad, result.dtype, result.tolist()) == (False, torch.half, [1] * 3)
+
+
+def test_longs_that_the_device_holds_in_32_bits():
+    output = run_script(
+        """
+        import torch, torch_xla_status, torch_xla.core.xla_builder as xb
+        print(xb.call_jax(lambda x: x + 1, (torch.arange(3).to("xla"),)).tolist())
+        """,
+        XLA_USE_32BIT_LONG="1",
+    )
+    assert output.splitlines()[-1] == "[1, 2, 3]"
 
 
 def through_numpy(x):

@@ -168,6 +168,20 @@ def test_a_gradient_is_jaxs_or_an_error():
     )
 
 
+def test_a_complex_gradient():
+    x = torch.randn(3, dtype=torch.complex64, requires_grad=True)
+    assert_same(
+        with_gradients(kernel_of(jnp.sin)(*(a := on_xla(x))), a), with_gradients(x.sin(), [x])
+    )
+
+
+def test_a_kernel_that_was_made_before_the_import():
+    with disabled():
+        kernel = kernel_of(lambda x, y: 3 * subtract(y, x))
+    x, y = pair()
+    assert_same(kernel(*on_xla(x, y)), 3 * (y - x))
+
+
 def on_rows(body, *scalars, **options):
     """Runs `body` on each of four blocks of zeros, and returns a number from each."""
     block = pl.BlockSpec((8, 128), lambda i, *_: (i, 0))

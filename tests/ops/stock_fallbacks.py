@@ -60,7 +60,7 @@ both(lambda x: x.logit(0.1), V([0.05, 0.5, 0.7])), both(torch.nansum, V([1, nan,
 V([[1, nan], [nan, nan]]).nansum(1, True), F.channel_shuffle(T(1, 6, 2), 3)
 T(9).div(7).round(decimals=2), T(9).mul(77).round(decimals=-1), V([0.0, -0.0, -2]).signbit()
 V([0.0, -1, 2]).heaviside(V([0.5])), V([inf, -inf]).isposinf()
-torch.special.xlog1py(V([0.0, 2]).half(), 3.0), torch.special.xlog1py(3, V([0.0, 2]).bfloat16())
+torch.special.xlog1py(V([0.0, 2]).half(), 1e5), torch.special.xlog1py(3, V([0.0, 2]).bfloat16())
 torch.special.entr(V([-1, 0, 0.3])), torch.special.xlog1py(V([0.0, 2]), V([-1.0, 3]))
 both(torch.lgamma, T(9) + 0.1), L(2).exp2(), V([1.0]).copysign(-0.0), V([1, 2]).fmax(V(1.5))
 """)

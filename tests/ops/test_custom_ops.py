@@ -47,6 +47,8 @@ accumulate.register_fake(lambda totals, x: torch.empty_like(totals[0]))
         delay(a.t()) + b
         wrap(a)
         accumulate([a], b)
+        accumulate([a, a], b)
+        accumulate([a[0, :2], a[0, 1:], a[0, :2]], b[0, 1:])
         accumulate([a[0], a[2]], b[1]), a * 1
         torch.ops.tests.accumulate([a * 2, b.t()], x=a)
         accumulate([(c := a.t() * 2)[:, 1]], b[0]), c
@@ -83,6 +85,10 @@ def test_a_write_that_was_not_declared_is_kept_as_on_stock():
 
 
 def test_cpu_tensors_and_the_switch():
+    def scripted(a: Tensor) -> Tensor:
+        return torch.ops.tests.accumulate([a], a * 2)
+
+    assert torch.equal(torch.jit.script(scripted)(data(3)), scripted(data(3)))
     assert set(opcheck(accumulate, ([data(3, 3)], data(3, 3))).values()) == {"SUCCESS"}
     with disabled():
         assert_same(delay(data(3).to("xla")), torch.zeros(3))

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch._higher_order_ops import auto_functionalize
 from torch._library.custom_ops import OPDEFS, CustomOpDef
+from torch.jit._builtins import _register_builtin
 from torch.utils import _pytree as pytree
 
 from .._xla import features
@@ -75,23 +76,33 @@ class _Bodies(dict[Any, Function]):
 
 def _call_mutating(dispatch: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Skips functionalization's fallback, so that the body gets the caller's own tensors."""
-    if not any(map(torch._is_functional_tensor, _xla_tensors(args, kwargs))):
+    has_wrappers = any(map(torch._is_functional_tensor, _xla_tensors(args, kwargs)))
+    if not has_wrappers or torch._C._is_tracing():  # TorchScript would not come back here.
         return dispatch(*args, **kwargs)
     with torch._C._SetExcludeDispatchKeyGuard(_FUNCTIONALIZE, True):
         return dispatch(*args, **kwargs)
 
 
-def _is_an_op_on_xla(*args: Any, **kwargs: Any) -> bool:
+def _has_xla_bases(*args: Any, _all_bases: Any = (), **kwargs: Any) -> bool:
+    return any(map(torch._is_functional_tensor, filter(is_plain_xla_tensor, _all_bases)))
+
+
+@patch(auto_functionalize.AutoFunctionalizedV2, "__call__", when=_has_xla_bases)
+def write_to_views(stock: Function, higher_order_op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A compiled graph gives a mutating op views of copies of the bases. They must be views."""
+    return auto_functionalize.auto_functionalized_v2_dense(*args, **kwargs)
+
+
+def _has_a_permuted_base(*args: Any, **kwargs: Any) -> bool:
     is_op = len(args) == 4 and isinstance(args[1], torch._ops.OpOverload)
-    return is_op and any(map(is_xla_tensor, pytree.tree_leaves(args[2:])))
+    tensors = filter(is_xla_tensor, pytree.tree_leaves(args[2:]) if is_op else ())
+    bases = map(auto_functionalize.get_base, tensors)
+    return any(base is not None and not base.is_contiguous() for base in bases)
 
 
-@patch(auto_functionalize, "do_auto_functionalize_v2", when=_is_an_op_on_xla)
-def copy_the_arguments(stock: Function, /, *args: Any) -> Any:
-    """Under torch.compile a mutating op gets copies of its arguments, as under torch.export.
-
-    It would get views of copies of their bases, made by strides that an xla tensor does not have.
-    """
+@patch(auto_functionalize, "do_auto_functionalize_v2", when=_has_a_permuted_base)
+def write_to_copies(stock: Function, /, *args: Any) -> Any:
+    """Those views are made by strides, and an xla tensor is always laid out contiguously."""
     return auto_functionalize.do_auto_functionalize(*args)
 
 
@@ -101,7 +112,8 @@ def _adapt(definition: CustomOpDef) -> None:
     definition._backend_fns = _Bodies(definition._backend_fns)
     if (overload := definition._opoverload)._schema.is_mutable:
         for each in overload, overload.overloadpacket:
-            each._op = functools.partial(_call_mutating, each._op)
+            each._op = functools.wraps(each._op)(functools.partial(_call_mutating, each._op))
+        _register_builtin(overload.overloadpacket._op, definition._qualname)  # For TorchScript.
 
 
 def _is_a_definition(*args: Any, **kwargs: Any) -> bool:

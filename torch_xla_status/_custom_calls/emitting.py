@@ -16,7 +16,9 @@ from .. import _C
 from .._debug.observing.binding_ops import note
 from .._execution import entry
 from .._execution.tracking import patch_and_track, refuse_under_jit_trace
+from .._kernels.pallas import call_whole
 from .._kernels.payloads import Payload
+from .._kernels.tracing import Traced
 from .._ops._core.skipping import SKIPPED
 from .._xla import computations, modes, runtime, targets, xlac
 from .._xla.patches import Function
@@ -45,6 +47,8 @@ def custom_call(stock: Function, /, *args: Any, **kwargs: Any) -> Tensors:
 
 @patch_and_track("_xla_tpu_custom_call")
 def tpu_custom_call(stock: Function, /, *args: Any, **kwargs: Any) -> Tensors:
+    if len(args) == 4 and isinstance(args[1], Traced):
+        return call_whole(args[1], args[0], *args[2:])
     if len(args) == 4 and isinstance(payload := args[1], Payload):
         payload.signature.check(args[0], *args[2:])
         if _C.current_target() in targets.CPUS:

@@ -9,12 +9,13 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils import _pytree as pytree
 
 from .._xla.emit import xla_type
 from .._xla.tensor_info import is_xla_tensor, xla_shape
 
 Value = TypeVar("Value")
-_PLAIN = numbers.Number | str
+_PLAIN = numbers.Number | str | None
 
 
 class LruCache(Generic[Value]):
@@ -55,5 +56,5 @@ def key_of(argument: Any) -> Hashable:
         return type(argument), repr(argument)
     if isinstance(argument, np.ndarray):
         return argument.shape, argument.dtype, argument.tobytes()
-    fields = getattr(argument, "__dict__", {}).values()
+    fields = pytree.tree_leaves([*getattr(argument, "__dict__", {}).values()])
     return argument, repr([type(argument), *(each for each in fields if isinstance(each, _PLAIN))])

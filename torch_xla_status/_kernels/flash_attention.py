@@ -4,8 +4,10 @@ Stock pads the keys and then attends to the padding: https://github.com/pytorch/
 Its backward pads nothing, and its kernels broadcast nothing. A call that fits reaches it unchanged.
 """
 
+import itertools
 import math
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -21,8 +23,12 @@ from .packages import require
 from .payloads import CUSTOM_KERNEL
 
 _OP = "flash_attention"
-_LANES, _BLOCK = 128, 512
-_BACKWARD_KEYS, _BACKWARD_QUERIES = 256, 1024  # The other blocks of stock's backward.
+_LANES = 128
+# The entries of stock's DEFAULT_BLOCK_SIZES, which programs tune, that must divide each length.
+_KEY_BLOCKS = "block_k_major", "block_k"
+_BACKWARD_KEY_BLOCKS = "block_k_major_dkv", "block_k_dkv", "block_k_major_dq", "block_k_dq"
+_BACKWARD_QUERY_BLOCKS = "block_q_major_dkv", "block_q_dkv", "block_q_dq"
+Blocks = dict[str, int]
 _PADDING_ID = torch.iinfo(torch.int32).min
 
 
@@ -54,24 +60,31 @@ def _round_up(size: int, multiple: int) -> int:
     return (size + multiple - 1) // multiple * multiple
 
 
-def _padded_lengths(queries: int, keys: int, trains: bool) -> tuple[int, int]:
-    """Returns the least lengths that the blocks divide. A short one is a single block."""
-    query_block = _BACKWARD_QUERIES if trains else _BLOCK
-    is_one_block = keys <= (_BACKWARD_KEYS if trains else _BLOCK)
-    return (
-        _round_up(queries, _LANES if queries <= _BLOCK else query_block),
-        _round_up(keys, _LANES if is_one_block else _BLOCK),
-    )
+def _divide(blocks: Blocks, names: Sequence[str], length: int) -> bool:
+    """A short sequence is a single block."""
+    return all(length % min(blocks[name], length) == 0 for name in names)
 
 
-def _fits(queries: int, keys: int, trains: bool, causal: bool, ids: Any, ab: Any) -> bool:
-    """Whether stock is right at these lengths."""
-    padded_queries, padded_keys = _padded_lengths(queries, keys, trains)
+def _padded(blocks: Blocks, names: Sequence[str], length: int) -> int:
+    lengths = itertools.count(_round_up(int(length), _LANES), _LANES)
+    return next(each for each in lengths if _divide(blocks, names, each))
+
+
+def _lengths(
+    blocks: Blocks, queries: int, keys: int, trains: bool, has_ids: bool, hides_padding: bool
+) -> tuple[int, int]:
+    """Returns the lengths to pad to. They are the given ones if stock is right with those."""
+    query_blocks = ("block_q", *_BACKWARD_QUERY_BLOCKS * trains)
+    padded_keys = _padded(blocks, _KEY_BLOCKS + _BACKWARD_KEY_BLOCKS * trains, keys)
     if trains:
-        return keys == padded_keys and (queries <= _BLOCK or queries == padded_queries)
-    if keys <= _BLOCK:  # JAX cannot lower the product with a single key in bf16.
-        return (ids is None and keys > 1) or keys == padded_keys
-    return keys == padded_keys or (causal and queries <= keys and ids is None and ab is None)
+        fits = keys == padded_keys and _divide(blocks, _BACKWARD_QUERY_BLOCKS, queries)
+    elif keys <= min(blocks[name] for name in _KEY_BLOCKS):
+        # JAX cannot lower the product with a single key in bf16.
+        fits = keys == padded_keys or (keys > 1 and not has_ids)
+    else:
+        is_padded_by_stock = keys > blocks["block_k_major"]
+        fits = keys == padded_keys or (is_padded_by_stock and hides_padding and not has_ids)
+    return (queries, keys) if fits else (_padded(blocks, query_blocks, queries), padded_keys)
 
 
 def _fit(tensor: Tensor, outer: tuple[int, ...], *sizes: int, value: float = 0) -> Tensor:
@@ -112,43 +125,45 @@ def _on_batch_and_heads(spec: Any, mesh: Any, q: Tensor) -> Any:
     return spec if kept == list(spec) else tuple(kept)
 
 
+@patch(f"{CUSTOM_KERNEL}:FlashAttention", "apply", when=has_xla_tensor)
 @outside_dynamo
-def _attend(
+def attend(
     stock: Function,
+    function: Any,
     q: Tensor,
     k: Tensor,
     v: Tensor,
-    causal: bool = False,
-    q_segment_ids: Tensor | None = None,
-    kv_segment_ids: Tensor | None = None,
-    sm_scale: float = 1.0,
-    *,
-    ab: Tensor | None = None,
-    partition_spec: Any = None,
-    mesh: Any = None,
+    causal: bool,
+    q_ids: Tensor | None,
+    kv_ids: Tensor | None,
+    sm_scale: float,
+    ab: Tensor | None,
+    partition_spec: Any,
+    mesh: Any,
 ) -> Tensor:
-    q_ids, kv_ids = q_segment_ids, kv_segment_ids
     _check(q, k, v, q_ids, kv_ids, ab)
     require(_OP, "jax")
     if q.numel() == 0 or v.numel() == 0:
         return q @ k.mT @ v
     outer, (queries, head_dim), (keys, value_dim) = q.shape[:-2], q.shape[-2:], v.shape[-2:]
-    trains = needs_gradient([q, k, v, ab])
-    fits = _fits(queries, keys, trains, causal, q_ids, ab)
-    rows, columns = (queries, keys) if fits else _padded_lengths(queries, keys, trains)
+    blocks, trains = function.DEFAULT_BLOCK_SIZES, needs_gradient([q, k, v, ab])
+    hides_padding = causal and queries <= keys
+    has_ids = q_ids is not None
+    rows, columns = _lengths(blocks, queries, keys, trains, has_ids, hides_padding and ab is None)
+    fits, is_one_block = (rows, columns) == (queries, keys), columns <= blocks["block_k"]
     width = max(head_dim, value_dim)
-    width = _round_up(width, _LANES) if width > _LANES and columns > _BLOCK else width
+    width = width if width <= _LANES or is_one_block else _round_up(width, _LANES)
 
     sees_a_key = None
     if ab is not None:
-        is_stocks = fits and keys <= _BLOCK and ab.shape == (*outer, queries, keys)
+        is_stocks = fits and is_one_block and ab.shape == (*outer, queries, keys)
         ab = ab if is_stocks else ab.expand(*ab.shape[:-2], queries, keys)
         if not is_stocks and ab.is_floating_point():
             # A block of keys with only -inf gives NaN. A query that sees no key gets PyTorch's 0.
             sees_a_key = _sees_a_key(ab, causal, q_ids, kv_ids)
             ab = ab.clamp(min=torch.finfo(ab.dtype).min / 4 / max(sm_scale, 1))
         ab = _fit(ab, outer, rows, columns)
-    if columns > keys and q_ids is None and not (causal and queries <= keys):
+    if columns > keys and not (has_ids or hides_padding):
         q_ids, kv_ids = (q.new_zeros(size, dtype=torch.int32) for size in (queries, keys))
     if q_ids is not None and kv_ids is not None:
         if not fits or {q_ids.element_size(), kv_ids.element_size()} != {4}:
@@ -160,7 +175,7 @@ def _attend(
     args = q, k, v, causal, q_ids, kv_ids, sm_scale, ab
     if spec is not partition_spec:  # Stock would try to change the sharding of these very tensors.
         args = pytree.tree_map_only(Tensor, lambda each: each * 1, args)
-    output = stock(*args[:-1], ab=args[-1], partition_spec=spec, mesh=mesh)
+    output = stock(function, *args, spec, mesh)
     if (rows, width) != (queries, value_dim):
         output = output[..., :queries, :value_dim].clone()
     return output if sees_a_key is None else output.masked_fill(~sees_a_key, 0)
@@ -176,7 +191,7 @@ def flash_attention(stock: Function, /, *args: Any, **kwargs: Any) -> Tensor:
     """Dynamo cannot trace stock's function, though AOTAutograd can. No graph holds a mesh."""
     if torch.compiler.is_dynamo_compiling() and kwargs.get("mesh") is None:
         return _in_graph(*args, **kwargs)
-    return _attend(stock, *args, **kwargs)
+    return stock(*args, **kwargs)
 
 
 @patch(CUSTOM_KERNEL, "generate_ctx_need_grad", when=has_xla_tensor)

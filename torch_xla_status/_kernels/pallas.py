@@ -14,10 +14,11 @@ from .. import _C
 from .._errors import python_error
 from .._xla import features
 from .._xla.features import Feature
-from .._xla.patches import Function, always, outside_dynamo, patch
+from .._xla.patches import Function, always, caller, outside_dynamo, patch
 from .._xla.targets import CPUS
 from .._xla.xlac import XLAC
 from . import calls, jaxprs, tracing
+from .gradients import with_gradient
 from .payloads import CUSTOM_KERNEL, is_passed_as_traced, kernel_array, payload_of
 from .tracing import Traced
 
@@ -41,21 +42,7 @@ def _keeps_stocks_graph(traced: Traced) -> bool:
 
 
 @outside_dynamo
-def _call(stocks: Any, kernel: Function, outputs_of: Function, /, *args: Any, **kwargs: Any) -> Any:
-    if not features.users[Feature.EXTENSION]:
-        return stocks(*args, **kwargs)
-    # All that is no tensor is static.
-    options = {k: v for k, v in kwargs.items() if k not in ("static_argnums", "static_argnames")}
-    options.pop("use_cache", None)
-    traced, tensors = tracing.trace(_OP, kernel, args, options)
-    declared = outputs_of(*args)
-    if not isinstance(declared, list) or any(len(each) != 2 for each in declared):
-        detail = (
-            "expected `output_shape_dtype_fn` to return a list of (shape, dtype), "
-            f"got {declared!r}."
-        )
-        raise python_error(_OP, detail, builtin=AssertionError)
-    shapes, dtypes = ([each[i] for each in declared] for i in range(2))
+def call_whole(traced: Traced, tensors: list[Tensor], shapes: Any, dtypes: Any) -> list[Tensor]:
     _signature(traced).check(tensors, shapes, dtypes)
 
     def run(traced: Traced, tensors: list[Tensor]) -> Sequence[Tensor]:
@@ -63,8 +50,44 @@ def _call(stocks: Any, kernel: Function, outputs_of: Function, /, *args: Any, **
             return XLAC._xla_tpu_custom_call(tensors, payload_of(traced), shapes, dtypes)
         return calls.add_to_graph(traced, tensors)
 
-    outputs = calls.call(traced, tensors, run)
+    return list(with_gradient(run, traced, tensors))
+
+
+@outside_dynamo
+def _trace(op: str, kernel: Function, /, *args: Any, **kwargs: Any) -> tuple[Traced, list[Tensor]]:
+    """All that is no tensor is static, and every trace is cached."""
+    ignored = "static_argnums", "static_argnames", "use_cache"
+    return tracing.trace(op, kernel, args, {k: v for k, v in kwargs.items() if k not in ignored})
+
+
+@outside_dynamo
+def _call(stocks: Any, kernel: Function, outputs_of: Function, /, *args: Any, **kwargs: Any) -> Any:
+    if not features.users[Feature.EXTENSION]:
+        return stocks(*args, **kwargs)
+    traced, tensors = _trace(_OP, kernel, *args, **kwargs)
+    declared = outputs_of(*args)
+    if not isinstance(declared, list) or any(len(each) != 2 for each in declared):
+        detail = (
+            "expected `output_shape_dtype_fn` to return a list of (shape, dtype), "
+            f"got {declared!r}."
+        )
+        raise python_error(_OP, detail, builtin=AssertionError)
+    outputs = call_whole(traced, tensors, *([each[i] for each in declared] for i in range(2)))
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+@patch(CUSTOM_KERNEL, "trace_pallas", when=always, is_imported_by_name=True)
+def trace_pallas(stock: Function, /, kernel: Function, *args: Any, **kwargs: Any) -> Any:
+    """Lowers for a TPU on any device, once.
+
+    A kernel that stock has made before the import gets its whole function in place of a payload.
+    """
+    if (frame := caller()).f_code.co_name == "wrapped_kernel" and frame.f_globals[
+        "__name__"
+    ] == CUSTOM_KERNEL:
+        return _trace(_OP, kernel, *args, **kwargs)
+    traced, _ = _trace("trace_pallas", kernel, *args, **kwargs)
+    return payload_of(traced), [each for each in args if isinstance(each, Tensor)]
 
 
 @patch(CUSTOM_KERNEL, _OP, when=always, is_imported_by_name=True)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .. import _C
-from .._xla.patches import Function, always, outside_dynamo, patch
+from .._xla.patches import Function, outside_dynamo
 from . import calls, tracing
 from .jaxprs import Equation
 from .tracing import Traced
@@ -81,6 +81,7 @@ def is_passed_as_traced(kernel: Equation) -> bool:
     return all(name != "bool" and hasattr(torch, name) for name in names)
 
 
+@outside_dynamo
 def payload_of(traced: Traced) -> str | None:
     if "payload" not in traced.derived:
         from torch_xla.experimental.custom_kernel import _extract_backend_config
@@ -93,20 +94,3 @@ def payload_of(traced: Traced) -> str | None:
             payload.kernel = kernel
         traced.derived["payload"] = payload
     return traced.derived["payload"]
-
-
-@patch(CUSTOM_KERNEL, "trace_pallas", when=always, is_imported_by_name=True)
-@outside_dynamo
-def trace_pallas(
-    stock: Function,
-    /,
-    kernel: Function,
-    *args: Any,
-    static_argnums: Any = None,
-    static_argnames: Any = None,
-    use_cache: bool = False,
-    **kwargs: Any,
-) -> tuple[str | None, list[Tensor]]:
-    """Lowers for a TPU on any device, once."""
-    traced, _ = tracing.trace("trace_pallas", kernel, args, kwargs)
-    return payload_of(traced), [each for each in args if isinstance(each, Tensor)]

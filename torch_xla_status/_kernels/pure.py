@@ -68,13 +68,14 @@ def assume_pure(stock: Function, /, fn: Function, *, add_rng_seed_argument: bool
 @patch(f"{_MODULE}:PureModule", "forward", when=always)
 def forward(stock: Function, pure: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Stock keeps the trace from before `train()` or `eval()`."""
-    training = [each.training for each in nn.Module.modules(pure._module)]
-    if vars(pure).setdefault("_traced_training", training) != training:
+    training = tuple(each.training for each in nn.Module.modules(pure._module))
+    forwards = vars(pure).setdefault("_pure_forwards", {training: pure._pure_forward})
+    if training not in forwards:
         module = sys.modules[_MODULE]
-        pure._pure_forward = module.assume_pure(
+        forwards[training] = module.assume_pure(
             functools.partial(module._pure_forward, pure._module)
         )
-        pure._traced_training = training
+    pure._pure_forward = forwards[training]
     return stock(pure, *args, **kwargs)
 
 

@@ -107,8 +107,8 @@ def _abstract(op: str, tensor: Tensor) -> Any:
     import jax
 
     dtype, held = jax_dtype(tensor.dtype), held_type(tensor)
-    if held[0] == "u":
-        dtype = np.dtype(f"uint{held[1:]}")
+    if held[0] in "su":
+        dtype = np.dtype(f"{'uint' if held[0] == 'u' else 'int'}{held[1:]}")
     if jax.dtypes.canonicalize_dtype(dtype) != dtype:
         detail = (
             f"expected no 64-bit tensor while JAX's `jax_enable_x64` is off, got "
@@ -123,14 +123,14 @@ def _abstract(op: str, tensor: Tensor) -> Any:
 
 def _trace(op: str, function: Callable[..., Any], leaves: Sequence[Any], structure: Any) -> Traced:
     jax = require(op, "jax")
-    jax.config.update("jax_use_shardy_partitioner", False)  # torch_xla shards with GSPMD.
     # The closure must hold no tensor: it stays in the cache.
     given = [_abstract(op, each) if isinstance(each, Tensor) else each for each in leaves]
     given = [jax_dtype(each) if isinstance(each, torch.dtype) else each for each in given]
-    places = [i for i, each in enumerate(given) if isinstance(each, jax.ShapeDtypeStruct)]
+    arrays = Tensor | jax.ShapeDtypeStruct if op == "trace_pallas" else Tensor
+    places = [i for i, each in enumerate(leaves) if isinstance(each, arrays)]
 
-    def flat_call(*arrays: Any) -> Any:
-        traced = dict(zip(places, arrays, strict=True))
+    def flat_call(*tracers: Any) -> Any:
+        traced = dict(zip(places, tracers, strict=True))
         args, kwargs = structure.unflatten(traced.get(i, each) for i, each in enumerate(given))
         return function(*args, **kwargs)
 

@@ -75,8 +75,8 @@ class Patch:
             self._is_installed = False
 
     def wrapper_of(self, original: Any) -> Any:
-        if isinstance(original, staticmethod):
-            return staticmethod(self.wrapper_of(original.__func__))
+        if isinstance(original, staticmethod | classmethod):
+            return type(original)(self.wrapper_of(original.__func__))
 
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             if self.is_on and (self.when is always or self.when(*args, **kwargs)):

@@ -249,13 +249,15 @@ KINDS = {
         "double_the_end($tensor.detach(){||[1:]|.mT})",
         "x$n = compiled(lambda a: delay(a.mT) + 1)($matrix.detach())",
         "compiled(lambda a: double_the_end(a{|[1]|.mT}))($matrix.detach())",
+        "x$n = compiled(lambda a: (b := a.mT * 2, double_the_end(b[1]))[0])($matrix.detach())",
     ]),
     "kernels": Kind(0.4, [
         "x$n = jax_sine($matrix)",
         "x$n = pallas_difference($matrix.detach(), $matrix2.detach())",
         "x$n = flash($matrix, {True|False})",
-        "x$n = data($seed, 4, 4).to(device).requires_grad_(); "
-        "{flash|compiled(flash)}(x$n, True).sum().backward()",
+        "x$n = data($seed, 4, 4).to(device).requires_grad_(); flash(x$n, True).sum().backward()",
+        "x$n = data($seed, 4, 4).to(device).requires_grad_(); x$n2 = compiled(flash_op)(x$n)",
+        "x$n = compiled(lambda a: flash(a, False))($matrix.detach())",
         "x$n = grouped_product($matrix, $matrix2)",
         "x$n = transposed_grouped_product($matrix.detach(), $matrix2.detach())",
         "x$n = quantized_product($matrix.detach(), 4); x$n2 = quantized_product(x$n, 8)",

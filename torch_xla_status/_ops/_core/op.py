@@ -54,7 +54,8 @@ class Op:
 
     def mapped(self, function: Callable[[Tensor], Tensor], **changed: Any) -> Any:
         """The same, with `function` of each tensor."""
-        tensors = {n: function(a) for n, a in self.arguments.items() if isinstance(a, Tensor)}
+        given = self._without_numbers(self.arguments).items()
+        tensors = {n: function(a) for n, a in given if isinstance(a, Tensor)}
         return self(**tensors | changed)
 
     def decomposed(self) -> Any:
@@ -100,7 +101,7 @@ class Op:
         ):
             if isinstance(parameter.type, torch.TensorType) and isinstance(arg, int | Scalar):
                 other = next(each for each in arguments.values() if isinstance(each, Tensor))
-                converted[name] = other.new_full((), arg, dtype=torch.result_type(other, arg))
+                converted[name] = other.new_tensor(arg, dtype=torch.result_type(other, arg))
         return converted
 
     def _call(self, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:

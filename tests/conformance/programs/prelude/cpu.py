@@ -84,6 +84,10 @@ def flash(x, causal):
     return F.scaled_dot_product_attention(x, x, x, is_causal=causal)
 
 
+def flash_op(x):
+    return flash(x, False)
+
+
 def grouped_product(x, y):
     return torch.cat([x[:1] @ y, x[1:] @ -y])
 

@@ -37,6 +37,11 @@ def flash(x, causal):
     return custom_kernel.flash_attention(heads, heads, heads, causal, sm_scale=0.5)[0, 0]
 
 
+def flash_op(x):
+    heads = x[None, None]
+    return torch.ops.xla.flash_attention(heads / 2, heads, heads)[0, 0]
+
+
 def _ints(like, *values):
     return torch.tensor(values, dtype=torch.int32).to(like.device)
 
