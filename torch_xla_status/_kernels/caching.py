@@ -53,7 +53,7 @@ def key_of(argument: Any) -> Hashable:
     if isinstance(argument, Tensor):
         return argument.shape, argument.dtype, held_type(argument)
     if isinstance(argument, _PLAIN):
-        return type(argument), repr(argument)
+        return repr([type(argument), argument])
     if isinstance(argument, np.ndarray):
         return argument.shape, argument.dtype, argument.tobytes()
     fields = pytree.tree_leaves([*getattr(argument, "__dict__", {}).values()])
