@@ -17,7 +17,7 @@ _OUT_OF_REACH = {
     "torch_xla_status.ffi._handlers.register_custom_call_target",
     # It needs several replicas, and a program has one. tests/runtime/test_modes.py launches two.
     "torch_xla_status._execution.replicas.all_gather",
-    # torch_xla's kernels for these need JAX 0.7.1. tests/kernels runs on that too.
+    # torch_xla's kernels for these need JAX 0.7.1. tests/pallas runs on that too.
     "torch_xla_status._kernels.paged_attention.forward_only.<locals>.call for "
     "ragged_paged_attention",
     "torch_xla_status._kernels.paged_attention.forward_only.<locals>.call for "

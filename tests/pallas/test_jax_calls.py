@@ -115,7 +115,7 @@ def test_assume_pure():
         """
         import sys, types, torch, torch.nn.functional as F, torch_xla_status
         from torch_xla.experimental import assume_pure as pure
-        from kernels.common import on_xla, randn, with_gradients
+        from pallas.common import on_xla, randn, with_gradients
         from support import assert_same, error_of
         sys.modules["flax"] = None
         print(error_of(pure.assume_pure, abs))

@@ -142,7 +142,7 @@ def test_splash_attention():
         import torch, torch_xla, torch_xla_status
         from torch_xla.distributed import spmd
         from torch_xla.experimental.splash_attention import SplashAttentionConfig, splash_attention
-        from kernels.test_flash_attention import *
+        from pallas.test_flash_attention import *
         torch_xla.runtime.use_spmd()
         config = SplashAttentionConfig(mesh=str(spmd.Mesh(range(2), (2, 1), ("data", "fsdp"))))
         def splash(*qkv, causal, scale):

@@ -121,7 +121,7 @@ def test_sharded():
         """
         import torch, torch_xla, torch_xla_status
         from torch_xla.distributed import spmd
-        from kernels.test_flash_attention import *
+        from pallas.test_flash_attention import *
         torch_xla.runtime.use_spmd()
         mesh = spmd.Mesh(range(4), (2, 2), ("data", "model"))
         for batch, spec in [
