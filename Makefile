@@ -48,7 +48,7 @@ lint: $(VENV)/.installed
 
 bench: $(VENV)/.built
 	$(VENV)/bin/pip install -q -e ".[bench]"
-	for script in overhead default_checks loops pooling scaling training one_graph lowerings families debugging profiling ffi_kernel pallas_kernels; do $(VENV)/bin/python benchmarks/$$script.py || exit; done
+	for script in overhead default_checks loops pooling scaling training one_graph lowerings families debugging profiling ffi_kernel pallas_kernels sizing_a_pod; do $(VENV)/bin/python benchmarks/$$script.py || exit; done
 
 # Every wheel is built against one copy of the oldest torch that we support: its C++ side is the same
 # for each Python. The import finds torch's libraries loaded. torch_xla itself needs glibc 2.35.

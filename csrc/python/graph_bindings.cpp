@@ -130,6 +130,12 @@ void BindGraphs(py::module_& module) {
       .def("roots_used_as_operands", &Graph::RootsUsedAsOperands)
       .def("shapes", ShapesOf)
       .def("set_buffer_owners", SetBufferOwners)
+      .def("scopes",
+           [](const Graph& self) {
+             std::vector<std::string> scopes;
+             for (const Graph::Node* node : self.nodes()) scopes.push_back(node->metadata().scope);
+             return scopes;
+           })
       .def("finalize_labels", FinalizeLabels);
   py::class_<Pending>(module, "Pending")
       .def(py::init<const Graph&>())

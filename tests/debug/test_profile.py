@@ -1,6 +1,7 @@
 import contextlib
 import gc
 import html.parser
+import inspect
 import re
 
 import pytest
@@ -12,6 +13,8 @@ from torch import nn
 from torch_xla.debug import metrics
 
 from torch_xla_status import checked, profile
+from torch_xla_status._debug.profiling.sessions import Session
+from torch_xla_status._xla import xlac
 
 MIB = 1 << 20
 
@@ -425,3 +428,42 @@ def test_eager_mode_is_refused(eager):
     assert str(error_of(profile().__enter__)) == (
         "profile(): expected lazy mode, since eager mode has no whole step."
     )
+
+
+@pytest.mark.parametrize("runs", [False, True])
+def test_a_step_that_the_compiler_refuses_still_shows_what_is_largest(runs):
+    """The CPU's compiler knows no such target, and quotes it as a TPU's would word its refusal."""
+    refusal = "XLA:TPU compile permanent error. Ran out of memory in memory space hbm."
+    layer, x = nn.Linear(4, 100, bias=False).to("xla"), torch.ones(50, 4).to("xla")
+    with contextlib.suppress(torch.OutOfMemoryError), profile(run=runs) as report:
+        result = layer(x)
+        line = inspect.currentframe().f_lineno - 1
+        call = xlac.stock["_xla_custom_call"]([x], refusal, [[1]], [x.dtype], False, "", 1, {})
+        result = result, call[0].neg()
+        torch_xla.sync()
+    largest = [(each.kind, each.bytes) for each in report.memory[:2]]
+    assert largest == [("activations", 20_000), ("weights", 1600)]
+    assert (report.fits, report.peak_bytes, report.memory[0].line) == (False, 21_600, line)
+    assert "The largest, before the compiler has fused or sharded them:" in str(report)
+
+
+def test_a_trace_with_no_program_is_an_error(monkeypatch):
+    monkeypatch.setattr(Session, "output", lambda self, stop=Session.output: stop(self)[:0])
+    with profile(memory=1 << 30) as report:
+        trainer(network())()
+    assert str(error_of(getattr, report, "fits")) == (
+        "profile(): expected XLA's profiler to list the block's programs, got none."
+    )
+
+
+def test_the_page_stacks_kinds_and_keeps_every_row():
+    step = trainer(network())
+    step()
+    with profile() as report:
+        step()
+    page = report._repr_html_()
+    bands = re.findall(r"<title>([a-z ]+)</title></polygon>", page)
+    assert {"weights", "optimizer state", "gradients", "activations"} <= set(bands)
+    for count, rows in re.findall(r">and (\d+) more</summary>(.*?)</details>", page):
+        assert rows.count("<tr>") == int(count) + 1
+    assert "<details>" in page

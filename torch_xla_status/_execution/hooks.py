@@ -25,7 +25,7 @@ class Run:
     tensors: Sequence[torch.Tensor] | None  # What it computes, or None for every live tensor.
     device: torch.device
     # What a hook adds here is called with the graph, just before that runs.
-    on_graph: list[Callable[[Graph], None]] = dataclasses.field(default_factory=list)
+    on_graph: list[Callable[[Graph], object]] = dataclasses.field(default_factory=list)
 
     @property
     def ends_step(self) -> bool:

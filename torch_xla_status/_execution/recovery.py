@@ -15,8 +15,6 @@ Note [Undoing a step]. Later runs have no backup, so their roots are *lost*; see
 
 import collections
 import contextlib
-import math
-import re
 from typing import Any
 
 from torch import Tensor
@@ -27,23 +25,25 @@ from .._errors.classifier import XLA_ERRORS, cause_of, is_in_a_buffer, is_out_of
 from .._xla import runtime, xlac
 from .._xla.emit import emit
 from .._xla.targets import CPUS
-from .._xla.tensor_info import has_buffer, is_destroyed, is_dynamic, is_placeholder, pending_among
+from .._xla.tensor_info import (
+    bytes_in,
+    has_buffer,
+    is_destroyed,
+    is_dynamic,
+    is_placeholder,
+    pending_among,
+)
 from . import graphs, lost_tensors, steps
 from .graphs import Graph
 from .hooks import Run
 
 _MOST_FETCHED = 1 << 20
-_RESULTS = re.compile(r"\b[a-z]+(\d*)\[([\d,]*)\]")
 
 
 def _may_exhaust_the_host(graph: Graph) -> bool:
     """Whether the results of all the graph's nodes would not fit in memory at once."""
-    bits = sum(
-        count * int(width or 8) * math.prod(int(size or 1) for size in sizes.split(","))
-        for shape, count in collections.Counter(graph.ir.shapes()).items()
-        for width, sizes in _RESULTS.findall(shape)
-    )
-    return bits // 8 > runtime.host_memory()
+    shapes = collections.Counter(graph.ir.shapes())
+    return sum(count * bytes_in(shape) for shape, count in shapes.items()) > runtime.host_memory()
 
 
 def _pinned_inputs(roots: list[Tensor]) -> list[object]:

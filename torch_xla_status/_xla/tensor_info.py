@@ -1,5 +1,7 @@
 """What torch_xla knows of a tensor: its XLA shape, its ids, and whether it has been computed."""
 
+import math
+import re
 from collections.abc import Sequence
 from typing import TypeGuard
 
@@ -12,6 +14,15 @@ tensor_id = XLAC._xla_get_tensor_id
 is_placeholder = XLAC._is_placecholder
 need_materialization = XLAC._check_tensor_need_materialization
 node_or_buffer_id = XLAC._unique_id_for_ir_and_data
+
+
+def bytes_in(shape: str) -> int:
+    """Takes the text of an XLA shape, or of a tuple of them."""
+    arrays = re.findall(r"\b[a-z]+(\d*)\[([\d,]*)\]", shape)
+    counts = (
+        (int(bits or 8), [int(size or 1) for size in sizes.split(",")]) for bits, sizes in arrays
+    )
+    return sum(bits * math.prod(sizes) for bits, sizes in counts) // 8
 
 
 def is_xla_tensor(value: object) -> TypeGuard[torch.Tensor]:

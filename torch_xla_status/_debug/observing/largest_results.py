@@ -13,15 +13,30 @@ from .tape import Node, parents
 
 _MOST_LINES = 3
 # The compiler reads through these, unless the program keeps their result.
-_VIEWS = """
-    alias as_strided detach expand permute select slice split split_with_sizes squeeze t transpose
-    unbind unsafe_view unsqueeze view
-"""
+VIEWS = frozenset(
+    [
+        "alias",
+        "as_strided",
+        "detach",
+        "expand",
+        "permute",
+        "select",
+        "slice",
+        "split",
+        "split_with_sizes",
+        "squeeze",
+        "t",
+        "transpose",
+        "unbind",
+        "unsafe_view",
+        "unsqueeze",
+        "view",
+    ]
+)
 
 
 def _alive_at_the_peak(nodes: Sequence[Node], kept: Collection[Node]) -> list[Node]:
-    views = set(_VIEWS.split())
-    stored = {node for node in nodes if node in kept or node.op not in views}
+    stored = {node for node in nodes if node in kept or node.op not in VIEWS}
     ends = {node: len(nodes) if node in kept else step for step, node in enumerate(nodes)}
     for step, node in reversed(list(enumerate(nodes))):
         for parent in filter(ends.__contains__, parents(node)):

@@ -21,14 +21,18 @@ from ..._xla.tensor_info import (
     alias_id,
     is_dynamic,
     is_placeholder,
+    is_plain_xla_tensor,
     pending_among,
     tensor_id,
     xla_shape,
 )
 from ..observing.observer import Observer
 from ..observing.probing import is_in_a_fallback
+from . import shardings
 from .module_state import ModuleState
 from .report import Profile
+from .sessions import Session
+from .trace import Trace
 
 Kind = TypeVar("Kind")
 
@@ -49,7 +53,8 @@ def _programs_tensors(found: list[Tensor], device: torch.device) -> list[Tensor]
     with torch._C.DisableTorchFunction():
         for each in found:  # C++ may have been its only owner, and would free it under us.
             each._fix_weakref()  # type: ignore[attr-defined]
-        wrappers = [t for t in found if torch._is_functional_tensor(t) and t.device == device]
+        plain = filter(is_plain_xla_tensor, found)
+        wrappers = [t for t in plain if torch._is_functional_tensor(t) and t.device == device]
         return wrappers + [t.grad for t in wrappers if _is_trained(t) and t.grad is not None]
 
 
@@ -128,8 +133,9 @@ class DryRun:
                 lost_tensors.mark_as_lost([tensor])
             else:
                 graphs.assign(tensor, computations.placeholder(xla_shape(tensor, "")))
+                xlac.XLAC._get_xla_sharding_spec(tensor)  # It hands its sharding to its new node.
 
-    def take_over(self, run: Run, salt: Callable[[Graph], None]) -> None:
+    def take_over(self, run: Run, salt: Callable[[Graph], str]) -> None:
         """Compiles the run's graph, and leaves stock nothing to compute."""
         if run.kind in ("read", "compile"):
             reader = (
@@ -144,9 +150,11 @@ class DryRun:
             updated = set(map(alias_id, roots)) if run.ends_step else set()
             inputs = graphs.inputs_of(roots).items()
             donors = [t for number, t in inputs if number in updated]
-            salt(graph)
+            tag = salt(graph)
             graph.release()
             self._compile(roots, donors)
+            if runtime.is_spmd():
+                _shard_as_compiled(roots, tag)
             self._replace_with_placeholders(roots)
 
     def _compile(self, roots: list[Tensor], donors: list[Tensor]) -> None:
@@ -157,6 +165,14 @@ class DryRun:
             if not is_out_of_memory(failure):
                 raise
             self._report._refusal = cause_of("profile", failure)  # A TPU's compiler checks this.
+
+
+def _shard_as_compiled(roots: list[Tensor], tag: str) -> None:
+    """A run gives its results the shardings that the compiler has chosen, for the next step."""
+    for program in Trace(Session.joined().output(), [tag]).programs.values():
+        for root, sharding in zip(roots, shardings.of_results(program), strict=False):
+            if sharding and not xlac.XLAC._get_xla_sharding_spec(root):
+                xlac.XLAC._xla_annotate_custom_sharding(root, sharding)
 
 
 @contextlib.contextmanager

@@ -1,6 +1,8 @@
 """What a compiled program holds at its peak, from its buffer assignment."""
 
 import collections
+import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -14,7 +16,6 @@ ACTIVATIONS, SCRATCH, INPUTS, UNUSED = "activations", "optimizer scratch", "othe
 class Usage(NamedTuple):
     peak: int
     alive: collections.Counter[Label]  # Bytes, by labels that all say what they hold.
-    timeline: list[int]  # The bytes in use, after each change.
 
 
 def _allocations(program: Program) -> list[Any]:
@@ -26,31 +27,48 @@ def peak_of(program: Program) -> int:
     return sum(allocation.size for allocation in _allocations(program))
 
 
-def _heap(allocation: Any, events: Iterable[Any]) -> tuple[list[int], list[Any]]:
-    """Returns the bytes in use after each event, and the buffers when those are the most."""
+def _changes(allocation: Any, events: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+    """Yields, for each event of a heap, the buffers at its offset before it and after it."""
     places = {each.buffer_id: each for each in allocation.assigned}
-    events = [event for event in events if event.buffer_id in places]
-
-    def replay(count: int) -> tuple[list[int], list[Any]]:
-        # Buffers that share their memory, as the two sides of an update do, have one offset.
-        sharers: dict[int, dict[int, Any]] = collections.defaultdict(dict)
-        totals = [0]
-        for event in events[:count]:
-            place = places[event.buffer_id]
+    # Buffers that share their memory, as the two sides of an update do, have one offset.
+    sharers: dict[int, dict[int, Any]] = collections.defaultdict(dict)
+    for event in events:
+        if place := places.get(event.buffer_id):
             here = sharers[place.offset]
-            before = max((each.size for each in here.values()), default=0)
+            before = max(here.values(), key=_size, default=None)
             if event.kind == protos.FREE:
                 here.pop(event.buffer_id, None)
             else:
                 here[event.buffer_id] = place
-            totals.append(totals[-1] - before + max((p.size for p in here.values()), default=0))
-        return totals, [max(h.values(), key=lambda p: p.size) for h in sharers.values() if h]
-
-    totals, _ = replay(len(events))
-    return totals, replay(totals.index(max(totals)))[1]
+            yield before, max(here.values(), key=_size, default=None)
 
 
-class _Reader:
+def _size(place: Any) -> int:
+    return place.size if place else 0
+
+
+def _at_the_peak(changes: list[tuple[Any, Any]]) -> list[Any]:
+    totals = list(
+        itertools.accumulate((_size(new) - _size(old) for old, new in changes), initial=0)
+    )
+    holders = {
+        (old or new).offset: new for old, new in changes[: totals.index(max(totals))] if old or new
+    }
+    return list(filter(None, holders.values()))
+
+
+def _heaps(program: Program) -> Iterator[tuple[Any, list[tuple[Any, Any]]]]:
+    """Yields each allocation that holds no input and no result, with its changes, if it has any."""
+    traces = {t.events[0].buffer_id: t.events for t in program.assignment.traces if t.events}
+    for allocation in _allocations(program):
+        if not (allocation.is_parameter or allocation.is_result):
+            own = [
+                traces[each.buffer_id] for each in allocation.assigned if each.buffer_id in traces
+            ]
+            yield allocation, list(_changes(allocation, max(own, key=len, default=())))
+
+
+class Reader:
     def __init__(self, program: Program) -> None:
         self._program, self._results = program, program.results()
         self._makers = {
@@ -109,23 +127,37 @@ def _sizes(instruction: Any) -> tuple[int, ...]:
 
 
 def usage_of(program: Program) -> Usage:
-    reader, alive = _Reader(program), collections.Counter[Label]()
-    allocations, heaps = _allocations(program), []
+    reader, alive = Reader(program), collections.Counter[Label]()
+    allocations = _allocations(program)
     for label, size in reader.of_results([each for each in allocations if each.is_result]):
         alive[label] += size
-    traces = {t.events[0].buffer_id: t.events for t in program.assignment.traces if t.events}
     for allocation in allocations:
-        own = [traces[each.buffer_id] for each in allocation.assigned if each.buffer_id in traces]
         if allocation.is_parameter:
             alive[reader.of_input(allocation)] += allocation.size
-        elif own and not allocation.is_result:
-            totals, places = _heap(allocation, max(own, key=len))
-            heaps.append(totals)
-            for place in places:
-                alive[reader.of_buffer(place.buffer_id)] += place.size
-            alive[Label(holds=UNUSED)] += allocation.size - max(totals)
-        elif not allocation.is_result:
+    for allocation, changes in _heaps(program):
+        if not changes:
             alive[reader.of_last_in(allocation)] += allocation.size
-    longest = max(heaps, key=max, default=[0, 0])
-    base = peak_of(program) - alive[Label(holds=UNUSED)] - max(longest)
-    return Usage(peak_of(program), +alive, [base + total for total in longest])
+            continue
+        for place in (places := _at_the_peak(changes)):
+            alive[reader.of_buffer(place.buffer_id)] += place.size
+        alive[Label(holds=UNUSED)] += allocation.size - sum(map(_size, places))
+    return Usage(peak_of(program), +alive)
+
+
+def timeline_of(program: Program, usage: Usage) -> list[dict[str, int]]:
+    """Returns the bytes of each kind that are in use, after each change of the largest heap."""
+    reader, in_use = Reader(program), collections.Counter[str]()
+    kind_of = functools.cache(lambda buffer_id: reader.of_buffer(buffer_id).holds)
+    for label, size in usage.alive.items():
+        in_use[label.holds] += size
+    del in_use[UNUSED]
+    _, changes = max(_heaps(program), key=lambda heap: heap[0].size, default=(None, []))
+    for place in _at_the_peak(changes):
+        in_use[kind_of(place.buffer_id)] -= place.size
+    timeline = [dict(in_use)]
+    for old, new in changes:
+        for place, sign in (old, -1), (new, 1):
+            if place:
+                in_use[kind_of(place.buffer_id)] += sign * place.size
+        timeline.append(dict(in_use))
+    return timeline

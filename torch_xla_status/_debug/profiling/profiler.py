@@ -11,6 +11,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ..._errors import StatusCode, python_error
+from ..._errors.classifier import XLA_ERRORS, cause_of, is_out_of_memory
 from ..._errors.user_lines import Line
 from ..._execution import graphs
 from ..._execution.graphs import Graph
@@ -20,7 +21,7 @@ from ..._xla import modes, runtime, xlac
 from ..._xla.tensor_info import alias_id, is_xla_tensor, tensor_id
 from ..observing.listener import Event, Listener
 from ..observing.observer import Observer, current, observing
-from . import labels
+from . import estimate, labels
 from .dry_run import DryRun
 from .labels import Label
 from .report import Profile
@@ -95,14 +96,20 @@ class Profiler(Listener):
             for number in (alias_id(tensor), tensor_id(tensor))
         }
 
-    def salt(self, graph: Graph) -> None:
-        """Gives the graph a hash of its own, since a cached program has other labels or none."""
+    def salt(self, graph: Graph) -> str:
+        """Gives the graph a hash of its own, since a cached program has other labels or none.
+
+        Returns a tag, which its program will have.
+        """
         tag, last = graph.ir.finalize_labels(self._labels_of_inputs()), graph.roots[-1]
+        if tag not in self._tags and not self._report._refusal:
+            self._report._tag, self._report._estimate = tag, estimate.usage_of(graph)
         self._tags.add(tag)
         self._devices.add(last.device)
         self._report.graphs += 1
         with self._observer.paused(), graphs.lock_for_tracing(last.device):
             graphs.wrap_in_identity(last, "xla::profiled", last, tag)
+        return tag
 
     @contextlib.contextmanager
     def around_run(self, run: Run) -> Iterator[None]:
@@ -126,6 +133,10 @@ class Profiler(Listener):
         self._is_running = True
         try:
             yield
+        except XLA_ERRORS as failure:
+            if is_out_of_memory(failure):
+                self._report._refusal = cause_of("profile", failure)
+            raise
         finally:
             self._is_running = False
 
@@ -144,6 +155,8 @@ class Profiler(Listener):
             self._report._trace = Trace()
             return
         self._report._platform = runtime.platform()
+        if runtime.is_spmd():
+            self._report._devices = torch_xla.runtime.global_runtime_device_count()
         self._report.limit = self._report.limit or runtime.memory_limit(next(iter(self._devices)))
         # The profiler lists every compiled program, so a dry run needs it only for a moment.
         session = self._session or Session.joined()
@@ -163,8 +176,6 @@ def _refuse_unless(holds: bool, detail: str) -> None:
 def profiling(runs: bool, limit: float | None) -> Iterator[Profile]:
     _refuse_unless(not modes.is_eager(), "expected lazy mode, since eager mode has no whole step.")
     require_a_profiler()
-    is_sharded = torch_xla.runtime.is_spmd()
-    _refuse_unless(runs or not is_sharded, "expected `run=True` under SPMD.")
     is_nested = (outer := current()) and outer.find(Profiler)
     _refuse_unless(not is_nested, "expected no other profile() to be open.")
     with contextlib.ExitStack() as stack:

@@ -30,6 +30,8 @@ class Program:
     def __init__(self, serialized: bytes) -> None:
         hlo = protos.Hlo.FromString(serialized)
         self.assignment = hlo.assignment
+        self.input_shardings = hlo.module.input_shardings
+        self.result_sharding = hlo.module.result_sharding
         self._computations = {each.id: each for each in hlo.module.computations}
         self._entry = self._computations[hlo.module.entry_id]
         self.instructions = {i.id: i for c in hlo.module.computations for i in c.instructions}

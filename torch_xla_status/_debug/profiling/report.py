@@ -4,14 +4,16 @@ import collections
 import dataclasses
 import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ..._errors import StatusCode, python_error
 from ..observing.tables import any_layer, short_place, size_text, table
-from . import labels, page
-from .memory import ACTIVATIONS, INPUTS, SCRATCH, UNUSED, Usage, peak_of, usage_of
+from . import labels, page, shardings
+from .labels import Label
+from .memory import ACTIVATIONS, INPUTS, SCRATCH, UNUSED, Usage, peak_of, timeline_of, usage_of
 from .page import Section
+from .program import Program
 from .trace import Trace
 
 _KINDS = (labels.WEIGHTS, labels.STATE, labels.GRADIENTS, ACTIVATIONS, SCRATCH, INPUTS, UNUSED)
@@ -58,27 +60,52 @@ class Profile:
         self._has_run, self._platform = has_run, ""
         self._trace: Trace | None = None
         self._is_cut_short = False
-        self._refusal = ""
+        self._refusal = ""  # Why a graph had too little memory.
+        # The tag and the estimate of that graph, or else of the last one.
+        self._tag, self._estimate = "", Usage(0, collections.Counter())
+        self._devices = 1  # Under SPMD, those of the mesh.
 
     @functools.cached_property
-    def _measured(self) -> tuple[Usage, list[Time]]:
+    def _measured(self) -> tuple[Program | None, list[Time]]:
+        """The largest program, unless the compiler has refused one, and the times."""
         if self._trace is None:
             detail = "expected the block to have ended before its report is read."
             raise python_error("profile", detail, StatusCode.FAILED_PRECONDITION)
+        largest = max(self._trace.programs.values(), key=peak_of, default=None)
+        if self.graphs and not (largest or self._refusal):
+            detail = "expected XLA's profiler to list the block's programs, got none."
+            raise python_error("profile", detail, StatusCode.UNAVAILABLE)
         trace, self._trace = self._trace, Trace()  # It holds every program of the process.
-        largest = max(trace.programs.values(), key=peak_of, default=None)
-        usage = usage_of(largest) if largest else Usage(0, collections.Counter(), [])
-        return usage, [Time(*label[:-1], amount) for label, amount in trace.seconds().most_common()]
+        times = [Time(*label[:-1], amount) for label, amount in trace.seconds().most_common()]
+        return None if self._refusal and not trace.has(self._tag) else largest, times
+
+    @functools.cached_property
+    def _usage(self) -> Usage:
+        return usage_of(program) if (program := self._measured[0]) else self._estimate
+
+    def _listed(self, find: Callable[[Program], Iterable[tuple[Label, int]]]) -> list[Memory]:
+        found = find(program) if (program := self._measured[0]) else ()
+        return sorted((Memory(*label, size) for label, size in found), key=lambda each: -each.bytes)
 
     @property
     def peak_bytes(self) -> int:
-        """The memory that the block's largest graph needs on the device."""
-        return self._measured[0].peak
+        """The memory that the block's largest graph needs on each device."""
+        return self._usage.peak
 
     @functools.cached_property
     def memory(self) -> list[Memory]:
         """What the peak is made of, largest first."""
-        return [Memory(*label, size) for label, size in self._measured[0].alive.most_common()]
+        return [Memory(*label, size) for label, size in self._usage.alive.most_common()]
+
+    @functools.cached_property
+    def replicated(self) -> list[Memory]:
+        """Under SPMD, the inputs of that graph which every device holds whole, largest first."""
+        return self._listed(shardings.replicated_inputs)
+
+    @functools.cached_property
+    def collectives(self) -> list[Memory]:
+        """That graph's collectives, with the bytes of their results, largest first."""
+        return self._listed(shardings.collectives)
 
     @property
     def time(self) -> list[Time]:
@@ -109,11 +136,23 @@ class Profile:
         opening = [f"{'Ran' if self._has_run else 'Compiled, and did not run,'} {graphs}."]
         if self._is_cut_short:
             opening.append("The block's later graphs were not profiled.")
-        if self.memory:
-            opening.append(f"The peak is {size_text(self.peak_bytes)}.")
+        if self._measured[0]:
+            each = f" on each of {self._devices} devices" * (self._devices > 1)
+            opening.append(f"The peak is {size_text(self.peak_bytes)}{each}.")
         sections = [Section([" ".join(opening), *self._verdict()])]
-        if self.memory:
+        if not self._measured[0]:
+            sections += _sizes(
+                "The largest, before the compiler has fused or sharded them:",
+                self.memory,
+                most_rows,
+            )
+        elif self.memory:
             sections += self._memory_sections(most_rows)
+            large = [each for each in self.replicated if each.bytes >= _LEAST * self.peak_bytes]
+            sections += _sizes("Replicated on every device:", large, most_rows)
+            sections += _sizes(
+                "Collectives, by the size of their results:", self.collectives, most_rows
+            )
         if self.time:
             sections.append(self._time_section(most_rows))
         caveat = f"These are the {self._platform} compiler's figures. Another device's will differ."
@@ -127,14 +166,12 @@ class Profile:
         kinds = [[kind, *cells(size)] for kind, size in totals.items()]
         used = ((each, each.kind, each.bytes) for each in self.memory if each.kind != UNUSED)
         gathered = _gathered(used)
-        rows = [
-            [*cells(size), *rest] for size, *rest in gathered if size >= _LEAST * self.peak_bytes
-        ]
-        rows = rows[:most_rows]
+        rows = [[*cells(size), *rest] for size, *rest in gathered]
+        shown = min(most_rows, sum(size >= _LEAST * self.peak_bytes for size, *_ in gathered))
         heading = ["size", "share", "kind", "op", "where"]
         return [
             Section([], [["kind", "size", "share"], *kinds]),
-            Section(["Alive at the peak:"], [heading, *rows], len(gathered) - len(rows)),
+            Section(["Alive at the peak:"], [heading, *rows], shown),
         ]
 
     def _time_section(self, most_rows: int) -> Section:
@@ -145,24 +182,33 @@ class Profile:
         rows = [[_time_text(s), f"{s / total:.0%}", *rest] for s, *rest in gathered]
         heading = ["time", "share", "phase", "op", "where"]
         opening = f"The device took {_time_text(total)}: {parts}."
-        return Section([opening], [heading, *rows[:most_rows]], len(rows) - most_rows)
+        return Section([opening], [heading, *rows], most_rows)
 
     def __str__(self) -> str:
         lines = []
-        for text, rows, more in self._sections(_PRINTED_ROWS):
-            lines += [*text, *(table(rows) if rows else []), *[f"  and {more} more"] * (more > 0)]
+        for text, rows, shown in self._sections(_PRINTED_ROWS):
+            lines += [*text, *(table(rows[: shown + 1]) if rows else [])]
+            if (more := len(rows) - 1 - shown) > 0:
+                lines.append(f"  and {more} more")
         return "\n".join(lines)
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        timeline = self._measured[0].timeline if self._trace else []
+        program = self._measured[0] if self._trace else None
+        timeline = timeline_of(program, self._usage) if program else []
         return page.fragment(self._sections(_SHOWN_ROWS), timeline, self.limit)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the report as one HTML file, with a drawing of memory over the step."""
         html = page.document(self._repr_html_())
         Path(path).write_text(html, encoding="utf-8", errors="backslashreplace")
+
+
+def _sizes(title: str, entries: list[Memory], shown: int) -> list[Section]:
+    gathered = _gathered((each, each.kind, each.bytes) for each in entries)
+    rows = [[size_text(size), *rest] for size, *rest in gathered]
+    return [Section([title], [["size", "kind", "op", "where"], *rows], shown)] if rows else []
 
 
 def _time_text(seconds: float) -> str:

@@ -45,6 +45,10 @@ class Trace:
                         found[number] = Program(data)
         return found
 
+    def has(self, tag: str) -> bool:
+        """Whether the graph with this tag has been compiled."""
+        return tag.encode() in self._serialized
+
     def seconds(self) -> collections.Counter[Label]:
         """Instructions that run at once share that time, so the total is the device's."""
         ends = []
