@@ -5,6 +5,7 @@
 #include "base/strides.h"
 #include "base/tensors.h"
 #include "dispatch/autocast.h"
+#include "dispatch/devices.h"
 #include "dispatch/inference_views.h"
 #include "dispatch/kernel.h"
 #include "dispatch/slot_call.h"
@@ -70,10 +71,23 @@ void PrepareForEagerMode(const Slot& slot, Stack& stack) {
   }
 }
 
+void RaiseIfDevicesDiffer(const Slot& slot, c10::ArrayRef<c10::IValue> args) {
+  // These go through the host. So does a list of tensors that is read.
+  const bool may_mix =
+      slot.provenance == Provenance::kCopy || slot.provenance == Provenance::kCopyIn ||
+      slot.record.name == "aten::_to_cpu" || (slot.traits.falls_back && !slot.record.has_lowering);
+  if (Status status = CheckDevicesOfArguments(args, may_mix); !status.ok()) {
+    python::Raise(slot.record.name, std::move(status));
+  }
+}
+
 // Runs an op at the XLA key, where stock makes its tensors. See Note [Live tensors].
 void RunAndTrack(Slot& slot, c10::DispatchKeySet keys, Stack& stack) {
   const bool is_top_level = kernel_depth == 0;
-  if (is_top_level) python::BeforeOp(ArgumentsOf(slot, stack));
+  if (is_top_level) {
+    RaiseIfDevicesDiffer(slot, ArgumentsOf(slot, stack));
+    python::BeforeOp(ArgumentsOf(slot, stack));
+  }
   history::NoteOp(&slot);
   if (python::may_be_eager) PrepareForEagerMode(slot, stack);
   const Tracking tracking(slot.op, slot.provenance, slot.order, ArgumentsOf(slot, stack),

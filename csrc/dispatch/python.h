@@ -62,4 +62,10 @@ bool IsWithdrawnKernel(const char* error);
 // is a dispatcher's name such as "aten::roll", and its record gives the name to show.
 [[noreturn]] void Raise(const std::string& op, Status status, bool is_dispatched = true);
 
+// The number of xla devices in this process.
+StatusOr<int64_t> DeviceCount();
+
+// Whether the tensor has a buffer on its device, or is computed from one.
+StatusOr<bool> ReadsData(const at::Tensor& tensor);
+
 }  // namespace txs::python

@@ -59,6 +59,7 @@ void BindSteps(py::module_& module);
 void BindFrames(py::module_& module);
 void BindTable(py::module_& module);
 void BindCustomCalls(py::module_& module);
+void BindCollectives(py::module_& module);
 void BindObserver(py::module_& module);
 void BindHistory(py::module_& module);
 void BindTargets(py::module_& module);

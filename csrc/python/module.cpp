@@ -29,6 +29,7 @@ PYBIND11_MODULE(_C, module) {
         return self.function(args);
       });
   txs::BindCustomCalls(module);
+  txs::BindCollectives(module);
   txs::BindFrames(module);
   txs::BindInterrupts(module);
   txs::BindSteps(module);

@@ -38,6 +38,14 @@ Status python::BeforeNewWork(at::Device device, int64_t bytes) {
   return Attempt([&] { CallPython("before_new_work", device, bytes); });
 }
 
+StatusOr<int64_t> python::DeviceCount() {
+  return Catching([&] { return CallPython<int64_t>("device_count"); });
+}
+
+StatusOr<bool> python::ReadsData(const at::Tensor& tensor) {
+  return Catching([&] { return CallPython<bool>("reads_data", tensor); });
+}
+
 bool python::IsCompiling() { return CallPython<bool>("is_compiling"); }
 
 StatusOr<std::vector<at::Tensor>> python::EagerOperands(std::vector<at::Tensor> operands) {

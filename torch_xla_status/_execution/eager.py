@@ -19,6 +19,8 @@ def eager_operands(operands: Sequence[Tensor]) -> list[Tensor]:
     `cat([x, y, x])` and `cat([x, y, y])` have one hash. With clones, which cost the device nothing
     in this mode, stock's hash says which buffer each operand is.
     """
+    for prepare in modes.operand_hooks:
+        prepare(operands)
     if not modes.is_eager():
         return list(operands)
     if pending := pending_among(operands):

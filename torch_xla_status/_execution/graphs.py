@@ -160,6 +160,11 @@ def communicates(tensors: Sequence[Tensor]) -> bool:
     return bool(pending) and graph_of(pending).communicates()
 
 
+def reads_data(tensor: Tensor) -> bool:
+    """Whether it has a buffer, or is computed from one."""
+    return not pending_among([tensor]) or graph_of([tensor]).ir.has(["xla::device_data"])
+
+
 def has_channels_last(tensor: Tensor) -> bool:
     """Whether the CPU device will lay the tensor out channels last, as near a convolution."""
     if not pending_among([tensor]):

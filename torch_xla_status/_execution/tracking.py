@@ -24,11 +24,19 @@ _MAKE_TENSORS = """
     _xla_collective_permute _xla_spmd_reduce_scatter _xla_reduce_scatter _from_dlpack
     _xla_reduce_scatter_coalesced _global_tensor_from_cpu_shards
 """
-_WRITE_TO_TENSORS = """
-    _xla_all_reduce_inplace _xla_all_gather_out _xla_all_gather_coalesced_out _xla_recv
-    _xla_reduce_scatter_out _xla_reduce_scatter_coalesced_out _xla_sgd_optimizer_step_
-    _xla_adam_optimizer_step_ _load_local_shards _replace_xla_tensor
-"""
+# The positions of the tensors that each binding writes to.
+_WRITE_TO_TENSORS = {
+    "_xla_all_reduce_inplace": [1],
+    "_xla_all_gather_out": [0],
+    "_xla_all_gather_coalesced_out": [0],
+    "_xla_reduce_scatter_out": [1],
+    "_xla_reduce_scatter_coalesced_out": [1],
+    "_xla_recv": [0],
+    "_xla_sgd_optimizer_step_": [2],  # Its state has no views.
+    "_xla_adam_optimizer_step_": [2],
+    "_load_local_shards": [0],
+    "_replace_xla_tensor": [],
+}
 
 
 def _is_jit_traced(tensor: Any) -> bool:
@@ -59,14 +67,20 @@ def track_results(function: Function, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def track_writes(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
-    _C.track(written := [*args, *kwargs.values()])
-    _C.note_write(written)
-    return track_results(stock, *args, **kwargs)
+    """Stock writes below functionalization, so that a view and its base would not see it."""
+    _C.track(given := [*args, *kwargs.values()])
+    _C.note_write(given)
+    results = track_results(stock, *args, **kwargs)
+    if features.users[Feature.EXTENSION] and not kwargs:
+        written = pytree.tree_leaves([args[i] for i in _WRITE_TO_TENSORS.get(stock.__name__, ())])
+        for each in filter(torch._is_functional_tensor, written):
+            torch._functionalize_commit_update(each)
+    return results
 
 
 for name in _MAKE_TENSORS.split():
     patch(xlac.XLAC, name, when=always, used_by=USED_BY)(track_results)
-for name in _WRITE_TO_TENSORS.split():
+for name in _WRITE_TO_TENSORS:
     patch(xlac.XLAC, name, when=always, used_by=USED_BY)(track_writes)
 
 

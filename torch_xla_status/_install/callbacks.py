@@ -21,7 +21,7 @@ from .._execution.captures import is_compiling, is_in_scan
 from .._execution.cuts import are_computed, is_cheap_to_fetch, may_cut, may_use_history
 from .._execution.eager import eager_operands
 from .._execution.entry import execute, recover
-from .._execution.graphs import device_locks, has_channels_last
+from .._execution.graphs import device_locks, has_channels_last, reads_data
 from .._execution.loops import before_new_work, before_read
 from .._execution.steps import begin_step, drop_snapshots
 from .._lowerings import numbers
@@ -31,7 +31,7 @@ from .._ops._core.values import are_checked
 from .._recipes.seeds import note_use_of_device
 from .._xla import emit, xlac
 from .._xla.computations import user_computation
-from .._xla.runtime import upload_numbers
+from .._xla.runtime import device_count, upload_numbers
 from .._xla.targets import hardware
 from .._xla.tensor_info import need_materialization, tensor_id, xla_shape
 

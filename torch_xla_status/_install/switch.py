@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from collections.abc import Iterator
 
-from .. import _C, _custom_calls, _execution, _kernels, _ops, _recipes, _xla
+from .. import _C, _custom_calls, _distributed, _execution, _kernels, _ops, _recipes, _xla
 from .._execution import recovery, steps
 from .._ops._core.records import RECORDS, skipped_ops
 from .._xla import features, modes, patches, runtime
@@ -13,7 +13,7 @@ from .._xla.interrupts import uninterruptible
 from . import callbacks
 
 # A module declares its records, patches and hooks as it is imported.
-for package in (_xla, _execution, _ops, _kernels, _custom_calls, _recipes):
+for package in (_xla, _execution, _ops, _kernels, _custom_calls, _recipes, _distributed):
     for module in pkgutil.iter_modules(package.__path__):
         importlib.import_module(f"{package.__name__}.{module.name}")
 
@@ -45,7 +45,7 @@ features.on_change.append(_apply_features)
 def _switch(is_on: bool) -> None:
     with features.lock:
         features.add_users(Feature.EXTENSION, is_on - is_enabled())
-        _C.set_eager(is_on and modes.is_eager())
+        _C.set_eager(is_on and (modes.is_eager() or bool(modes.operand_hooks)))
 
 
 def enable() -> None:

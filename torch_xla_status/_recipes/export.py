@@ -16,7 +16,7 @@ from .._xla import xlac
 from .._xla.patches import Function, always, patch
 
 
-def _is_dynamic(node: torch.fx.Node) -> bool:
+def is_dynamic(node: torch.fx.Node) -> bool:
     """An xla tensor does not tell: torch_xla marks the dynamic dimensions only as it lowers."""
     values = pytree.tree_leaves([each.meta.get("val") for each in (node, *node.all_input_nodes)])
     sizes = (size for value in values if torch.is_tensor(value) for size in value.shape)
@@ -27,7 +27,7 @@ def _is_dynamic(node: torch.fx.Node) -> bool:
 def run_node(stock: Function, interpreter: Any, node: torch.fx.Node) -> Any:
     outer = _C.current_export()
     try:
-        _C.set_export(Target.DYNAMIC_EXPORT if _is_dynamic(node) else Target.EXPORT)
+        _C.set_export(Target.DYNAMIC_EXPORT if is_dynamic(node) else Target.EXPORT)
         return stock(interpreter, node)
     finally:
         _C.set_export(outer)

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -14,6 +14,10 @@ from .xlac import XLAC, stock
 
 # The eager flag is the whole process's. While one thread has it off, no other reads or sets it.
 _eager_flag = threading.RLock()
+
+
+# Each is called with the xla operands of every op, which C++ otherwise passes only in eager mode.
+operand_hooks: list[Callable[[Sequence[torch.Tensor]], None]] = []
 
 
 def is_eager() -> bool:
@@ -31,7 +35,7 @@ def get_eager(binding: Function, /, *args: Any) -> Any:
 def set_eager(binding: Function, /, *args: Any) -> None:
     with _eager_flag:
         binding(*args)
-        _C.set_eager(is_eager())
+        _C.set_eager(is_eager() or bool(operand_hooks))
 
 
 def lazy_mode() -> contextlib.AbstractContextManager[None]:

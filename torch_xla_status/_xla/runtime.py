@@ -28,6 +28,11 @@ def platform() -> str:
     return XLAC._xla_real_devices(None)[0].partition(":")[0]
 
 
+def device_count() -> int:
+    """Returns how many devices this process can name. Under SPMD that is one."""
+    return len(XLAC._xla_get_devices())
+
+
 def rank_label() -> str:
     """Returns words such as "rank 1", or nothing in a run with one rank."""
     if replica_count() > 1:

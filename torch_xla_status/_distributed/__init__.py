@@ -1,0 +1,1 @@
+"""Several devices: collectives, shardings, checkpoints, and questions about a device."""

@@ -1,0 +1,87 @@
+"""Questions about a device, and `torch_xla.amp.autocast`, which asks one."""
+
+import re
+from typing import Any
+
+import torch
+import torch_xla
+import torch_xla.core.xla_model as xm
+
+from .. import _C
+from .._errors import StatusCode, python_error
+from .._xla import runtime
+from .._xla.patches import Function, always, patch
+from .._xla.targets import NEURON, TPU, hardware
+
+
+def _existing(op: str, device: Any) -> Any:
+    """Stock also takes a device's real name, such as "TPU:0"."""
+    if re.fullmatch(r"xla:\d+", name := str(device)):
+        _C.check_device(op, torch.device(name))
+    elif name == "cpu":
+        raise python_error(op, "expected an xla device, got cpu.")
+    return runtime.default_device() if name == "xla" else device
+
+
+def _refuse_the_virtual_device(op: str) -> None:
+    if runtime.is_spmd():
+        detail = "expected a real device, which torch_xla cannot name under SPMD."
+        raise python_error(op, detail, StatusCode.UNIMPLEMENTED)
+
+
+@patch(xm, "xla_device_kind", when=always)
+def xla_device_kind(stock: Function, device: Any = None) -> str:
+    device = _existing("xla_device_kind", device)
+    if _C.current_target() == _C.Target.SPMD_CPUS:
+        return "cpu"  # As without SPMD.
+    _refuse_the_virtual_device("xla_device_kind")
+    return stock(device)
+
+
+@patch(xm, "xla_device_hw", when=always)
+def xla_device_hw(stock: Function, device: Any) -> str:
+    return stock(_existing("xla_device_hw", device))
+
+
+@patch(xm, "get_memory_info", when=always)
+def get_memory_info(stock: Function, device: Any = None) -> Any:
+    device = _existing("get_memory_info", device)
+    _refuse_the_virtual_device("get_memory_info")
+    try:
+        return stock(device)
+    except RuntimeError as error:
+        if "GetAllocatorStats" not in str(error):
+            raise
+        detail = f"expected a device that reports its memory, got platform {runtime.platform()}."
+        raise python_error("get_memory_info", detail, StatusCode.UNIMPLEMENTED) from error
+
+
+def _has_an_index(index: Any = None, *rest: Any, **options: Any) -> bool:
+    return type(index) is int and 0 < index < 128 and not runtime.is_spmd()
+
+
+@patch(torch_xla, "device", when=_has_an_index)
+def device(stock: Function, index: int) -> torch.device:
+    _C.check_device("device", torch.device("xla", index))
+    return stock(index)
+
+
+def _is_left_unset(*args: Any, **kwargs: Any) -> bool:
+    return hardware() not in TPU | NEURON or runtime.is_spmd()
+
+
+@patch("torch_xla.amp.autocast_mode:autocast", "__init__", when=_is_left_unset)
+def autocast(
+    stock: Function,
+    self: Any,
+    device: Any,
+    enabled: bool = True,
+    dtype: torch.dtype | None = None,
+    cache_enabled: bool = True,
+) -> None:
+    """Stock says that it ignores this device, and makes an object that cannot be entered."""
+    if "xla" not in str(device):
+        raise python_error(
+            "autocast", f"expected an xla device, got {device}.", builtin=AssertionError
+        )
+    torch.autocast.__init__(self, "xla", dtype or torch.bfloat16, enabled, cache_enabled)

@@ -1,0 +1,64 @@
+"""`mark_sharding`, and the sharding of a loader's batches."""
+
+import copy
+import math
+from typing import Any
+
+import torch_xla.runtime as xr
+from torch import Tensor
+from torch_xla.distributed.spmd import ShardingSpec
+
+from .. import _C
+from .._errors import python_error
+from .._execution import loops
+from .._recipes.moves import is_tied
+from .._xla import runtime, xlac
+from .._xla.patches import Function, always, patch
+
+
+def _is_a_tensor(tensor: Any = None, *rest: Any, **options: Any) -> bool:
+    return isinstance(tensor, Tensor)
+
+
+@patch(xlac.XLAC, "_xla_mark_sharding", when=_is_a_tensor)
+def mark_sharding(stock: Function, tensor: Tensor, /, *args: Any) -> None:
+    op = "mark_sharding"
+    _C.check_spmd(op, runtime.is_spmd())
+    _C.check_operands(op, "t", [tensor])
+    existing = xlac.XLAC._get_xla_sharding_spec(tensor)
+    # Rules by name give an embedding and its head opposite specs. The first one holds.
+    if existing and is_tied(tensor):
+        return
+    loops.before_sharding(tensor)
+    try:
+        stock(tensor, *args)
+    except RuntimeError as error:
+        if "Existing annotation must be cleared first" not in str(error):
+            raise
+        detail = (
+            f"expected {_C.describe(tensor)} to have no other sharding, got one that has "
+            f"{existing}. Call clear_sharding() first, or mark a result that is computed from it."
+        )
+        raise python_error(op, detail) from None
+
+
+@patch(ShardingSpec, "__post_init__", when=always)
+def check_spec(stock: Function, spec: Any) -> None:
+    spec.mesh.get_op_sharding(tuple(spec.partition_spec))  # It has mark_sharding's checks.
+    stock(spec)
+
+
+@patch(ShardingSpec, "xla_spec", when=always)
+def spec_for(stock: Function, spec: Any, t: Tensor) -> Any:
+    """With `minibatch`, stock gives each device some rows, and zeros for the rest of its shard."""
+    _C.check_spmd("ShardingSpec", runtime.is_spmd())
+    if spec.minibatch and spec.can_apply(t):
+        first, sizes = next(iter(spec.partition_spec), None), spec.mesh.mesh_shape
+        axes = () if first is None else first if isinstance(first, tuple) else [first]
+        places = (spec.mesh.get_axis_name_idx(a) if isinstance(a, str) else a for a in axes)
+        shards, devices = math.prod(sizes[place] for place in places), int(spec.mesh.size())
+        if xr.process_count() > 1:
+            _C.check_minibatch("ShardingSpec", shards, devices)
+        elif shards != devices:  # The only process has the whole batch.
+            (spec := copy.copy(spec)).minibatch = False
+    return stock(spec, t)
