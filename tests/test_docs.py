@@ -53,7 +53,7 @@ def assert_prints(program, expected, folder):
     assert comparable(output) == comparable(expected), output
 
 
-SLOW_PAGES = ("debugging.md", "custom-calls.md", "loops.md", "kernels.md")
+SLOW_PAGES = ("debugging.md", "custom-calls.md", "loops.md", "kernels.md", "several-devices.md")
 
 
 @pytest.mark.parametrize(

@@ -92,8 +92,8 @@ def _draw_once(key, only):
     drawn = rng.choices(list(KINDS), [kind.weight for kind in KINDS.values()], k=3)
     kinds = [only, only, drawn[0]] if only else drawn
     if openings := [each for name in kinds for each in KINDS[name].openings]:
-        spmd = KINDS["spmd"].openings  # Its statements need it.
-        draft.open_with(rng.choice(spmd if "spmd" in kinds else openings))
+        needy = [name for name in kinds if name in ("spmd", "replicas")]  # They need theirs.
+        draft.open_with(rng.choice(KINDS[needy[0]].openings if needy else openings))
     for _ in range(rng.randint(6, 14)):
         kind = rng.choice(_IN_EVERY_PROGRAM + 2 * kinds)
         draft.add(rng.choice(KINDS[kind].templates))

@@ -43,6 +43,12 @@ def namespace(prelude):
     return public | {"__name__": "__main__"}
 
 
+def on_each_rank(prelude, program, function):
+    """Returns a list of what `function()` gives on each replica that the program has."""
+    has_two = "two_replicas(" in source(program)
+    return prelude.on_two_replicas(function) if has_two else [function()]
+
+
 def execute(program, names):
     text, flags = source(program), os.getenv("XLA_FLAGS", "")
     if "failed_step(" in text and _SERIAL_EMITTERS not in flags:

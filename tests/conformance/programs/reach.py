@@ -5,7 +5,7 @@ import itertools
 
 from .generator import Draft
 from .operands import TENSOR
-from .program import execute, namespace
+from .program import execute, namespace, on_each_rank
 from .sides import Died, Side
 from .templates import KINDS
 
@@ -15,8 +15,6 @@ _ROUNDS = 3  # A patch may need one form of a template, which a round may not dr
 _OUT_OF_REACH = {
     # It needs a handler compiled from C++, and the plugin that runs one. tests/ffi has both.
     "torch_xla_status.ffi._handlers.register_custom_call_target",
-    # It needs several replicas, and a program has one. tests/runtime/test_modes.py launches two.
-    "torch_xla_status._execution.replicas.all_gather",
     # torch_xla's kernels for these need JAX 0.7.1. tests/pallas runs on that too.
     "torch_xla_status._kernels.paged_attention.forward_only.<locals>.call for "
     "ragged_paged_attention",
@@ -69,10 +67,14 @@ def _reached(prelude, program):
 
     for patch in PATCHES:
         patch.ours = noting(patch.ours)
-    names = namespace(prelude)
-    for statement in program:
-        with contextlib.suppress(Exception):  # Whether they are right is for the verdicts to say.
-            execute([statement], names)
+
+    def run():
+        names = namespace(prelude)
+        for statement in program:
+            with contextlib.suppress(Exception):  # Whether they are right is for the verdicts.
+                execute([statement], names)
+
+    on_each_rank(prelude, program, run)
     return reached
 
 

@@ -8,7 +8,6 @@ from .program import source, walk
 _EXCLUSIONS = [
     # profile() refuses these, and says so.
     (r"profile\(|eager\(", r"profile\(|dry_run\("),
-    (r"use_spmd\(", r"dry_run\("),
     # In eager mode the work has run before the step fails.
     (r"eager\(", r"failed_(step|check)\("),
     # compare() runs each op as it comes, and reads its result.
@@ -22,9 +21,12 @@ _EXCLUSIONS = [
     # On CPU, the device's draws are the host's.
     (r"next_host_draw\(", r"noise\(|torch\.device\(|to_empty\(|device_seed\("),
     # Under SPMD the devices are one replica, which has no collectives.
-    (r"use_spmd\(", r"all_reduce|fsdp\("),
+    (r"use_spmd", r"all_reduce|fsdp\(|on_one_rank"),
+    # Replicas are threads, which share these switches and the host's generator.
+    (r"two_replicas\(", r"eager|disabled|profile|compile|seed\(|rng|rand|thread|ctrl_c|failed_"),
+    (r"two_replicas\(", r"dry_run|all_reduce|on_one_rank|fsdp|export|composite|noise|pure|jit"),
     # There, XLA takes this target for an annotation, and wants a sharding with it.
-    (r"use_spmd\(", r"sharding_call\("),
+    (r"use_spmd", r"sharding_call\("),
 ]
 # No program has both of a pair.
 _RIVALS = [
@@ -37,8 +39,13 @@ _RIVALS = [
     # These may make their tensor a view, and a write through a view is undone only for a weight.
     (r"(squeeze_|transpose_|\.t_)\(|\.data = ", r"failed_(step|check)\(lambda: (?!train)"),
 ]
-_NEEDS_SPMD = r"shards?\("
-_SETTINGS = re.compile(r"use_spmd\(|stay_eager\(")  # They last for the whole program.
+_NEEDS = {
+    "use_spmd(": r"shards?\(",
+    "two_replicas(": r"\b(summed|reduce_|broadcast_|gathered|\w+_into_|exchanged|dealt)\(",
+}
+_SETTINGS = re.compile(
+    r"use_spmd\w*\(|stay_eager\(|two_replicas\("
+)  # They last for the whole program.
 
 
 def is_allowed(program):
@@ -48,6 +55,6 @@ def is_allowed(program):
     for text, body in scopes:
         if any(re.search(outer, text) and re.search(inner, body) for outer, inner in _EXCLUSIONS):
             return False
-    if re.search(_NEEDS_SPMD, whole) and "use_spmd(" not in whole:
+    if any(re.search(use, whole) and opening not in whole for opening, use in _NEEDS.items()):
         return False
     return not any(re.search(one, whole) and re.search(other, whole) for one, other in _RIVALS)

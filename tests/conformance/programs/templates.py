@@ -35,6 +35,7 @@ _AT_A_TURN = (
     "[turn]|[..., turn % 3 : turn % 3 + 2]|.roll(turn - 2)|.roll(turn, -1)"
     "|.cos().add(2).pow(turn / 3)"
 )
+_SPEC = "{(0, None)|(None, 1)|(0, 1)|((0, 1), None)}"
 _END_OF_A_TURN = "{sync()|$tensor.sum().item()}"
 
 KINDS = {
@@ -271,6 +272,7 @@ KINDS = {
     "collectives": Kind(1, [
         "x$n = all_reduce($matrix.detach() + 1)",
         "all_reduce_([$matrix.detach()])",
+        "x$n = on_one_rank($matrix.detach())",
         "r$n = fsdp(seeded(nn.Linear(4, 4), $seed).to(device))($matrix.detach()).tolist()",
     ]),
     "exports": Kind(0.2, [
@@ -331,10 +333,30 @@ KINDS = {
         "h$n = data($seed, 4).requires_grad_(); h$n.sum().backward()",
     )),
     "spmd": Kind(1, [
-        "shard($matrix)",
+        f"shard($matrix, {_SPEC})",
+        f"x$n = without_shards(with_shards($matrix * 2, {_SPEC}) @ $matrix2).tanh()",
+        f"x$n = data($seed, 4, 4).to(device).requires_grad_(); "
+        f"F.linear(with_shards(x$n.sin(), {_SPEC}), x$n).sum().backward()",
+        f"x$n = loaded_shards(data($seed, 4, 4), {_SPEC})",
+        f"x$n = data($seed, 4, 4).to(device); shard(x$n, {_SPEC}); "
+        "restore_shards($matrix.detach(), x$n)",
         "m$n = seeded(tied(), $seed).to(device); shard(m$n[0].weight); shard(m$n[2].weight)",
         "x$n = on_each_shard(torch.sin, $matrix.detach() * 2)",
         "with checked(nans=True): x$n = on_each_shard(torch.sin, $matrix.detach() * 2)",
         "h$n = joined_shards($matrix.detach() * 2)",
     ], openings=("{|torch.manual_seed($seed); }use_spmd()",)),
+    "replicas": Kind(1, [
+        "x$n = summed($tensor, {1|0.5})",
+        "reduce_($tensor{||[1:]|.mT}, '{SUM|AVG|MAX}')",
+        "{broadcast_|scatter_into_}($tensor{||[1:]|.mT})",
+        "x$n = gathered($tensor, {0|-1})",
+        "gather_into_($matrix)",
+        "x$n = {exchanged|dealt}($matrix)",
+    ], openings=("two_replicas()",)),
+    "devices": Kind(0.3, [
+        "ask_about_the_device()",
+        "with xla_autocast(): b$n = $matrix.detach() @ $matrix2.detach()",
+        "sync_free_step('Adam', $trained, eps=0.01, weight_decay=1, decoupled_weight_decay=True)",
+        "sync_free_step('SGD', $trained, weight_decay=0.5, maximize={True|False})",
+    ], openings=("pass", "use_spmd_late()")),
 }  # fmt: skip

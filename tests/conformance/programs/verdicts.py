@@ -5,7 +5,7 @@ import re
 import traceback
 
 from . import generator, oracle
-from .program import execute, namespace, replaced, source, walk
+from .program import execute, namespace, on_each_rank, replaced, source, walk
 from .results import difference, results_of
 from .rules import is_allowed
 from .sides import Died, Side
@@ -48,6 +48,11 @@ def _expect(prelude, program):
 
 
 def fault_of(prelude, program, expected):
+    faults = on_each_rank(prelude, program, lambda: _fault_on_a_rank(prelude, program, expected))
+    return next(filter(None, faults), None)
+
+
+def _fault_on_a_rank(prelude, program, expected):
     try:
         names = execute(program, namespace(prelude))
         prelude.finish()

@@ -98,3 +98,49 @@ def quantized_product(x, bits):
 
 def paged(x):
     return x[:1, None].bfloat16().float()
+
+
+ask_about_the_device = two_replicas = use_spmd_late = _nothing
+with_shards = without_shards = _itself
+loaded_shards = on_one_rank = lambda matrix, spec=None: matrix.clone()
+
+
+def restore_shards(saved, loaded):
+    loaded.copy_(saved)
+
+
+def xla_autocast():
+    return torch.autocast("cpu")
+
+
+def sync_free_step(name, module, **options):
+    getattr(torch.optim, name)(module.parameters(), 0.1, **options).step()
+
+
+def summed(x, scale):
+    return 3 * scale * x.detach()
+
+
+def reduce_(x, kind):
+    x = x.detach()
+    x.copy_({"SUM": 3 * x, "AVG": 1.5 * x, "MAX": torch.maximum(x, 2 * x)}[kind])
+
+
+def broadcast_(x):
+    x.detach().add_(1)
+
+
+def gathered(x, dim):
+    return torch.cat([x, 2 * x], dim).detach()
+
+
+def gather_into_(x):
+    first, second = x.detach().chunk(2)
+    second.copy_(2 * first)
+
+
+def scatter_into_(x):
+    x.detach().mul_(3)
+
+
+exchanged = dealt = lambda x: 3 * x.detach()

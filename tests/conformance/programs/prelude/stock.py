@@ -1,11 +1,17 @@
 """torch_xla's features, under the names that programs use."""
 
+import tempfile
+
+import torch.distributed as dist
+import torch.distributed.checkpoint as dcp
 import torch_xla
 import torch_xla.core.xla_builder as xb
 import torch_xla.core.xla_model as xm
 from torch_xla import stablehlo
+from torch_xla.amp import syncfree
 from torch_xla.distributed import spmd
 from torch_xla.distributed.fsdp import XlaFullyShardedDataParallel
+from torch_xla.experimental import distributed_checkpoint as planners
 from torch_xla.experimental import fori_loop
 from torch_xla.experimental import scan as scans
 from torch_xla.experimental.mark_pattern_utils import StableHLOCompositeBuilder
@@ -13,6 +19,7 @@ from torch_xla.utils import dlpack
 
 from .common import *
 from .kernels import *
+from .replicas import *
 
 os.environ["XLA_ALWAYS_ALLREDUCE"] = "1"  # One device then gets the collectives of several.
 
@@ -163,14 +170,67 @@ def fsdp(module):
 
 
 def use_spmd():
-    os.environ["CPU_NUM_DEVICES"] = "2"
+    os.environ["CPU_NUM_DEVICES"] = "4"
     torch_xla.runtime.use_spmd()
-    spmd.set_global_mesh(spmd.Mesh(range(2), (2,)))
+    spmd.set_global_mesh(spmd.Mesh(range(4), (2, 2)))
 
 
-def shard(matrix):
+def use_spmd_late():
+    os.environ["CPU_NUM_DEVICES"] = "4"
+    torch_xla.device()
+    use_spmd()
+
+
+def shard(matrix, spec=(0, None)):
     if not _XLAC._get_xla_sharding_spec(matrix):  # A tensor's sharding cannot be changed.
-        spmd.mark_sharding(matrix, spmd.get_global_mesh(), (0, None))
+        spmd.mark_sharding(matrix, spmd.get_global_mesh(), spec)
+
+
+def with_shards(matrix, spec):
+    return spmd.mark_sharding(matrix, spmd.get_global_mesh(), spec)
+
+
+def without_shards(tensor):
+    return tensor.global_tensor
+
+
+def loaded_shards(matrix, spec):
+    sharding = spmd.ShardingSpec(spmd.get_global_mesh(), spec, minibatch=True)
+    return xm.send_cpu_data_to_device(matrix, torch_xla.device(), sharding)[0]
+
+
+def restore_shards(saved, loaded):
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"checkpoint_id": folder, "no_dist": True}
+        dcp.save({"x": saved}, planner=planners.SPMDSavePlanner(), **options)
+        dcp.load({"x": loaded}, planner=planners.SPMDLoadPlanner(), **options)
+
+
+def on_one_rank(matrix):
+    """The collectives that have a root."""
+    if not dist.is_initialized():
+        dist.init_process_group("xla", rank=0, world_size=1, store=dist.HashStore())
+    first, second = torch.empty_like(matrix), torch.empty_like(matrix)
+    dist.gather(matrix, [first])
+    dist.reduce(first, 0)
+    dist.scatter(second, [first])
+    return second
+
+
+def ask_about_the_device():
+    xm.xla_device_kind(), xm.xla_device_hw(torch_xla.device())
+    for question in xm.get_memory_info, lambda: torch_xla.device(9):
+        with contextlib.suppress(RuntimeError, IndexError):
+            question()
+
+
+def xla_autocast():
+    return torch_xla.amp.autocast(torch_xla.device())
+
+
+def sync_free_step(name, module, **options):
+    optimizer = getattr(syncfree, name)(module.parameters(), 0.1, **options)
+    optimizer.step(found_inf=torch.zeros((), device=device))
 
 
 def on_each_shard(function, matrix):
@@ -180,7 +240,7 @@ def on_each_shard(function, matrix):
 
 def joined_shards(matrix):
     sharded = spmd.mark_sharding(matrix, spmd.get_global_mesh(), (0, None))
-    return torch.cat([each.data for each in sharded.local_shards])
+    return torch.cat([each.data for each in sharded.local_shards[::2]])
 
 
 def finish():

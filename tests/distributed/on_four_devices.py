@@ -1,0 +1,131 @@
+"""Shardings, checkpoints and profiles. test_spmd.py runs this in a process of its own."""
+
+import pytest
+import torch
+import torch.distributed.checkpoint as dcp
+import torch_xla
+import torch_xla.core.xla_model as xm
+from support import assert_same, data, error_of
+from torch import nn
+from torch_xla.distributed import spmd
+from torch_xla.experimental import distributed_checkpoint as xc
+
+from torch_xla_status import profile
+
+MESH = spmd.Mesh(range(4), (2, 2), ("a", "b"))
+
+
+def sharded(tensor, *spec):
+    spmd.mark_sharding(tensor := tensor.to("xla"), MESH, spec)
+    return tensor
+
+
+def test_mistakes():
+    x = sharded(data(4, 4), "a", None)
+    assert str(error_of(spmd.mark_sharding, x, MESH, ("a", "b"))) == (
+        "mark_sharding(): expected f32[4,4] to have no other sharding, got one that has "
+        "{devices=[2,1,2]0,1,2,3 last_tile_dim_replicate}. Call clear_sharding() first, or mark a "
+        "result that is computed from it."
+    )
+    assert str(error_of(spmd.mark_sharding, data(2), MESH, ("a",))) == (
+        "mark_sharding(): expected `t` to be on the xla device, got f32[2] on cpu."
+    )
+    assert str(error_of(xm.all_to_all, x, 0, 1, 4)) == (
+        "all_to_all(): expected no collective over 4 ranks under SPMD, whose devices are one rank. "
+        "Mark the result's sharding, and the compiler adds the collective."
+    )
+    assert str(error_of(xm.get_memory_info)) == (
+        "get_memory_info(): expected a real device, which torch_xla cannot name under SPMD."
+    )
+    assert xm.xla_device_kind() == "cpu"
+    assert_same(xm.all_gather(xm.all_reduce("sum", x)), data(4, 4))
+
+
+class Doubled(torch.autograd.Function):
+    forward = backward = staticmethod(lambda context, x: x * 2)
+
+
+@pytest.mark.parametrize("has_a_function", [False, True])
+@pytest.mark.parametrize("marks_the_input", [False, True])
+def test_a_backward_through_a_marked_tensor(marks_the_input, has_a_function):
+    def gradients(device):
+        def mark(tensor):
+            return tensor if device == "cpu" else spmd.mark_sharding(tensor, MESH, ("a", None))
+
+        torch.manual_seed(0)
+        first, second = layers = nn.Sequential(nn.Linear(4, 8), nn.Linear(8, 2)).to(device)
+        x = data(4, 4).to(device)
+        hidden = first(mark(x)) if marks_the_input else mark(first(x))
+        output = second(Doubled.apply(hidden) if has_a_function else hidden)
+        output.tanh().mean().backward()
+        return [each.grad for each in layers.parameters()]
+
+    actual = gradients("xla")
+    assert {type(each) for each in actual} == {torch.Tensor}
+    assert_same(actual, gradients("cpu"))
+
+
+@pytest.mark.parametrize("spec", [(None, "a"), ("a", None), (("a", "b"), None)])
+def test_a_minibatch(spec, monkeypatch):
+    def send():
+        sharding = spmd.ShardingSpec(MESH, spec, minibatch=True)
+        return xm.send_cpu_data_to_device(data(8, 4), torch_xla.device(), sharding)[0]
+
+    assert_same(send() * 2, data(8, 4) * 2)
+    if spec == ("a", None):
+        monkeypatch.setattr(torch_xla.runtime, "process_count", lambda: 2)
+        assert str(error_of(send)) == (
+            "ShardingSpec(): expected `minibatch=True` to split the first dimension over all 4 "
+            "devices, got 2 shards."
+        )
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is")
+def test_a_checkpoint(tmp_path):
+    def load(**state):
+        dcp.load(state, checkpoint_id=tmp_path, planner=xc.SPMDLoadPlanner())
+
+    def refusal(**state):
+        with pytest.raises(dcp.CheckpointException) as caught:
+            load(**state)
+        return str(caught.value.failures[0][0])
+
+    partly, pending = sharded(data(5, 4), "a", None), sharded(data(4, 4), "a", "b").mul_(2)
+    dcp.save({"x": partly, "y": pending}, checkpoint_id=tmp_path, planner=xc.SPMDSavePlanner())
+    x, y = sharded(torch.zeros(5, 4), ("a", "b"), None), sharded(torch.zeros(4, 4), None, "b")
+    row = y[1]
+    load(x=x.add_(1), y=y)
+    assert_same([x, y, row], [data(5, 4), data(4, 4) * 2, data(4, 4)[1] * 2])
+    assert refusal(x=sharded(data(6, 4), "a", None)) == (
+        "load(): expected `x` to have the checkpoint's shape [5, 4], got f32[6,4]."
+    )
+    assert refusal(z=y) == "load(): expected `z` to be in the checkpoint."
+
+
+def test_a_dry_run_sizes_each_device():
+    with torch.device("xla"):
+        model = nn.Sequential(*(nn.Linear(256, 256, bias=False) for _ in range(3)))
+    for layer, spec in zip(model, [("a", "b"), ("a", None), (None, None)], strict=True):
+        spmd.mark_sharding(layer.weight, MESH, spec)
+    optimizer, x = torch.optim.Adam(model.parameters()), sharded(data(8, 256), "b", None)
+
+    def step():
+        optimizer.zero_grad()
+        model(x).sum().backward()
+        optimizer.step()
+        torch_xla.sync()
+
+    def total(report, kind):
+        return sum(each.bytes for each in report.memory if each.kind == kind)
+
+    with profile(run=False) as dry:
+        step(), step()
+    step()
+    with profile() as real:
+        step()
+    assert total(dry, "weights") == total(real, "weights") == 256 * 256 * (1 + 2 + 4)
+    assert total(dry, "optimizer state") == total(real, "optimizer state")
+    largest = dry.replicated[0]
+    assert (largest.kind, largest.module, largest.bytes) == ("weights", "2", 256 * 256 * 4)
+    assert dry.collectives[0].kind in ("all-reduce", "all-gather") and dry.collectives[0].line
+    assert "on each of 4 devices." in str(dry) and "Replicated on every device:" in str(dry)

@@ -1,0 +1,45 @@
+"""SPMD, which lasts for a whole process."""
+
+from pathlib import Path
+
+import pytest
+from support import python, run_script
+
+HERE = Path(__file__).parent
+
+
+def test_on_four_devices():
+    arguments = "-m", "pytest", "-q", "-p", "no:cacheprovider", HERE / "on_four_devices.py"
+    result = python(*arguments, TEST_DEVICE="mesh", CPU_NUM_DEVICES="4")
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_a_late_use_spmd():
+    output = run_script(
+        """
+        import torch, torch_xla, torch_xla_status
+        from torch_xla.distributed import spmd
+        from support import error_of
+        early, mesh = torch.ones(4).to("xla") * 3, spmd.Mesh(range(4), (4,))
+        print(error_of(spmd.mark_sharding, early, mesh, (0,)))
+        torch_xla.runtime.use_spmd()
+        spmd.mark_sharding(x := torch.arange(4.0).to("xla"), mesh, (0,))
+        print((x * 3 + early + torch.ones(4).to("xla")).tolist())
+        print(error_of(torch.rand_like(x).cpu))
+        """,
+        CPU_NUM_DEVICES="4",
+    )
+    assert output.splitlines() == [
+        "mark_sharding(): expected SPMD to be on. Call torch_xla.runtime.use_spmd() before any use "
+        "of the device.",
+        "[4.0, 7.0, 10.0, 13.0]",
+        "use_spmd(): expected the call at <string>:7 to come before any use of the device. This "
+        "graph reads a value, such as the seed, that is on one device only.",
+    ]
+
+
+@pytest.mark.slow
+def test_the_example():
+    result = python(HERE.parents[1] / "examples/sharded_finetune.py")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.stdout.endswith("The losses and the weights are those of one CPU.\n")
