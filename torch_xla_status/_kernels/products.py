@@ -1,5 +1,6 @@
 """Grouped and quantized matrix products: their arguments, gradients and CPU routes."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -67,19 +68,20 @@ def tgmm(check: Arguments, given: dict[str, Any]) -> None:
     _check_groups(check, given["group_sizes"], given.get("group_offset"), rows, tile)
 
 
-@torch.library.custom_op("torch_xla_status::tgmm", mutates_args=())
 def _tgmm(
     lhs: Tensor, rhs: Tensor, sizes: Tensor, tile: int, offset: Tensor | None, groups: int
 ) -> Tensor:
-    """Stock has no op for it, which torch.compile needs."""
     from torch_xla.experimental import custom_kernel
 
     return custom_kernel.tgmm(lhs, rhs, sizes, (tile, _TILE, _TILE), offset, groups)
 
 
-_tgmm.register_fake(
-    lambda lhs, rhs, sizes, tile, offset, groups: lhs.new_empty(groups, len(lhs), rhs.shape[1])
-)
+@functools.cache
+def _tgmm_op() -> Function:
+    """Stock has no op for it, which torch.compile needs."""
+    op = torch.library.custom_op("torch_xla_status::tgmm", _tgmm, mutates_args=())
+    op.register_fake(lambda lhs, rhs, *rest: lhs.new_empty(rest[-1], len(lhs), rhs.shape[1]))
+    return op
 
 
 class GroupedProduct(torch.autograd.Function):
@@ -102,7 +104,7 @@ class GroupedProduct(torch.autograd.Function):
             by_lhs = by_lhs.masked_fill(is_unused[:, None], 0)
         if ctx.needs_input_grad[1]:
             tile = _row_tile(lhs, rhs, ctx.tiling)
-            by_rhs = _tgmm(lhs.t(), gradient, sizes, tile, offset, len(rhs))
+            by_rhs = _tgmm_op()(lhs.t(), gradient, sizes, tile, offset, len(rhs))
             by_rhs = by_rhs.mT if ctx.is_transposed else by_rhs
         return by_lhs, by_rhs, None, None, None, None
 

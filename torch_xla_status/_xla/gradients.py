@@ -1,5 +1,6 @@
 """Makes a backward through a kernel that has none raise, where autograd would drop its term."""
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -15,14 +16,17 @@ def needs_gradient(arguments: Iterable[Any]) -> bool:
     )
 
 
-# torch.compile traces a backward that may never run, so the error comes from an op.
-@torch.library.custom_op("torch_xla_status::missing_gradient", mutates_args=())
-def _missing_gradient(gradient: Tensor, input: Tensor, op: str, advice: str) -> Tensor:
+def _raise(gradient: Tensor, input: Tensor, op: str, advice: str) -> Tensor:
     detail = f"expected no backward through this kernel, which has no gradient. {advice}"
     raise python_error(op, detail, StatusCode.UNIMPLEMENTED)
 
 
-_missing_gradient.register_fake(lambda gradient, input, op, advice: torch.empty_like(input))
+@functools.cache
+def _missing_gradient() -> Callable[..., Tensor]:
+    """torch.compile traces a backward that may never run, so the error comes from an op."""
+    op = torch.library.custom_op("torch_xla_status::missing_gradient", _raise, mutates_args=())
+    op.register_fake(lambda gradient, input, op, advice: torch.empty_like(input))
+    return op
 
 
 class _WithoutGradient(torch.autograd.Function):
@@ -35,7 +39,7 @@ class _WithoutGradient(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
         like = (gradient.new_empty(shape, dtype=dtype) for shape, dtype in ctx.inputs)
-        return None, None, None, *(_missing_gradient(gradient, each, *ctx.text) for each in like)
+        return None, None, None, *(_missing_gradient()(gradient, each, *ctx.text) for each in like)
 
 
 def without_gradient(op: str, advice: str, run: Callable[[], Any], arguments: Sequence[Any]) -> Any:
