@@ -56,13 +56,27 @@ def test_a_backward_through_a_marked_tensor(marks_the_input, has_a_function):
         first, second = layers = nn.Sequential(nn.Linear(4, 8), nn.Linear(8, 2)).to(device)
         x = data(4, 4).to(device)
         hidden = first(mark(x)) if marks_the_input else mark(first(x))
-        output = second(Doubled.apply(hidden) if has_a_function else hidden)
+        output = second(Doubled.apply(hidden.relu_()) if has_a_function else hidden)
         output.tanh().mean().backward()
         return [each.grad for each in layers.parameters()]
 
     actual = gradients("xla")
     assert {type(each) for each in actual} == {torch.Tensor}
     assert_same(actual, gradients("cpu"))
+
+
+def test_a_marked_weight_trains_and_keeps_its_shards():
+    weight = spmd.mark_sharding(data(4, 4).to("xla").requires_grad_(), MESH, ("a", None))
+    optimizer = torch.optim.SGD([weight.requires_grad_()], lr=1)
+    for _ in range(2):
+        optimizer.zero_grad()
+        Doubled.apply(weight).sum().backward()
+        optimizer.step()
+        torch_xla.sync()
+    assert_same(weight.global_tensor, data(4, 4) - 4)
+    assert [*weight.local_shards[0].data.shape] == [2, 4]
+    marked = spmd.mark_sharding(hidden := weight * 2, MESH, (None, "b"))
+    assert marked.global_tensor is hidden and marked.partition_spec == (None, "b")
 
 
 @pytest.mark.parametrize("spec", [(None, "a"), ("a", None), (("a", "b"), None)])
@@ -120,6 +134,11 @@ def test_a_dry_run_sizes_each_device():
 
     with profile(run=False) as dry:
         step(), step()
+    count = torch.ones(4).to("xla") * 2
+    with profile(run=False):
+        count.add_(1), torch_xla.sync()
+        spmd.mark_sharding(count, MESH, ("a",))
+    assert not torch_xla._XLAC._get_xla_sharding_spec(count) and count.tolist() == [2] * 4
     step()
     with profile() as real:
         step()

@@ -16,8 +16,6 @@ from torch_xla.amp import syncfree
     table("""
         torch.ones(2).to("xla:5")
             to(): expected a device index in range [0, 0], got xla:5.
-        torch_xla.device(1)
-            device(): expected a device index in range [0, 0], got xla:1.
         xm.xla_device_hw("xla:1")
             xla_device_hw(): expected a device index in range [0, 0], got xla:1.
         xm.xla_device_kind("cpu")

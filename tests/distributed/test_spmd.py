@@ -25,6 +25,10 @@ def test_a_late_use_spmd():
         torch_xla.runtime.use_spmd()
         spmd.mark_sharding(x := torch.arange(4.0).to("xla"), mesh, (0,))
         print((x * 3 + early + torch.ones(4).to("xla")).tolist())
+        large = torch.ones(512, 512).to("xla")
+        for _ in range(4):
+            large = large @ large / 512
+            torch_xla.sync()
         print(error_of(torch.rand_like(x).cpu))
         """,
         CPU_NUM_DEVICES="4",

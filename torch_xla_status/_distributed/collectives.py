@@ -119,6 +119,8 @@ def _into(op: str, output: Any, inputs: Any, shapes: Sequence[list[int]], run: F
     outputs, tensors = _tensors_in(output), _tensors_in(inputs)
     if len(outputs) != len(tensors) or isinstance(output, Tensor) != isinstance(inputs, Tensor):
         return run(output=output)  # There is none, or stock refuses it.
+    if not any(map(Tensor.numel, outputs)):  # As with `out=`, an empty one is resized.
+        return run(output=output)
     for each, shape in zip(outputs, shapes, strict=True):
         _C.check_output(op, each, shape)
     wanted = [(shape, each.dtype) for shape, each in zip(shapes, tensors, strict=True)]

@@ -4,7 +4,6 @@ import re
 from typing import Any
 
 import torch
-import torch_xla
 import torch_xla.core.xla_model as xm
 
 from .. import _C
@@ -54,16 +53,6 @@ def get_memory_info(stock: Function, device: Any = None) -> Any:
             raise
         detail = f"expected a device that reports its memory, got platform {runtime.platform()}."
         raise python_error("get_memory_info", detail, StatusCode.UNIMPLEMENTED) from error
-
-
-def _has_an_index(index: Any = None, *rest: Any, **options: Any) -> bool:
-    return type(index) is int and 0 < index < 128 and not runtime.is_spmd()
-
-
-@patch(torch_xla, "device", when=_has_an_index)
-def device(stock: Function, index: int) -> torch.device:
-    _C.check_device("device", torch.device("xla", index))
-    return stock(index)
 
 
 def _is_left_unset(*args: Any, **kwargs: Any) -> bool:

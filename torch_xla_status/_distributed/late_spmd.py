@@ -38,6 +38,9 @@ def use_spmd(stock: Function, /, *args: Any, **kwargs: Any) -> None:
     line = user_line()
 
     def refuse(graph: graphs.Graph) -> None:
+        # To list a buffer that is on its way can crash. Stock counts a run on either device.
+        runtime.wait()
+        xlac.stock["_xla_wait_device_ops"]([])
         if any(map(_is_on_one_device, graphs.inputs_of(graph.roots).values())):
             detail = (
                 f"expected the call at {line} to come before any use of the device. This graph "

@@ -41,63 +41,68 @@ def _require_all_ranks(op: str, group: Any) -> None:
 
 
 @method
-def allgather(stock: Function, group: Any, outputs: Any, inputs: Any, /, *args: Any) -> Any:
+def allgather(
+    stock: Function, group: Any, outputs: Any, inputs: Any, /, *args: Any, **kwargs: Any
+) -> Any:
     for tensors, like in zip(outputs, inputs, strict=True):
         _check_list("all_gather", group, "tensor_list", tensors, like)
-    return stock(group, outputs, inputs, *args)
+    return stock(group, outputs, inputs, *args, **kwargs)
 
 
 @method
-def reduce_scatter(stock: Function, group: Any, outputs: Any, inputs: Any, options: Any) -> Any:
+def reduce_scatter(stock: Function, group: Any, outputs: Any, inputs: Any, opts: Any) -> Any:
     for tensors in inputs:
         _C.check_count("reduce_scatter", "the length of `input_list`", len(tensors), group.size())
     # Stock joins the inputs along their first dimension.
     inputs = [[each.reshape(1) if each.dim() == 0 else each for each in part] for part in inputs]
-    return stock(group, outputs, inputs, options)
+    return stock(group, outputs, inputs, opts)
 
 
 @method
-def broadcast(stock: Function, group: Any, tensors: Any, options: Any) -> Any:
-    _C.check_rank("broadcast", "src", options.rootRank, group.size())
-    return stock(group, tensors, options)
+def broadcast(stock: Function, group: Any, tensors: Any, opts: Any) -> Any:
+    _C.check_operands("broadcast", "tensor", tensors)
+    _C.check_rank("broadcast", "src", opts.rootRank, group.size())
+    return stock(group, tensors, opts)
 
 
 @method
-def reduce(stock: Function, group: Any, tensors: Any, options: Any) -> Any:
-    _C.check_rank("reduce", "dst", options.rootRank, group.size())
+def reduce(stock: Function, group: Any, tensors: Any, opts: Any) -> Any:
+    _C.check_rank("reduce", "dst", opts.rootRank, group.size())
     _require_all_ranks("reduce", group)
-    return stock(group, tensors, options)
+    return stock(group, tensors, opts)
 
 
 @method
-def gather(stock: Function, group: Any, outputs: Any, inputs: Any, options: Any) -> Any:
+def gather(stock: Function, group: Any, outputs: Any, inputs: Any, opts: Any) -> Any:
     """Stock takes the root's rank in the group for its rank in the world."""
-    _C.check_rank("gather", "dst", options.rootRank, group.size())
+    _C.check_rank("gather", "dst", opts.rootRank, group.size())
     for tensors, like in zip(outputs, inputs, strict=False):
         _check_list("gather", group, "gather_list", tensors, like)
-    options.rootRank = dist.get_global_rank(group, options.rootRank)
-    return stock(group, outputs, inputs, options)
+    opts.rootRank = dist.get_global_rank(group, opts.rootRank)
+    return stock(group, outputs, inputs, opts)
 
 
 @method
-def scatter(stock: Function, group: Any, outputs: Any, inputs: Any, options: Any) -> Any:
-    _C.check_rank("scatter", "src", options.rootRank, group.size())
+def scatter(stock: Function, group: Any, outputs: Any, inputs: Any, opts: Any) -> Any:
+    _C.check_rank("scatter", "src", opts.rootRank, group.size())
     _require_all_ranks("scatter", group)
     for tensors in inputs:
         _C.check_count("scatter", "the length of `scatter_list`", len(tensors), group.size())
-    return stock(group, outputs, inputs, options)
+    return stock(group, outputs, inputs, opts)
 
 
 @method
-def alltoall(stock: Function, group: Any, outputs: Any, inputs: Any, options: Any) -> Any:
+def alltoall(stock: Function, group: Any, outputs: Any, inputs: Any, opts: Any) -> Any:
     _require_all_ranks("all_to_all", group)
     _C.check_count("all_to_all", "the length of `input_tensor_list`", len(inputs), group.size())
     _check_list("all_to_all", group, "output_tensor_list", outputs, inputs[0])
-    return stock(group, outputs, inputs, options)
+    return stock(group, outputs, inputs, opts)
 
 
 @method
-def alltoall_base(stock: Function, group: Any, output: Tensor, input: Tensor, /, *args: Any) -> Any:
+def alltoall_base(
+    stock: Function, group: Any, output: Tensor, input: Tensor, *args: Any, **kwargs: Any
+) -> Any:
     _require_all_ranks("all_to_all_single", group)
     _C.check_output("all_to_all_single", output, input.shape)
-    return stock(group, output, input, *args)
+    return stock(group, output, input, *args, **kwargs)

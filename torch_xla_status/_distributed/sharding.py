@@ -29,6 +29,8 @@ def mark_sharding(stock: Function, tensor: Tensor, /, *args: Any) -> None:
     # Rules by name give an embedding and its head opposite specs. The first one holds.
     if existing and is_tied(tensor):
         return
+    if (observer := _C.get_observer()) and observer.runs_nothing:  # It may have no data to shard.
+        return xlac.XLAC._xla_annotate_custom_sharding(tensor, *args)
     loops.before_sharding(tensor)
     try:
         stock(tensor, *args)

@@ -54,14 +54,18 @@ def export(stock: Function, program: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _check(position: int, value: Tensor, signature: Any) -> None:
     sizes = [None if i in signature.dynamic_dims else n for i, n in enumerate(signature.shape)]
-    fits = value.dim() == len(sizes) and all(
-        n in (None, m) for n, m in zip(sizes, value.shape, strict=True)
+    # A dimension of one element changes no bytes.
+    wanted, given = ([n for n in each if n != 1] for each in (sizes, value.shape))
+    if None in sizes:
+        wanted, given = sizes, list(value.shape)
+    fits = len(wanted) == len(given) and all(
+        n in (None, m) for n, m in zip(wanted, given, strict=True)
     )
     if not (fits and value.dtype == getattr(torch, signature.dtype)):
         like = torch.empty((), dtype=getattr(torch, signature.dtype), device="meta")
-        wanted = _C.describe(like).replace("[]", f"[{','.join(str(n or '?') for n in sizes)}]")
+        shown = _C.describe(like).replace("[]", f"[{','.join(str(n or '?') for n in sizes)}]")
         found = _C.describe(value)
-        detail = f"expected argument {position} to be {wanted}, as it was exported, got {found}."
+        detail = f"expected argument {position} to be {shown}, as it was exported, got {found}."
         raise python_error("StableHLOGraphModule", detail)
 
 

@@ -4,7 +4,9 @@ import threading
 from typing import Any
 
 import torch
+import wrapt
 from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from .._xla.patches import Function, always, patch
 
@@ -18,14 +20,16 @@ class _Step(threading.local):
 _step = _Step()
 
 
-@patch(f"{_SYNC_FREE}.adam:Adam", "step", when=always)
-def step(stock: Function, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
-    groups = (each for each in optimizer.param_groups if each.get("decoupled_weight_decay"))
-    _step.decoupled = frozenset(id(weight) for each in groups for weight in each["params"])
-    try:
-        return stock(optimizer, *args, **kwargs)
-    finally:
-        _step.decoupled = frozenset()
+def _note_decoupled_weights(optimizer: Any, *_: Any) -> None:
+    if not torch.compiler.is_compiling():
+        groups = (each for each in optimizer.param_groups if each.get("decoupled_weight_decay"))
+        _step.decoupled = frozenset(id(weight) for each in groups for weight in each["params"])
+
+
+# PyTorch wraps each optimizer's `step`, so that a patch of it could not be removed.
+wrapt.register_post_import_hook(
+    lambda _: register_optimizer_step_pre_hook(_note_decoupled_weights), _SYNC_FREE
+)
 
 
 def _in_one_dtype(stock: Function, found_inf: Tensor, *lists: list[Tensor], **options: Any) -> None:

@@ -84,6 +84,9 @@ class DryRun:
             with graphs.lock_for_tracing(self._device):
                 live = itertools.filterfalse(is_placeholder, _C.live_tensors(self._device.index))
                 self._values = [(each, graphs.deferred(each)) for each in live]
+            self._unsharded = [
+                t for t, _ in self._values if not xlac.XLAC._get_xla_sharding_spec(t)
+            ]
             # Weights that were never allocated are pending. They are inputs of the block's steps.
             pending = graphs.pending_on(self._device)
             self._pending = set(map(tensor_id, pending))
@@ -102,6 +105,8 @@ class DryRun:
             self._replace_with_placeholders(
                 graphs.pending_on(self._device)
             )  # Those that an error has left.
+            for tensor in filter(xlac.XLAC._get_xla_sharding_spec, self._unsharded):
+                xlac.XLAC._xla_clear_sharding(tensor)
             for tensor, value in self._values:
                 if value is not None:
                     self._put_back(tensor, value)
@@ -113,7 +118,7 @@ class DryRun:
             self.step.restore_optimizers()
             self._module_state.restore_modules()
             del self._bases, self._versions, self._module_state, self._gradients
-            del self._values, self._computed, self.step
+            del self._values, self._computed, self._unsharded, self.step
             runtime.wait(self._device)
             lost_tensors.mark_lost_tensors(self._device, lost_tensors.NEVER_RAN)
         runtime.set_random_state(self._seed, self._device)

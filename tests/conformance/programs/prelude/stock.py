@@ -191,7 +191,7 @@ def with_shards(matrix, spec):
 
 
 def without_shards(tensor):
-    return tensor.global_tensor
+    return getattr(tensor, "global_tensor", tensor)
 
 
 def loaded_shards(matrix, spec):
@@ -219,9 +219,8 @@ def on_one_rank(matrix):
 
 def ask_about_the_device():
     xm.xla_device_kind(), xm.xla_device_hw(torch_xla.device())
-    for question in xm.get_memory_info, lambda: torch_xla.device(9):
-        with contextlib.suppress(RuntimeError, IndexError):
-            question()
+    with contextlib.suppress(RuntimeError):
+        xm.get_memory_info()
 
 
 def xla_autocast():
