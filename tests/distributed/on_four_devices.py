@@ -9,6 +9,7 @@ from support import assert_same, data, error_of
 from torch import nn
 from torch_xla.distributed import spmd
 from torch_xla.experimental import distributed_checkpoint as xc
+from torch_xla.utils import dlpack
 
 from torch_xla_status import profile
 
@@ -39,6 +40,34 @@ def test_mistakes():
     )
     assert xm.xla_device_kind() == "cpu"
     assert_same(xm.all_gather(xm.all_reduce("sum", x)), data(4, 4))
+
+
+def test_a_sharded_tensor_has_no_buffer_to_share():
+    assert str(error_of(dlpack.to_dlpack, sharded(data(4, 4), "a", None))) == (
+        "to_dlpack(): expected a tensor with one buffer, got f32[4,4] under SPMD."
+    )
+
+
+def test_manual_sharding_in_eager_mode():
+    def on_each_shard(x):
+        part = spmd.enable_manual_sharding(x * 2, ("a", None), mesh=MESH).global_tensor
+        return spmd.disable_manual_sharding(part + 1, ("a", None), x.shape, mesh=MESH).global_tensor
+
+    with torch_xla.experimental.eager_mode_context(True):
+        x = data(4, 4).to("xla")
+        assert str(error_of(on_each_shard, x)) == (
+            "enable_manual_sharding(): expected eager mode to be off, since a manually sharded "
+            "region must be one graph. Run the region in torch_xla.compile()."
+        )
+        assert_same(torch_xla.compile(on_each_shard)(x), data(4, 4) * 2 + 1)
+
+
+def test_the_result_of_a_wrapper_and_a_plain_tensor_can_be_marked():
+    x = data(4, 4).to("xla")
+    wrapper = spmd.mark_sharding(x * 2, MESH, ("a", None))
+    assert wrapper.add_(x) is wrapper
+    result = spmd.mark_sharding(wrapper @ x, MESH, (None, "b"))
+    assert_same(result.global_tensor, data(4, 4) * 3 @ data(4, 4))
 
 
 class Doubled(torch.autograd.Function):

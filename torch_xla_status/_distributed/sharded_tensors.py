@@ -1,7 +1,8 @@
-"""Lets gradients through what `mark_sharding` returns.
+"""Makes what `mark_sharding` returns work beside autograd and plain tensors.
 
 On stock that is an `XLAShardedTensor`, a wrapper which is a constant to autograd, and a backward
-that meets one fails. So a call that autograd would record is made on the wrapped tensors.
+that meets one fails. An op on it and a plain tensor gives a wrapper with no `global_tensor`, which
+cannot be marked or saved. So both kinds of call are made on the wrapped tensors.
 """
 
 from typing import Any
@@ -65,7 +66,7 @@ def _is_unwrapped(cls: Any = None, func: Any = None, types: Any = (), *given: An
         ]
         if tracked:
             return all(hasattr(each.grad_fn, "stands_in") for each in tracked)
-        return needs_gradient(tensors)
+        return needs_gradient(tensors) or any(map(is_plain_xla_tensor, tensors))
 
 
 @patch(XLAShardedTensor, "__torch_function__", when=_is_unwrapped)

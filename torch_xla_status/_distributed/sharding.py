@@ -2,11 +2,12 @@
 
 import copy
 import math
-from typing import Any
+from typing import Any, NoReturn
 
+import torch
 import torch_xla.runtime as xr
 from torch import Tensor
-from torch_xla.distributed.spmd import ShardingSpec
+from torch_xla.distributed.spmd import ShardingSpec, xla_sharding
 
 from .. import _C
 from .._errors import python_error
@@ -42,6 +43,21 @@ def mark_sharding(stock: Function, tensor: Tensor, /, *args: Any) -> None:
             f"{existing}. Call clear_sharding() first, or mark a result that is computed from it."
         )
         raise python_error(op, detail) from None
+
+
+def _partitions_each_op(*args: Any, **kwargs: Any) -> bool:
+    is_eager = not torch.compiler.is_compiling() and xlac.XLAC._get_use_eager_mode()
+    return is_eager and runtime.is_spmd() and xr.global_runtime_device_count() > 1
+
+
+@patch(xla_sharding, "enable_manual_sharding", when=_partitions_each_op, is_imported_by_name=True)
+def refuse_manual_sharding(stock: Function, /, *args: Any, **kwargs: Any) -> NoReturn:
+    """The partitioner aborts the process on a graph that has only the start of a manual region."""
+    detail = (
+        "expected eager mode to be off, since a manually sharded region must be one graph. "
+        "Run the region in torch_xla.compile()."
+    )
+    raise python_error("enable_manual_sharding", detail)
 
 
 @patch(ShardingSpec, "__post_init__", when=always)
