@@ -41,6 +41,7 @@ OPTIMIZER = "o$n = " + OPTIMIZERS.replace("PARAMETERS", "$module.parameters()")
 
 OPERANDS = {
     "tensor": Operand("x", TENSOR),
+    "real": Operand("x", TENSOR, lambda tensor, previous: tensor.dtype == torch.float32),
     "plain": Operand("x", TENSOR, lambda tensor, previous: type(tensor) is torch.Tensor),
     "like": Operand("x", TENSOR, lambda tensor, previous: tensor.shape == previous.shape),
     "base": Operand(

@@ -22,14 +22,21 @@ _EXCLUSIONS = [
     (r"next_host_draw\(", r"noise\(|torch\.device\(|to_empty\(|device_seed\("),
     # Under SPMD the devices are one replica, which has no collectives.
     (r"use_spmd", r"all_reduce|fsdp\(|on_one_rank"),
+    # A sharded tensor has no one buffer.
+    (r"use_spmd", r"dlpack"),
     # Replicas are threads, which share these switches and the host's generator.
     (r"two_replicas\(", r"eager|disabled|profile|compile|seed\(|rng|rand|thread|ctrl_c|failed_"),
     (r"two_replicas\(", r"dry_run|all_reduce|on_one_rank|fsdp|export|composite|noise|pure|jit"),
+    (r"two_replicas\(", r"next_host_draw"),
+    # A manually sharded region must be one graph.
+    (r"eager\(", r"on_each_shard\("),
     # There, XLA takes this target for an annotation, and wants a sharding with it.
     (r"use_spmd", r"sharding_call\("),
 ]
 # No program has both of a pair.
 _RIVALS = [
+    # XLA refuses a graph with both: `xm` pins its layouts, and the process group does not.
+    (r"\b(summed|gathered|exchanged)\(", r"\b(reduce_|broadcast_|\w+_into_|dealt)\("),
     # torch_xla's own seed overrules PyTorch's on the device, and CPU has no second seed to compare.
     (r"device_seed\(|set_rng_state\(", r"torch\.manual_seed\(\d+\); d"),
     # A dry run refuses an op that runs on the CPU, as this view does when its base has changed.

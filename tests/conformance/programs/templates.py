@@ -346,17 +346,19 @@ KINDS = {
         "h$n = joined_shards($matrix.detach() * 2)",
     ], openings=("{|torch.manual_seed($seed); }use_spmd()",)),
     "replicas": Kind(1, [
-        "x$n = summed($tensor, {1|0.5})",
-        "reduce_($tensor{||[1:]|.mT}, '{SUM|AVG|MAX}')",
-        "{broadcast_|scatter_into_}($tensor{||[1:]|.mT})",
-        "x$n = gathered($tensor, {0|-1})",
+        "x$n = summed($real, {1|0.5})",
+        "reduce_($real{||[1:]|.mT}, '{SUM|AVG|MAX}')",
+        "{broadcast_|scatter_into_}($real{||[1:]|.mT})",
+        "x$n = gathered($real, {0|-1})",
         "gather_into_($matrix)",
         "x$n = {exchanged|dealt}($matrix)",
     ], openings=("two_replicas()",)),
     "devices": Kind(0.3, [
         "ask_about_the_device()",
         "with xla_autocast(): b$n = $matrix.detach() @ $matrix2.detach()",
-        "sync_free_step('Adam', $trained, eps=0.01, weight_decay=1, decoupled_weight_decay=True)",
-        "sync_free_step('SGD', $trained, weight_decay=0.5, maximize={True|False})",
+        "$module($matrix.detach()).tanh().sum().backward(); "
+        "sync_free_step('Adam', $module, eps=0.01, weight_decay=1, decoupled_weight_decay=True)",
+        "$module($matrix.detach()).tanh().sum().backward(); "
+        "sync_free_step('SGD', $module, weight_decay=0.5, maximize={True|False})",
     ], openings=("pass", "use_spmd_late()")),
 }  # fmt: skip
