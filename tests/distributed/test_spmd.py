@@ -42,6 +42,32 @@ def test_a_late_use_spmd():
     ]
 
 
+def test_a_dry_run_after_a_late_use_spmd():
+    output = run_script(
+        """
+        import torch, torch_xla, torch_xla_status
+        torch.ones(4).to("xla").mul(3).cpu()
+        torch_xla.runtime.use_spmd()
+        layer = torch.nn.Linear(4, 4).to("xla")
+        optimizer, before = torch.optim.Adagrad(layer.parameters()), layer.weight.tolist()
+
+        def step():
+            layer(layer.weight.detach()).sum().backward()
+            optimizer.step()
+            torch_xla.sync()
+            optimizer.zero_grad()
+            layer.weight.detach().mul_(2)
+
+        for _ in range(2):
+            with torch_xla_status.profile(run=False):
+                step()
+        print(layer.weight.tolist() == before)
+        """,
+        CPU_NUM_DEVICES="4",
+    )
+    assert output == "True\n"
+
+
 @pytest.mark.slow
 def test_the_example():
     result = python(HERE.parents[1] / "examples/sharded_finetune.py")

@@ -27,6 +27,8 @@ def _is_on_one_device(tensor: Any) -> bool:
 
 
 def _replicate(operands: Any) -> None:
+    if (observer := _C.get_observer()) and observer.runs_nothing:  # It may have no data to mark.
+        return
     replicated = xlac.XLAC.OpSharding([], [], [], ShardingType.REPLICATED)
     for each in operands:
         if not (pending_among([each]) or is_placeholder(each)) and _is_on_one_device(each):
