@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import torch
 import torch_xla.runtime as xr
 from torch import Tensor
+from torch_xla.distributed import spmd
 from torch_xla.distributed.spmd import ShardingSpec, xla_sharding
 
 from .. import _C
@@ -50,7 +51,8 @@ def _partitions_each_op(*args: Any, **kwargs: Any) -> bool:
     return is_eager and runtime.is_spmd() and xr.global_runtime_device_count() > 1
 
 
-@patch(xla_sharding, "enable_manual_sharding", when=_partitions_each_op, is_imported_by_name=True)
+@patch(spmd, "enable_manual_sharding", when=_partitions_each_op)
+@patch(xla_sharding, "enable_manual_sharding", when=_partitions_each_op)
 def refuse_manual_sharding(stock: Function, /, *args: Any, **kwargs: Any) -> NoReturn:
     """The partitioner aborts the process on a graph that has only the start of a manual region."""
     detail = (
