@@ -15,6 +15,8 @@ _ROUNDS = 3  # A patch may need one form of a template, which a round may not dr
 _OUT_OF_REACH = {
     # It needs a handler compiled from C++, and the plugin that runs one. tests/ffi has both.
     "torch_xla_status.ffi._handlers.register_custom_call_target",
+    # It only refuses a call that CPU has no reason to. tests/distributed has its message.
+    "torch_xla_status._distributed.sharding.refuse_manual_sharding",
     # torch_xla's kernels for these need JAX 0.7.1. tests/pallas runs on that too.
     "torch_xla_status._kernels.paged_attention.forward_only.<locals>.call for "
     "ragged_paged_attention",

@@ -351,7 +351,8 @@ KINDS = {
         "{broadcast_|scatter_into_}($real{||[1:]|.mT})",
         "x$n = gathered($real, {0|-1})",
         "gather_into_($matrix)",
-        "x$n = {exchanged|dealt}($matrix)",
+        "x$n = exchanged($matrix)",
+        "x$n = dealt($matrix)",
     ], openings=("two_replicas()",)),
     "devices": Kind(0.3, [
         "ask_about_the_device()",
