@@ -45,12 +45,6 @@ def collective(ours: Function) -> Function:
     return patch(xm, ours.__name__, when=_is_run, is_imported_by_name=True)(ours)
 
 
-def _check_reduction(op: str, reduce_type: Any, name: str, inputs: list[Tensor]) -> None:
-    if ranks.replicas() > 1:
-        _C.check_operands(op, name, inputs)
-    _C.check_reduction(op, str(reduce_type), inputs)
-
-
 def _scaled(tensor: Tensor, scale: float) -> Tensor:
     """An integer is rounded toward zero. 49 * (1 / 49) is less than 1, so that is a division."""
     if tensor.is_floating_point() or tensor.is_complex():
@@ -82,7 +76,9 @@ def all_reduce(
     pin_layout: bool = True,
 ) -> Tensors:
     op, tensors = "all_reduce", _tensors_in(inputs)
-    _check_reduction(op, reduce_type, "inputs", tensors)
+    if ranks.replicas() > 1:
+        _C.check_operands(op, "inputs", tensors)
+    _C.check_reduction(op, str(reduce_type), tensors)
     groups = ranks.checked(op, groups, have_one_size=False)
     is_skipped = xr.world_size() == 1 and not xm.xu.getenv_as("XLA_ALWAYS_ALLREDUCE", bool, False)
     if reduce_type is AVERAGE and not is_skipped:
@@ -152,11 +148,8 @@ def all_gather(
     # With its layout pinned, stock pads the value and adds up, which takes any sizes.
     is_padded = pin_layout and output is None and isinstance(value, Tensor)
     given, groups = groups, ranks.checked(op, groups, have_one_size=not is_padded)
-    dim, count, named = (
-        _dim_of(op, "dim", dim, tensors),
-        ranks.size_of(groups),
-        ranks.named_count(groups),
-    )
+    dim = _dim_of(op, "dim", dim, tensors)
+    count, named = ranks.size_of(groups), ranks.named_count(groups)
     ranks.refuse_under_spmd(op, named, channel_id)
     if is_padded and named > 1 and xr.world_size() == 1:  # Stock would skip the sum.
         pin_layout = False
@@ -187,7 +180,7 @@ def reduce_scatter(
 ) -> Tensors:
     op, tensors = "reduce_scatter", _tensors_in(input)
     _C.check_operands(op, "input", tensors)
-    _check_reduction(op, reduce_type, "input", tensors)
+    _C.check_reduction(op, str(reduce_type), tensors)
     groups, count = ranks.checked(op, groups), integer(op, "shard_count", shard_count)
     named = max(ranks.named_count(groups), count)
     ranks.refuse_under_spmd(op, named, channel_id)
