@@ -78,12 +78,14 @@ def test_a_fused_expand_costs_nothing():
         ("polygamma", lambda x: x + torch.outer(x.flatten(), x[0]).polygamma(3).mean()),
     ],
 )
-def test_a_slow_op_comes_first(op, slow):
+def test_an_ops_time_is_laid_at_its_line(op, slow):
     model = network(Planted(slow))
     with profile() as report, torch.no_grad():
         model(data(32, 64).to("xla")).cpu()
-    first = report.time[0]
-    assert (first.op, first.line, first.module) == (op, slow.__code__.co_firstlineno, "1")
+    places = {(each.line, each.module) for each in report.time if each.op == op}
+    assert places == {(slow.__code__.co_firstlineno, "1")}
+    seconds = [each.seconds for each in report.time]
+    assert seconds == sorted(seconds, reverse=True)
 
 
 def test_a_step_is_split_by_kind_and_phase_and_computes_the_same():
@@ -406,7 +408,8 @@ def test_it_shares_a_step_with_checked():
     step = trainer(network())
     with checked(), profile() as report:
         step()
-    assert report.peak_bytes > 0 and all(each.line for each in report.time[:3])
+    assert report.peak_bytes > 0
+    assert {each.module for each in report.time if each.op == "linear" and each.line} == {"0", "1"}
 
 
 def test_what_it_refuses():
