@@ -1,5 +1,8 @@
 """Shardings, checkpoints and profiles. test_spmd.py runs this in a process of its own."""
 
+import copy
+import pickle
+
 import pytest
 import torch
 import torch.distributed.checkpoint as dcp
@@ -11,7 +14,7 @@ from torch_xla.distributed import spmd
 from torch_xla.experimental import distributed_checkpoint as xc
 from torch_xla.utils import dlpack
 
-from torch_xla_status import profile
+from torch_xla_status import compare, profile
 
 MESH = spmd.Mesh(range(4), (2, 2), ("a", "b"))
 
@@ -67,7 +70,58 @@ def test_the_result_of_a_wrapper_and_a_plain_tensor_can_be_marked():
     wrapper = spmd.mark_sharding(x * 2, MESH, ("a", None))
     assert wrapper.add_(x) is wrapper
     result = spmd.mark_sharding(wrapper @ x, MESH, (None, "b"))
+    assert result.sharding_spec == "{devices=[1,2,2]0,2,1,3 last_tile_dim_replicate}"
     assert_same(result.global_tensor, data(4, 4) * 3 @ data(4, 4))
+
+
+@pytest.mark.parametrize("records", [False, True])
+@pytest.mark.parametrize("marks", ["input", "weight", "activation"])
+def test_what_an_op_gives_is_a_sharded_tensor_too(marks, records):
+    def mark(name, tensor):
+        return spmd.mark_sharding(tensor, MESH, ("a", None)) if name == marks else tensor
+
+    x, weight = data(4, 4).to("xla"), nn.Parameter(data(4, 4).to("xla"))
+    expected = (data(4, 4) @ data(4, 4) + 1).t()
+    with torch.set_grad_enabled(records):
+        hidden = mark("activation", mark("input", x) @ mark("weight", weight))
+        result = (hidden + x.new_ones(4)).t()
+    assert isinstance(hidden, spmd.XLAShardedTensor) and isinstance(result, spmd.XLAShardedTensor)
+    assert result.requires_grad == records and str(result).startswith("XLAShardedTensor(tensor([[")
+    assert result.tolist() == expected.tolist() and f"{result[0, 0]:.1f}" == f"{expected[0, 0]:.1f}"
+    values = result.detach()
+    plain = [values.cpu().global_tensor, copy.deepcopy(values), pickle.loads(pickle.dumps(values))]
+    assert {type(each) for each in plain} == {torch.Tensor}
+    assert [each.tolist() for each in plain] == [expected.tolist()] * 3
+
+
+def test_a_wrapper_that_is_a_parameter_keeps_stocks_way():
+    x = data(4, 4).to("xla")
+    weight = nn.Parameter(spmd.mark_sharding(x * 2, MESH, ("a", None)))
+    view = spmd.mark_sharding(x * 3, MESH, ("a", None)) + x
+    with torch.no_grad():
+        assert torch.equal((weight + x + x).cpu().global_tensor, data(4, 4) * 4)
+        assert torch.equal((view + weight).cpu().global_tensor, data(4, 4) * 6)
+
+
+def test_a_result_can_be_marked_under_compare():
+    x = sharded(data(4, 4), "a", None)
+    with compare() as report:
+        spmd.mark_sharding(y := x * 2, MESH, ("a", "b"))
+        assert_same(y + 1, data(4, 4) * 2 + 1)
+    assert report.differences == []
+
+
+@pytest.mark.parametrize("use", ["read", "mark"])
+def test_shards_right_after_a_sync(use):
+    x = sharded(torch.eye(512), "a", "b")
+    for _ in range(5):
+        y = torch.ones(4).to("xla") * (x := x @ x).sum()
+        wrapper = spmd.mark_sharding(x, MESH, ("a", "b"))
+        torch_xla.sync()
+        if use == "mark":
+            wrapper = spmd.mark_sharding(y, MESH, ("a",))
+        first = wrapper.local_shards[0].data
+        assert torch.equal(first, torch.eye(256) if use == "read" else torch.full([2], 512.0))
 
 
 class Doubled(torch.autograd.Function):
@@ -85,7 +139,7 @@ def test_a_backward_through_a_marked_tensor(marks_the_input, has_a_function):
         first, second = layers = nn.Sequential(nn.Linear(4, 8), nn.Linear(8, 2)).to(device)
         x = data(4, 4).to(device)
         hidden = first(mark(x)) if marks_the_input else mark(first(x))
-        output = second(Doubled.apply(hidden.relu_()) if has_a_function else hidden)
+        output = second(Doubled.apply(hidden.relu_()).mul_(2) if has_a_function else hidden)
         output.tanh().mean().backward()
         return [each.grad for each in layers.parameters()]
 

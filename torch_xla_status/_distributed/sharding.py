@@ -37,8 +37,15 @@ def mark_sharding(stock: Function, tensor: Tensor, /, *args: Any) -> None:
     try:
         stock(tensor, *args)
     except RuntimeError as error:
+        # The last sync is still computing it. A wait before every mark would stall each step.
+        if "Data does not present on any device" in str(error):
+            xlac.XLAC._xla_wait_device_ops([])
+            return stock(tensor, *args)
         if "Existing annotation must be cleared first" not in str(error):
             raise
+        # The sharding may be the compiler's, of a result that the program left pending.
+        if observer and observer.computes_each_op:
+            return xlac.XLAC._xla_annotate_custom_sharding(tensor, *args)
         detail = (
             f"expected {_C.describe(tensor)} to have no other sharding, got one that has "
             f"{existing}. Call clear_sharding() first, or mark a result that is computed from it."

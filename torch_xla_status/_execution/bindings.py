@@ -119,13 +119,19 @@ def clear_pending_irs(stock: Function, device: str) -> None:
     lost_tensors.mark_as_lost(pending_among(graphs.pending_on(_device(device))))
 
 
-@_patch("_get_local_shards", "_get_local_shard_replica_and_indices")
 def compute_each(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
-    """These bindings run a graph for each pending tensor among their arguments."""
+    """The bindings below run a graph for each pending tensor among their arguments."""
     for tensor in _xla_tensors(pytree.tree_leaves((args, kwargs))):
         if graph := prepare_graph(tensor.device, [tensor]):
             lost_tensors.raise_if_inputs_are_lost("read", tensor.device, graph)
     return stock(*args, **kwargs)
+
+
+@_patch("_get_local_shards", "_get_local_shard_replica_and_indices")
+def get_shards(stock: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Stock fails on a tensor that the last sync is still computing."""
+    xlac.XLAC._xla_wait_device_ops([])
+    return compute_each(stock, *args, **kwargs)
 
 
 @_patch("_run_stablehlo")

@@ -98,6 +98,8 @@ def _why_not(record: Record, tensors: Any) -> str:
 
 
 class Comparer(Listener):
+    computes_each_op = True
+
     def __init__(self, rtol: float | None = None, atol: float | None = None) -> None:
         for name, value in (("rtol", rtol), ("atol", atol)):
             if value is not None and not value >= 0:

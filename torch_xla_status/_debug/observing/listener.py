@@ -52,6 +52,7 @@ class Listener:
 
     logs_calls = False  # It needs a log of the calls between two runs, without their tensors.
     labels = False  # It implements `label()`.
+    computes_each_op = False
 
     def label(self, op: str) -> str:
         """Returns the text to attach to the nodes of the op that is about to run."""

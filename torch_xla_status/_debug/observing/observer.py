@@ -214,6 +214,10 @@ class Observer:
     def allows_a_sync(self) -> bool:
         return not (self.is_paused or self.runs_nothing or self.is_on_placeholders)
 
+    @property
+    def computes_each_op(self) -> bool:
+        return any(each.computes_each_op for each in self._listeners)
+
     def on_automatic_sync(self) -> None:
         self.notify(Event.AUTOMATIC_SYNC)
 
