@@ -7,7 +7,7 @@ import torch
 import torch_xla.core.xla_model as xm
 
 from .. import _C
-from .._errors import StatusCode, python_error
+from .._errors import StatusCode, classifier, python_error
 from .._xla import runtime
 from .._xla.patches import Function, always, patch
 from .._xla.targets import NEURON, TPU, hardware
@@ -49,7 +49,7 @@ def get_memory_info(stock: Function, device: Any = None) -> Any:
     try:
         return stock(device)
     except RuntimeError as error:
-        if "GetAllocatorStats" not in str(error):
+        if not classifier.has_no_memory_statistics(error):
             raise
         detail = f"expected a device that reports its memory, got platform {runtime.platform()}."
         raise python_error("get_memory_info", detail, StatusCode.UNIMPLEMENTED) from error

@@ -11,7 +11,7 @@ from torch_xla.distributed import spmd
 from torch_xla.distributed.spmd import ShardingSpec, xla_sharding
 
 from .. import _C
-from .._errors import python_error
+from .._errors import classifier, python_error
 from .._execution import loops
 from .._recipes.moves import is_tied
 from .._xla import runtime, xlac
@@ -37,11 +37,11 @@ def mark_sharding(stock: Function, tensor: Tensor, /, *args: Any) -> None:
     try:
         stock(tensor, *args)
     except RuntimeError as error:
-        # The last sync is still computing it. A wait before every mark would stall each step.
-        if "Data does not present on any device" in str(error):
+        # A wait before every mark would stall each step.
+        if classifier.is_still_being_computed(error):
             xlac.XLAC._xla_wait_device_ops([])
             return stock(tensor, *args)
-        if "Existing annotation must be cleared first" not in str(error):
+        if not classifier.is_sharded_already(error):
             raise
         # The sharding may be the compiler's, of a result that the program left pending.
         if observer and observer.computes_each_op:

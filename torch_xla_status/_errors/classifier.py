@@ -130,6 +130,22 @@ def is_unknown_target(failure: BaseException) -> bool:
     return bool(re.search(_UNKNOWN_TARGET, str(failure)))
 
 
+def is_sharded_already(failure: BaseException) -> bool:
+    return "Existing annotation must be cleared first" in str(failure)
+
+
+def is_still_being_computed(failure: BaseException) -> bool:
+    return "Data does not present on any device" in str(failure)
+
+
+def has_several_buffers(failure: BaseException) -> bool:
+    return "handle must be PjRtData" in str(failure)
+
+
+def has_no_memory_statistics(failure: BaseException) -> bool:
+    return "GetAllocatorStats" in str(failure)
+
+
 def reason(text: str) -> str:
     """Returns `text` without what surrounds the reason. The first line has no final stop."""
     text = re.split(_TRACES, text)[0]

@@ -9,7 +9,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from .. import _C
-from .._errors import StatusError, python_error
+from .._errors import StatusError, classifier, python_error
 from .._xla import runtime, xlac
 from .._xla.features import Feature
 from .._xla.patches import Function, always, patch
@@ -145,7 +145,7 @@ def to_dlpack(stock: Function, tensor: torch.Tensor) -> Any:
     try:
         return compute_each(partial(tracking.track_writes, stock), tensor)
     except RuntimeError as error:
-        if "handle must be PjRtData" not in str(error):
+        if not classifier.has_several_buffers(error):
             raise
         detail = f"expected a tensor with one buffer, got {_C.describe(tensor)} under SPMD."
         raise python_error("to_dlpack", detail) from None
