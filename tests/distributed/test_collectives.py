@@ -168,6 +168,12 @@ def test_two_replicas():
                 "reduce(): expected a group of all ranks, since torch_xla's `reduce` takes no "
                 "other."
             )
+            dist.all_reduce(x := mine())
+            assert str(error_of(xm.all_reduce("sum", x).cpu)) == (
+                "read(): expected the graph's collectives to agree in `pin_layout`. "
+                "torch.distributed never pins, so give those of `xla_model` `pin_layout=False`, or "
+                "sync between the two."
+            )
 
         on_two_replicas(replica)
         """

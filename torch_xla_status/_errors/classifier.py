@@ -47,6 +47,7 @@ _ABOUT_THE_STEP = (
     r"|has been deleted"
 )
 _WRONG_DEVICE = r"to be on the xla device, got .* on cpu|Expected XLA tensor"
+_MIXED_PINNING = "mix of layout constrained and unconstrained"
 _UNKNOWN_TARGET = "No registered implementation|No FFI handler registered|API.version"
 
 # The code that runs inside a kernel, less the parts of PyTorch that install signal handlers.
@@ -170,6 +171,11 @@ def execution_error(op: str, failure: BaseException, culprit: str = "") -> Statu
             _OutOfMemoryValueError if isinstance(failure, ValueError) else torch.OutOfMemoryError
         )
         return python_error(op, f"{detail}\n{ADVICE}", code, builtin)
+    if _MIXED_PINNING in text:
+        detail = (
+            "expected the graph's collectives to agree in `pin_layout`. torch.distributed never "
+            "pins, so give those of `xla_model` `pin_layout=False`, or sync between the two."
+        )
     code = StatusCode[found[1]] if (found := re.search(_CODE, text)) else StatusCode.UNKNOWN
     return python_error(
         op, detail, code, ValueError if isinstance(failure, ValueError) else RuntimeError
