@@ -162,7 +162,7 @@ def test_a_marked_weight_trains_and_keeps_its_shards():
     assert marked.global_tensor is hidden and marked.partition_spec == (None, "b")
 
 
-@pytest.mark.parametrize("spec", [(None, "a"), ("a", None), (("a", "b"), None)])
+@pytest.mark.parametrize("spec", [(None, "a"), ("a", None), (("a", "b"), None), (("b", "a"), None)])
 def test_a_minibatch(spec, monkeypatch):
     def send():
         sharding = spmd.ShardingSpec(MESH, spec, minibatch=True)
@@ -175,6 +175,22 @@ def test_a_minibatch(spec, monkeypatch):
             "ShardingSpec(): expected `minibatch=True` to split the first dimension over all 4 "
             "devices, got 2 shards."
         )
+
+
+@pytest.mark.parametrize("minibatch", [False, True])
+def test_labels_on_one_axis_of_the_mesh(minibatch):
+    sharding = spmd.ShardingSpec(MESH, ("b",), minibatch)
+    (labels,) = xm.send_cpu_data_to_device(data(8), torch_xla.device(), sharding)
+    specs = map(torch_xla._XLAC._get_xla_sharding_spec, [labels, sharded(data(8), "b")])
+    assert len(set(specs)) == 1
+    assert_same(labels * 2, data(8) * 2)
+
+
+def test_what_a_background_save_takes_stays_as_it_was():
+    state = {"weight": sharded(data(4, 4), "a", "b"), "state": [{"step": torch.ones(())}]}
+    taken = xc.manager._sharded_cpu_state_dict(state)
+    state["state"][0]["step"] += 1
+    assert taken["state"][0]["step"] == 1 and len(taken["weight"].shards) == 4
 
 
 @pytest.mark.filterwarnings("ignore:torch.distributed is")

@@ -1,8 +1,9 @@
-"""The planners of a distributed checkpoint under SPMD."""
+"""The planners and the manager of a distributed checkpoint under SPMD."""
 
 import dataclasses
 from typing import Any
 
+from torch import Tensor
 from torch.utils import _pytree as pytree
 from torch_xla.distributed.spmd.xla_sharding import unwrap_sharded_tensor
 
@@ -12,7 +13,12 @@ from .._execution import entry
 from .._xla.patches import Function, always, patch
 from .._xla.tensor_info import is_plain_xla_tensor, pending_among
 
-_PLANNERS = "torch_xla.experimental.distributed_checkpoint.planners"
+_CHECKPOINT = "torch_xla.experimental.distributed_checkpoint"
+_PLANNERS = f"{_CHECKPOINT}.planners"
+
+
+def _is_on_the_host(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.is_cpu
 
 
 @patch(f"{_PLANNERS}:SPMDSavePlanner", "set_up_planner", when=always)
@@ -22,6 +28,12 @@ def set_up(stock: Function, planner: Any, /, state_dict: Any, *args: Any, **kwar
     values = map(unwrap_sharded_tensor, pytree.tree_leaves(state_dict))
     entry.compute("sync", pending_among(list(filter(is_plain_xla_tensor, values))))
     stock(planner, state_dict, *args, **kwargs)
+
+
+@patch(f"{_CHECKPOINT}.manager", "_sharded_cpu_state_dict", when=always)
+def snapshot(stock: Function, state_dict: Any) -> Any:
+    """Stock's `save_async` copies no CPU tensor, such as Adam's step, which training changes."""
+    return stock(pytree.tree_map_only(_is_on_the_host, Tensor.clone, state_dict))
 
 
 @patch(f"{_PLANNERS}:SPMDSavePlanner", "create_local_plan", when=always)

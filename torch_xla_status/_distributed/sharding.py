@@ -4,6 +4,7 @@ import copy
 import math
 from typing import Any, NoReturn
 
+import numpy as np
 import torch
 import torch_xla.runtime as xr
 from torch import Tensor
@@ -70,14 +71,19 @@ def refuse_manual_sharding(stock: Function, /, *args: Any, **kwargs: Any) -> NoR
 
 
 @patch(ShardingSpec, "__post_init__", when=always)
-def check_spec(stock: Function, spec: Any) -> None:
-    spec.mesh.get_op_sharding(tuple(spec.partition_spec))  # It has mark_sharding's checks.
-    stock(spec)
+def make_spec(stock: Function, spec: Any) -> None:
+    """`mark_sharding` checks a spec, and replicates over the axes that it leaves out."""
+    spec.mesh.get_op_sharding(axes := tuple(spec.partition_spec))
+    if not axes:
+        return stock(spec)
+    tiles, groups, replicas, kind = spec.mesh._get_op_sharding_args(axes)
+    spec._tile_assignment, spec._sharding_type = tiles, spmd.ShardingType(kind)
+    spec._group_assignment, spec._replication_groups = groups, replicas
 
 
 @patch(ShardingSpec, "xla_spec", when=always)
 def spec_for(stock: Function, spec: Any, t: Tensor) -> Any:
-    """With `minibatch`, stock gives each device some rows, and zeros for the rest of its shard."""
+    """With `minibatch`, stock deals rows out in the devices' order, and fills up with zeros."""
     _C.check_spmd("ShardingSpec", runtime.is_spmd())
     if spec.minibatch and spec.can_apply(t):
         first, sizes = next(iter(spec.partition_spec), None), spec.mesh.mesh_shape
@@ -86,6 +92,7 @@ def spec_for(stock: Function, spec: Any, t: Tensor) -> Any:
         shards, devices = math.prod(sizes[place] for place in places), int(spec.mesh.size())
         if xr.process_count() > 1:
             _C.check_minibatch("ShardingSpec", shards, devices)
-        elif shards != devices:  # The only process has the whole batch.
+        elif shards != devices or np.ravel(spec._tile_assignment).tolist() != [*range(devices)]:
+            # The only process has the whole batch.
             (spec := copy.copy(spec)).minibatch = False
     return stock(spec, t)

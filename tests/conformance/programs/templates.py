@@ -340,6 +340,10 @@ KINDS = {
         f"x$n = loaded_shards(data($seed, 4, 4), {_SPEC})",
         f"x$n = data($seed, 4, 4).to(device); shard(x$n, {_SPEC}); "
         "restore_shards($matrix.detach(), x$n)",
+        f"x$n = data($seed, 4, 4).to(device); shard(x$n, {_SPEC}); "
+        "restore_shards($matrix.detach(), x$n, in_the_background=True)",
+        "x$n = loaded_shards(data($seed, 4), ({0|1},))",
+        f"x$n = without_shards(with_shards(with_shards($matrix * 2, {_SPEC}) + $matrix2, (1, 0)))",
         "m$n = seeded(tied(), $seed).to(device); shard(m$n[0].weight); shard(m$n[2].weight)",
         "x$n = on_each_shard(torch.sin, $matrix.detach() * 2)",
         "with checked(nans=True): x$n = on_each_shard(torch.sin, $matrix.detach() * 2)",

@@ -105,7 +105,7 @@ with_shards = without_shards = _itself
 loaded_shards = on_one_rank = lambda matrix, spec=None: matrix.clone()
 
 
-def restore_shards(saved, loaded):
+def restore_shards(saved, loaded, in_the_background=False):
     loaded.copy_(saved)
 
 

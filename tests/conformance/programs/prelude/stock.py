@@ -199,10 +199,14 @@ def loaded_shards(matrix, spec):
     return xm.send_cpu_data_to_device(matrix, torch_xla.device(), sharding)[0]
 
 
-def restore_shards(saved, loaded):
+def restore_shards(saved, loaded, in_the_background=False):
+    state = {"x": saved}
+    if in_the_background:  # As CheckpointManager.save_async does, which needs a process group.
+        torch_xla.sync()
+        state = planners.manager._sharded_cpu_state_dict(state)
     with tempfile.TemporaryDirectory() as folder:
         options = {"checkpoint_id": folder, "no_dist": True}
-        dcp.save({"x": saved}, planner=planners.SPMDSavePlanner(), **options)
+        dcp.save(state, planner=planners.SPMDSavePlanner(), **options)
         dcp.load({"x": loaded}, planner=planners.SPMDLoadPlanner(), **options)
 
 
