@@ -72,10 +72,11 @@ void PrepareForEagerMode(const Slot& slot, Stack& stack) {
 }
 
 void RaiseIfDevicesDiffer(const Slot& slot, c10::ArrayRef<c10::IValue> args) {
-  // These go through the host. So does a list of tensors that is read.
+  // These go through the host. So do a list of tensors that is read, and the value of a fill.
   const bool may_mix =
       slot.provenance == Provenance::kCopy || slot.provenance == Provenance::kCopyIn ||
-      slot.record.name == "aten::_to_cpu" || (slot.traits.falls_back && !slot.record.has_lowering);
+      slot.record.name == "aten::_to_cpu" || slot.record.name == "aten::fill_.Tensor" ||
+      (slot.traits.falls_back && !slot.record.has_lowering);
   if (Status status = CheckDevicesOfArguments(args, may_mix); !status.ok()) {
     python::Raise(slot.record.name, std::move(status));
   }

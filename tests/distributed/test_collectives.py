@@ -154,6 +154,10 @@ def test_two_replicas():
             dist.broadcast(x := (base if rank else base + torch.inf).to("xla"), 1)
             check(x, base)
             check(xm.all_reduce("sum", mine().int(), 0.5), (base * 1.5).int())
+            check(xm.all_reduce("sum", [x := mine().double(), x], 0.5), [base.double() * 1.5] * 2)
+            check(xm.all_reduce("sum", mine().bfloat16(), 0.5), base.bfloat16() * 1.5)
+            xm.collective_broadcast(mixed := [mine().bfloat16(), mine().long()], 1)
+            check(mixed, [base.bfloat16() * 2, base.long() * 2])
             dist.reduce_scatter_tensor(x := mine()[:2], mine().view(2, 2), dist.ReduceOp.AVG)
             check(x, base.view(2, 2)[rank] * 1.5)
 
@@ -178,3 +182,23 @@ def test_two_replicas():
         on_two_replicas(replica)
         """
     )
+
+
+def test_a_replica_with_no_tensor_does_not_wait_for_another():
+    output = run_script(
+        """
+        import time, torch_xla, torch_xla_status
+        import torch_xla.core.xla_model as xm
+        from conformance.programs.prelude.replicas import on_two_replicas
+
+        def replica():
+            rank, sums = torch_xla.runtime.global_ordinal(), []
+            for turn in range(3):
+                time.sleep(rank / 2)  # Rank 0 is in the collective when rank 1 syncs.
+                sums.append(xm.mesh_reduce("sum", rank + turn, sum))
+            return sums
+
+        print(on_two_replicas(replica))
+        """
+    )
+    assert output == "[[1, 3, 5], [1, 3, 5]]\n"

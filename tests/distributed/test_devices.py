@@ -36,14 +36,14 @@ def test_two_devices():
         one, other = (torch.arange(2.0).to(f"xla:{i}") for i in (1, 2))
         print(error_of(torch.add, one, other * 2))
         print((one + other.to("xla:1") + torch.ones(2, device="xla:3")).tolist())
-        print(other.copy_(one + 1).tolist())
+        print(other.copy_(one + 1).tolist(), one.fill_(other[1]).tolist())
         """,
         CPU_NUM_DEVICES="4",
     )
     assert output.splitlines() == [
         "add(): expected all tensors to be on one device, got one on xla:1 and f32[2] on xla:2.",
         "[1.0, 3.0]",
-        "[1.0, 2.0]",
+        "[1.0, 2.0] [2.0, 2.0]",
     ]
 
 
@@ -82,6 +82,21 @@ def test_a_sync_free_optimizer(name, options, dtype):
     assert_same(trained("xla"), trained("cpu"), at_least=1e-5)
 
 
+@pytest.mark.parametrize("flag", [torch.bool, torch.int64, torch.bfloat16])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_sync_free_adam_with_a_flag_of_any_dtype(dtype, flag):
+    def trained(device, optimizer, **options):
+        weight = data(3, dtype=dtype).to(device).requires_grad_()
+        optimizer = optimizer([weight], 0.1)
+        for step in range(3):
+            weight.grad = (weight.detach() + step).cos()
+            optimizer.step(**options)
+        return [weight, optimizer.state[weight]["step"]]
+
+    actual = trained("xla", syncfree.Adam, found_inf=torch.zeros((), dtype=flag).to("xla"))
+    assert_same(actual, trained("cpu", torch.optim.Adam), at_least=1e-5)
+
+
 def exported(module, *args, **options):
     return stablehlo.exported_program_to_stablehlo(torch.export.export(module, args, **options))
 
@@ -92,7 +107,15 @@ def test_an_export_in_bf16(tmp_path):
     assert stablehlo.StableHLOGraphModule.load(tmp_path)(ids).equal(module(ids))
 
 
-@pytest.mark.parametrize(("bad", "shown"), [(data(2, 4).int(), "s32[2,4]"), (data(8), "f32[8]")])
+def test_an_exported_program_takes_what_stock_reads_rightly():
+    module, mask = nn.Flatten(0), torch.tensor([[True, False], [False, True]])
+    assert exported(module, mask.byte())(mask).tolist() == [1, 0, 0, 1]
+    assert exported(module, data(2, 4))(data(8)).equal(data(8))
+
+
+@pytest.mark.parametrize(
+    ("bad", "shown"), [(data(2, 4).int(), "s32[2,4]"), (data(4, 2), "f32[4,2]")]
+)
 def test_an_exported_program_checks_its_arguments(bad, shown):
     assert str(error_of(exported(nn.Linear(4, 1), data(2, 4)), bad)) == (
         f"StableHLOGraphModule(): expected argument 0 to be f32[2,4], as it was exported, "

@@ -9,10 +9,12 @@ import torch
 import torch_xla.core.xla_model as xm
 import torch_xla.runtime as xr
 from torch import Tensor
+from torch.utils import _pytree as pytree
 
 from .. import _C
 from .._errors import python_error
 from .._xla.patches import Function, patch
+from .._xla.targets import CPUS
 from .._xla.tensor_info import is_plain_xla_tensor
 from . import groups as ranks
 from .groups import Groups, integer
@@ -47,6 +49,8 @@ def collective(ours: Function) -> Function:
 
 def _scaled(tensor: Tensor, scale: float) -> Tensor:
     """An integer is rounded toward zero. 49 * (1 / 49) is less than 1, so that is a division."""
+    if scale == 1:
+        return tensor
     if tensor.is_floating_point() or tensor.is_complex():
         return tensor * scale
     if scale and math.isclose(1 / scale, divisor := round(1 / scale)) and divisor:
@@ -59,6 +63,19 @@ def _scaled(tensor: Tensor, scale: float) -> Tensor:
 def _stock_can_scale(inputs: list[Tensor]) -> bool:
     """Stock rounds the scale to f32, and then to the tensor's dtype."""
     return all(each.is_floating_point() and each.dtype != torch.float64 for each in inputs)
+
+
+def _write_scaled(targets: list[Tensor], values: list[Tensor], scale: float) -> None:
+    with torch.no_grad():
+        scaled = [_scaled(each, scale) for each in values]  # A tensor may be listed twice.
+        for target, value in zip(targets, scaled, strict=True):
+            target.copy_(value)
+
+
+def _cannot_be_pinned(value: Any) -> bool:
+    """XLA's CPU compiler widens bf16 for an all-reduce, unless its layout is pinned."""
+    is_narrow = isinstance(value, Tensor) and value.dtype == torch.bfloat16
+    return is_narrow and _C.current_target() in CPUS and ranks.replicas() > 1
 
 
 def _size_of_own(groups: Groups) -> int:
@@ -84,17 +101,20 @@ def all_reduce(
     if reduce_type is AVERAGE and not is_skipped:
         scale = 1 / _size_of_own(groups)
     is_scaled = scale == 1 or (_stock_can_scale(tensors) and not is_skipped)
-    results = stock(str(reduce_type), inputs, scale if is_scaled else 1.0, groups, pin_layout)
+    is_widened = pin_layout and any(map(_cannot_be_pinned, tensors))
+    operands = inputs
+    if is_widened:
+        operands = pytree.tree_map_only(_cannot_be_pinned, Tensor.float, inputs)
+    results = stock(str(reduce_type), operands, scale if is_scaled else 1.0, groups, pin_layout)
     if not is_skipped:
         ranks.note_ranks(op, ranks.named_count(groups), _tensors_in(results))
-    if is_scaled:
+    if is_scaled and not is_widened:
         return results
-    if isinstance(results, Tensor):
-        return _scaled(results, scale)
-    with torch.no_grad():
-        for each in tensors:
-            each.copy_(_scaled(each, scale))
-    return results
+    rest = 1 if is_scaled else scale
+    if isinstance(inputs, Tensor):
+        return _scaled(results, rest).to(inputs.dtype)
+    _write_scaled(tensors, _tensors_in(results), rest)
+    return inputs
 
 
 def _dim_of(op: str, name: str, dim: Any, tensors: list[Tensor], parts: int = 1) -> int:
@@ -194,9 +214,8 @@ def reduce_scatter(
         args = str(reduce_type), input, scale if is_scaled else 1.0, dim, count, groups, output
         results = stock(*args, pin_layout, channel_id, use_global_device_ids)
         ranks.note_ranks(op, named, _tensors_in(results))
-        with torch.no_grad():
-            for each in [] if is_scaled else _tensors_in(results):
-                each.copy_(_scaled(each, scale))
+        if not is_scaled:
+            _write_scaled(_tensors_in(results), _tensors_in(results), scale)
         return results
 
     shapes = [_resized(each, dim, each.shape[dim] // count) for each in tensors]

@@ -1,4 +1,4 @@
-"""Questions about a device, and `torch_xla.amp.autocast`, which asks one."""
+"""Calls that name a device: questions about one, `torch_xla.amp.autocast`, and replication."""
 
 import re
 from typing import Any
@@ -53,6 +53,21 @@ def get_memory_info(stock: Function, device: Any = None) -> Any:
             raise
         detail = f"expected a device that reports its memory, got platform {runtime.platform()}."
         raise python_error("get_memory_info", detail, StatusCode.UNIMPLEMENTED) from error
+
+
+_kept_alive: dict[str, torch.Tensor] = {}
+
+
+def _has_threads(device: Any = None, devices: Any = None) -> bool:
+    return len(devices or ()) > 1
+
+
+@patch(xm, "set_replication", when=_has_threads)
+def set_replication(stock: Function, device: Any, devices: Any) -> None:
+    """A sync that finds no tensor waits for device 0, which may be waiting for that replica."""
+    stock(device, devices)
+    for each in {*map(str, devices)} - _kept_alive.keys():
+        _kept_alive[each] = torch.zeros((), device="cpu").to(each)
 
 
 def _is_left_unset(*args: Any, **kwargs: Any) -> bool:

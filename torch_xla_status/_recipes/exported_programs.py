@@ -1,6 +1,7 @@
 """StableHLO programs: weights that NumPy has no dtype for, dynamic shapes, and their arguments."""
 
 import contextlib
+import math
 from typing import Any
 
 import numpy as np
@@ -61,8 +62,11 @@ def _check(position: int, value: Tensor, signature: Any) -> None:
     fits = len(wanted) == len(given) and all(
         n in (None, m) for n, m in zip(wanted, given, strict=True)
     )
-    if not (fits and value.dtype == getattr(torch, signature.dtype)):
-        like = torch.empty((), dtype=getattr(torch, signature.dtype), device="meta")
+    is_flat = None not in sizes and given == [math.prod(signature.shape)]
+    dtype = getattr(torch, signature.dtype)
+    has_the_bytes = value.dtype == dtype or (value.dtype, dtype) == (torch.bool, torch.uint8)
+    if not ((fits or is_flat) and has_the_bytes):
+        like = torch.empty((), dtype=dtype, device="meta")
         shown = _C.describe(like).replace("[]", f"[{','.join(str(n or '?') for n in sizes)}]")
         found = _C.describe(value)
         detail = f"expected argument {position} to be {shown}, as it was exported, got {found}."

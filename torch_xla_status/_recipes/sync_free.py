@@ -48,7 +48,11 @@ def _in_one_dtype(stock: Function, found_inf: Tensor, *lists: list[Tensor], **op
 
 @patch(f"{_SYNC_FREE}._functional", "adam_step", when=always)
 def adam_step(stock: Function, found_inf: Tensor, /, *lists: list[Tensor], **options: Any) -> None:
-    """Stock ignores `decoupled_weight_decay`."""
+    """Stock ignores `decoupled_weight_decay`, and counts its steps in the dtype of `found_inf`."""
+    found_inf = found_inf.to(torch.promote_types(found_inf.dtype, torch.float32))
+    for step in lists[0]:
+        if step.dtype not in (torch.float32, torch.float64):
+            step.data = step.float()
     options["use_adamw"] |= any(id(weight) in _step.decoupled for weight in lists[1])
     _in_one_dtype(stock, found_inf, *lists, **options)
 
