@@ -74,6 +74,12 @@ def test_integers_are_counted_as_cpu_counts_floats(bins, low, high):
     )
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_narrow_floats_fall_in_cpus_bins(dtype):
+    values = torch.linspace(0, 10, 200).to(dtype)
+    assert torch.equal(values.to("xla").histc(100, 0, 10).cpu(), values.histc(100, 0, 10))
+
+
 def test_a_new_number_compiles_nothing():
     def graph(number):
         x = data(4).to("xla")

@@ -104,8 +104,6 @@ def counts(compiler: Compiler, chosen: Op, bins: int) -> Op:
 
 
 def histogram(compiler: Compiler, input: Op, low: Op, high: Op, bins: int) -> Op:
-    wide = hlo.widened(dtype_of(input))
-    values, low, high = input.cast(wide), low.cast(wide), high.cast(wide)
-    chosen = ((values - low) * constant(values, bins) / (high - low)).cast(index_dtype(bins))
-    chosen = where((values >= low) & (values <= high), chosen.min(constant(chosen, bins - 1)), -1)
+    chosen = ((input - low) * constant(input, bins) / (high - low)).cast(index_dtype(bins))
+    chosen = where((input >= low) & (input <= high), chosen.min(constant(chosen, bins - 1)), -1)
     return counts(compiler, chosen, bins).cast(dtype_of(input))

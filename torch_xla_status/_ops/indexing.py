@@ -1,5 +1,7 @@
 """Ops that read or write at indices."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
@@ -182,7 +184,10 @@ def embedding_bag_max(
     starts = torch.zeros(len(indices) + 1, dtype=counter, device=weight.device)
     starts.index_add_(0, offsets.long(), torch.ones_like(offsets, dtype=counter))
     bag_of = starts[:-1].cumsum(0, dtype=counter) - 1
-    maxima = op.emit(extrema.by_group, [weight[indices], bag_of], weight.dtype, count=len(offsets))
+    rows = weight[indices]
+    # CPU keeps a NaN only from the first row of a bag.
+    rows = rows.masked_fill(rows.isnan() & (starts[:-1, None] == 0), -math.inf)
+    maxima = op.emit(extrema.by_group, [rows, bag_of], weight.dtype, count=len(offsets))
     ends = torch.cat([offsets[1:], offsets.new_full([1], len(indices))])
     maxima = maxima.where((ends > offsets)[:, None], 0)
     unused = indices.new_zeros(0)  # Only the backward reads them, and this op has none.

@@ -109,7 +109,8 @@ def count_integers(op: Op, input: Tensor, bins: int, min: float, max: float) -> 
 
 def histc(op: Op, input: Tensor, bins: int, min: float, max: float) -> Tensor | None:
     """A scatter into the bins, or a comparison with each on an accelerator."""
-    if not -math.inf < min <= max < math.inf:
+    # In bf16 and f16, CPU rounds each step of a value's position, which changes its bin.
+    if not -math.inf < min <= max < math.inf or input.itemsize < 4:
         return None
     if min == max:
         if op.needs_cpus_checks():
