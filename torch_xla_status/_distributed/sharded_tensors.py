@@ -2,11 +2,9 @@
 
 On stock that is an `XLAShardedTensor`, a wrapper which is a constant to autograd, and a backward
 that meets one fails. An op on it and a plain tensor gives a wrapper with no `global_tensor`, which
-cannot be marked or saved. So both kinds of call are made on the wrapped tensors, and give a
-`ShardedView`.
+cannot be marked or saved. So both kinds of call are made on the wrapped tensors.
 """
 
-import copy
 from typing import Any
 
 import torch
@@ -20,62 +18,65 @@ from .._xla.patches import Function, patch
 from .._xla.tensor_info import is_plain_xla_tensor
 
 
-class ShardedView(XLAShardedTensor):  # type: ignore[misc]
-    """An `XLAShardedTensor` that wraps nothing: it has the values and the history itself."""
+class ShardedResult(Tensor):
+    """A plain tensor that prints as a wrapper does and has its `global_tensor`, as do its results.
 
-    __torch_dispatch__ = torch._C._disabled_torch_dispatch_impl
-    mesh_shape = partition_spec = _cached_spec = _marked = None
+    Only its class is changed. `as_subclass` would make a view, and a write drops a view's hooks.
+    """
 
     @property
     def global_tensor(self) -> Tensor:
-        if self._marked is not None:
-            return self._marked
-        # A new view would not have the shards.
-        return self if self.partition_spec is not None else self.as_subclass(Tensor)
+        return self.as_subclass(Tensor)
+
+    def __repr__(self) -> str:  # type: ignore[override]
+        return f"XLAShardedTensor({self.global_tensor})"
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        others = [each for each in types if each not in (cls, Tensor)]
-        if others:
-            return XLAShardedTensor.__torch_function__(func, others, args, kwargs)
-        with torch._C.DisableTorchFunctionSubclass():
-            result = func(*args, **(kwargs or {}))
-            if func in get_default_nowrap_functions() or (args and result is args[0]):
-                return result
-            if isinstance(result, Tensor):
-                return _view(result)
-            return pytree.tree_map_only(Tensor, _view, result)
-
-    def __repr__(self) -> str:
-        return f"XLAShardedTensor({self.as_subclass(Tensor)})"
-
-    def __format__(self, specification: str) -> str:
-        return format(self.as_subclass(Tensor), specification) if specification else repr(self)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
-        return copy.deepcopy(self.as_subclass(Tensor), memo)
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return self.as_subclass(Tensor).__reduce_ex__(protocol)
+        if not torch.compiler.is_compiling():
+            operands = _tensors_in(args, kwargs)
+            if any(type(each) is cls for each in operands):
+                return _call_on_plain_tensors(func, args, kwargs or {}, operands)
+        with torch._C.DisableTorchFunctionSubclass():  # As for the bound of a slice.
+            return func(*args, **(kwargs or {}))
 
 
-def _view(tensor: Tensor) -> Any:
-    """Autograd refuses a write to a view that was made under no_grad, as in a Function."""
-    if isinstance(tensor, XLAShardedTensor):
-        return tensor
-    if torch.is_grad_enabled() or tensor.requires_grad:
-        return tensor.as_subclass(ShardedView)
-    return Tensor._make_subclass(ShardedView, tensor)
+def _tensors_in(*values: Any) -> list[Tensor]:
+    return [each for each in pytree.tree_leaves(values) if isinstance(each, Tensor)]
 
 
-def _is_a_view(t: Any = None) -> bool:
-    return isinstance(t, ShardedView)
+def _call_on_plain_tensors(func: Any, args: Any, kwargs: Any, operands: list[Tensor]) -> Any:
+    """`__torch_function__` stays on, for the wrappers that a backward or a hook may meet."""
+    changed: list[Any] = [each for each in operands if type(each) is ShardedResult]
+    try:
+        for each in changed:
+            each.__class__ = Tensor
+        result = func(*args, **kwargs)
+        # A compiled backward refuses a gradient of another class.
+        is_a_gradient = torch._C._current_autograd_node() is not None
+        if not (is_a_gradient or func in get_default_nowrap_functions()):
+            given, results = set(map(id, operands)), _tensors_in(result)
+            changed += [each for each in results if type(each) is Tensor and id(each) not in given]
+        return result
+    finally:
+        for each in changed:
+            each.__class__ = ShardedResult
 
 
-@patch(xla_sharding, "unwrap_sharded_tensor", when=_is_a_view)
-def unwrap(stock: Function, t: ShardedView) -> Tensor:
-    """A sharding is set on the result, and later ops read the view itself."""
-    return t
+class _WithoutDispatch(XLAShardedTensor):  # type: ignore[misc]
+    __torch_dispatch__ = torch._C._disabled_torch_dispatch_impl
+
+
+def _view_of(tensor: Tensor) -> Tensor:
+    """Returns a wrapper that is a view of the tensor. They have one history, whoever writes."""
+    view: Any = tensor.as_subclass(_WithoutDispatch)
+    view.__class__, view.global_tensor = XLAShardedTensor, tensor
+    view.mesh_shape = view.partition_spec = view._cached_spec = None
+    return view
+
+
+def _is_a_view(wrapper: Tensor) -> bool:
+    return not torch._C._dispatch_keys(wrapper).has(torch._C.DispatchKey.Python)
 
 
 class _StandIn(torch.autograd.Function):
@@ -99,50 +100,49 @@ def _is_differentiable(t: Any = None, *rest: Any, **options: Any) -> bool:
 
 @patch(xla_sharding, "wrap_as_sharded_tensor", when=_is_differentiable)
 def wrap(stock: Function, t: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    if t.is_leaf:
+    if t.is_leaf:  # A view would keep a weight's old buffer after each update.
         return _StandIn.apply(t, [stock(t, *args, **kwargs)])
-    view = _view(t)
-    view._marked = t
-    return stock(view, *args, **kwargs)
+    return stock(_view_of(t), *args, **kwargs)
 
 
-def _is_a_wrapper(value: Any) -> bool:
-    return isinstance(value, XLAShardedTensor) and not _is_a_view(value)
-
-
-def _can_be_unwrapped(wrapper: Tensor) -> bool:
-    """One with a history of its own, as a Parameter has, keeps stock's way. So do its results."""
-    if wrapper.requires_grad:
-        return hasattr(wrapper.grad_fn, "stands_in")
-    return hasattr(wrapper, "global_tensor")
+def _can_be_unwrapped(value: Any) -> bool:
+    """A wrapper with a history of its own, as a Parameter has, keeps stock's way."""
+    if not (isinstance(value, XLAShardedTensor) and hasattr(value, "global_tensor")):
+        return False
+    with torch._C.DisableTorchFunctionSubclass():
+        return _is_a_view(value) or not value.requires_grad or hasattr(value.grad_fn, "stands_in")
 
 
 def _is_unwrapped(cls: Any = None, func: Any = None, types: Any = (), *given: Any) -> bool:
     if torch.compiler.is_compiling():
         return False
-    tensors = [each for each in pytree.tree_leaves(given) if isinstance(each, Tensor)]
+    tensors = _tensors_in(given)
+    if not any(map(_can_be_unwrapped, tensors)):
+        return False
     with torch._C.DisableTorchFunctionSubclass():
-        return all(map(_can_be_unwrapped, filter(_is_a_wrapper, tensors))) and any(
-            each.requires_grad or is_plain_xla_tensor(each) for each in tensors
-        )
+        return any(each.requires_grad or is_plain_xla_tensor(each) for each in tensors)
 
 
 @patch(XLAShardedTensor, "__torch_function__", when=_is_unwrapped)
 def call(
     stock: Function, cls: Any, func: Any, types: Any, args: Any = (), kwargs: Any = None
 ) -> Any:
-    first = args[0] if args else None
+    first: Any = args[0] if args else None
+    is_wrapper = _can_be_unwrapped(first)
     args, kwargs = pytree.tree_map_only(
-        XLAShardedTensor, xla_sharding.unwrap_sharded_tensor, (args, kwargs or {})
+        _can_be_unwrapped, xla_sharding.unwrap_sharded_tensor, (args, kwargs or {})
     )
+    if is_wrapper and func is Tensor.detach:  # nn.Parameter needs it to keep the class.
+        return _view_of(args[0].detach())
     name = getattr(func, "__name__", "")
     writes = name == "__setitem__" or name.endswith("_") != name.endswith("__")
     # Stock allows a write to a weight through its wrapper.
     is_recorded = torch.is_grad_enabled() and not (
-        writes and _is_a_wrapper(first) and args[0].is_leaf and args[0].requires_grad
+        writes and is_wrapper and args[0].is_leaf and args[0].requires_grad
     )
     with torch.set_grad_enabled(is_recorded):
-        result = ShardedView.__torch_function__(func, (), args, kwargs)
-    if not (_is_a_wrapper(first) and result is args[0]):
+        result = _call_on_plain_tensors(func, args, kwargs, _tensors_in(args, kwargs))
+    if not (is_wrapper and result is args[0]):
         return result
-    return first if result.is_leaf else _view(result)  # A write may have given it a history.
+    # A write may have given a constant a history.
+    return first if result.is_leaf or _is_a_view(first) else result

@@ -43,6 +43,8 @@ def trace(
         variant = partition_fn, autocast, *(x.requires_grad for x in pytree.tree_leaves(xs))
         variants = _partitioners.setdefault(fn, {})
         partition_fn = variants.setdefault(variant, functools.partial(partition_fn))
+    # AOTAutograd refuses the gradient of a subclass, such as a result of `mark_sharding`'s.
+    init, xs = pytree.tree_map(lambda x: getattr(x, "global_tensor", x), (init, xs))
     # It differentiates the step, wanted or not.
     with torch.inference_mode(False), torch.set_grad_enabled(is_grad_enabled):
         forward, alias_input, stocks_backward = stock(fn, init, xs, partition_fn, is_fn_pure)
