@@ -68,7 +68,7 @@ KNOWN = [
         "A few mixes of dtypes are refused, or fail at the sync, although CPU takes them.",
         "torch.cdist(T(0, 2), T(3, 2).double())",
         r"cdist __rmatmul__ matmul linspace.* logspace.* hardtanh multi_head_attention_forward "
-        r"_unsafe_masked_index.* index_put embedding_bag scaled_dot_product_attention",
+        r"_unsafe_masked_index.* index_put embedding_bag scaled_dot_product_attention kthvalue",
         "mixed",
         ("late", "refused"),
         detail="[Tt]ype|precision",
